@@ -1,0 +1,17 @@
+"""The errors that users are meant to see."""
+
+
+class InputError(ValueError):
+    """Bad input: a config value, a file or an env. The command line prints it and exits with 2."""
+
+
+class CheckpointError(InputError):
+    """A checkpoint is missing, damaged, too new, or made for another model."""
+
+
+class TrainingError(RuntimeError):
+    """A run failed. The command line prints it and exits with 1."""
+
+
+class NonFiniteError(TrainingError):
+    """NaN or infinity appeared; the message names where."""

@@ -1,0 +1,1 @@
+"""The shipped configs, installed as the package `a3c_configs`."""
