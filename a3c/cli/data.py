@@ -1,0 +1,84 @@
+"""`a3c data`: show what was read from a price file or folder."""
+
+import argparse
+import json
+from typing import TYPE_CHECKING, Any
+
+from a3c.errors import InputError
+
+if TYPE_CHECKING:
+    from a3c_envs.prices import PriceSeries
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", nargs="?", metavar="PATH", help="a price file or folder (default: the shipped sample)")
+    parser.add_argument("--json", action="store_true", help="print only JSON, one entry a ticker")
+
+
+def run(args: argparse.Namespace) -> int:
+    from a3c.config import load_config, parse_overrides
+    from a3c_envs.prices import PriceError, read_prices
+
+    path, overrides = args.path, list(args.overrides)
+    if path and path.startswith("data.") and "=" in path:  # With no PATH, argparse takes the first key for it.
+        path, overrides = None, [path, *overrides]
+    config = load_config(None, parse_overrides(overrides)).data
+    try:
+        prices = read_prices(config.path if path is None else path, config.read_options())
+    except PriceError as error:
+        raise InputError(str(error)) from None
+    summaries = [_summary(series) for series in prices]
+    if args.json:
+        print(json.dumps(summaries, indent=2))
+    else:
+        _print_table(summaries)
+    return 0
+
+
+def _summary(series: "PriceSeries") -> dict[str, Any]:
+    return {
+        "ticker": series.ticker,
+        "bars": len(series.times),
+        "first": series.times[0].item().isoformat(),
+        "last": series.times[-1].item().isoformat(),
+        "first_close": float(series.raw_close[0]),
+        "last_close": float(series.raw_close[-1]),
+        "adjusted": bool((series.close != series.raw_close).any()),
+        "closes_only": series.closes_only,
+        "has_volume": series.volume is not None,
+        "features": list(series.features),
+        "warnings": list(series.warnings),
+    }
+
+
+def _print_table(summaries: list[dict[str, Any]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("Ticker", "Bars", "First", "Last", "First close", "Last close", "Has"):
+        numeric = heading == "Bars" or heading.endswith("close")
+        table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
+    for summary in summaries:
+        has = ["closes" if summary["closes_only"] else "OHLC"]
+        has += ["volume"] * summary["has_volume"] + ["adjusted"] * summary["adjusted"] + summary["features"]
+        table.add_row(
+            _printable(summary["ticker"]),
+            f"{summary['bars']:,}",
+            *(summary[end].removesuffix("T00:00:00").replace("T", " ") for end in ("first", "last")),
+            *(f"{summary[end]:.10g}" for end in ("first_close", "last_close")),
+            _printable(", ".join(has)),
+        )
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200  # A pipe has no edge to wrap at.
+    console.print(table)
+    for summary in summaries:
+        for warning in summary["warnings"]:
+            console.print(_printable(f"warning: {summary['ticker']}: {warning}"), soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    """Keep a file's control characters from steering the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)

@@ -1,0 +1,64 @@
+"""The `data.*` keys: which prices to read, and the answers to what a file cannot say for itself."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from a3c.config.base import Section
+
+if TYPE_CHECKING:
+    from a3c_envs.prices import ReadOptions
+
+
+def _names(value: Any) -> Any:
+    """Let `AAPL,IBM` or `7203` stand for a list of names."""
+    if value is None:
+        return ()
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    names = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(name, bool) for name in names):
+        raise ValueError("put names such as ON and NO in quotes: YAML reads them as true and false")
+    return names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Role = Literal["date", "time", "ticker", "open", "high", "low", "close", "adj_close", "volume"]
+
+
+class DataConfig(Section):
+    """Which prices to read. Keys left at null are worked out from the file."""
+
+    path: str | None = None
+    """A price file, or a folder with one file a ticker. Null is the shipped sample."""
+    tickers: Names = ()
+    """The tickers to keep. Empty keeps all."""
+    features: Names = ()
+    """Headers of your own numeric columns for the agent to see. A value must be known at its bar's close."""
+    columns: dict[Role, int | str | None] = Field(default_factory=dict)
+    """The header or column number (from 1) for a role, as in `data.columns.close=Settle`. Null ignores the role."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year in dates such as 01/02/03."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, which settles numbers such as 1,234."""
+    encoding: str | None = None
+    """The file's text encoding, such as `cp1251`."""
+    separator: str | None = None
+    """The character between columns, or `tab` or `space`."""
+    adjust: bool = True
+    """Scale open, high, low and close by the adjusted close, where the file has one."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding; try utf-8, cp1252 or cp932") from None
+        return name
+
+    def read_options(self) -> "ReadOptions":
+        """These keys, as `a3c_envs.prices.read_prices` takes them."""
+        from a3c_envs.prices import ReadOptions
+
+        return ReadOptions(**self.model_dump(exclude={"path"}))

@@ -1,0 +1,23 @@
+"""What to read, and the answers to what a file cannot say for itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The `data.*` config keys. None means "work it out from the file"."""
+
+    tickers: tuple[str, ...] = ()
+    """The tickers to keep; empty keeps all."""
+    features: tuple[str, ...] = ()
+    """Headers of extra numeric columns to read."""
+    columns: Mapping[str, str | int | None] = field(default_factory=dict)
+    """From a role, such as `close`, to a header or a column number counted from 1. None ignores the role."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    adjust: bool = True
+    """Scale all four prices by the adjusted close, where there is one."""

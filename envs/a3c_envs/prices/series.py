@@ -1,0 +1,30 @@
+"""One ticker's bars."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Times = NDArray[np.datetime64]
+
+
+@dataclass(frozen=True, eq=False)
+class PriceSeries:
+    """One ticker's bars, oldest first. Every array has one finite entry a bar, and every price is positive."""
+
+    ticker: str
+    times: Times
+    """`datetime64[us]`, ascending and unique, on the file's own wall clock."""
+    open: Floats
+    high: Floats
+    low: Floats
+    close: Floats
+    """Adjusted, like the other three prices, when the file has an adjusted close."""
+    raw_close: Floats
+    """The close as the file has it."""
+    volume: Floats | None = None
+    features: dict[str, Floats] = field(default_factory=dict)
+    closes_only: bool = False
+    """The file has no opens. All four prices are the close, so an order fills at the next bar's close."""
+    warnings: tuple[str, ...] = ()
