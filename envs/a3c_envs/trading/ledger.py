@@ -1,0 +1,106 @@
+"""The one place where money is counted: for the envs a bar at a time, and for backtests a whole history at once.
+
+An account is described by its *exposure*: the value of its position as a fraction of its equity. A trade sets the
+exposure to the target. After that the number of shares stays fixed and the exposure drifts with the price.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+EQUITY_FLOOR = 0.01
+"""An account whose equity falls to this share of its start is closed, and keeps exactly this share."""
+
+
+@dataclass(frozen=True)
+class Costs:
+    rate: float
+    """Share of the value traded, on each side."""
+    borrow_fee: float
+    """Share of a short position's value, each year of 365 days."""
+
+    def scaled(self, factor: float) -> "Costs":
+        return Costs(self.rate * factor, self.borrow_fee * factor)
+
+
+class Settlement(NamedTuple):
+    """What one bar did to an account, as fractions of the equity at the previous close."""
+
+    at_open: Floats
+    """Equity at the open, after any trade."""
+    traded: Floats
+    """Value bought, or if negative sold, at the open."""
+    at_close: Floats
+    holding: Floats
+    """Value of the position at the close."""
+
+
+class Statement(NamedTuple):
+    """An account that began flat with an equity of 1. Every array is `[T]`, at each bar's close."""
+
+    equity: Floats
+    position: Floats
+    """The target held through the bar; 0 once the account has been closed."""
+    traded: Floats
+    """Value bought or sold at the open, as a signed fraction of the equity at the previous close."""
+
+
+def price_moves(times: NDArray[np.datetime64], opens: Floats, closes: Floats) -> Floats:
+    """`[T - 1, 3]`: for each bar but the first, open / previous close, close / open, and the years that passed."""
+    years = np.diff(times) / np.timedelta64(365, "D")
+    return np.stack([opens[1:] / closes[:-1], closes[1:] / opens[1:], years], axis=1)
+
+
+def settle(exposure: Floats, held: Floats, target: Floats, moves: Floats, costs: Costs) -> Settlement:
+    """Carry `[B]` accounts from one close to the next. They trade at the open, where `target` differs from `held`."""
+    gap, move, years = moves.T
+    carried = exposure * gap
+    equity = 1 + carried - exposure + np.minimum(exposure, 0) * years * costs.borrow_fee
+    # Paying for a trade shrinks the equity that the target is a fraction of. This is the trade that solves
+    # carried + traded = target * (equity - rate * |traded|).
+    wanted = (target * equity - carried) * (target != held)
+    traded = wanted / (1 + costs.rate * target * np.sign(wanted))
+    at_open = equity - costs.rate * np.abs(traded)
+    opened = carried + traded
+    holding = opened * move
+    return Settlement(at_open, traded, at_open + holding - opened, holding)
+
+
+def apply_floor(equity: Floats, settlement: Settlement) -> tuple[Floats, NDArray[np.bool_]]:
+    """The equity at the close, and which accounts hit the floor. A gap can ruin one before its order is filled."""
+    ruined = equity * np.minimum(settlement.at_open, settlement.at_close) <= EQUITY_FLOOR
+    return np.where(ruined, EQUITY_FLOOR, equity * settlement.at_close), ruined
+
+
+def replay(targets: Floats, moves: Floats, costs: Costs) -> Statement:
+    """Run one account through `[T]` bars; `targets[t]` is filled at the open of bar t."""
+    held = _previous(targets, 0)
+    # Past a ruin the numbers mean nothing, and are overwritten below.
+    with np.errstate(all="ignore"):
+        settlement = settle(_previous(_exposures(targets, held, moves, costs), 0), held, targets, moves, costs)
+        equity, ruined = apply_floor(_previous(settlement.at_close.cumprod(), 1), settlement)
+    position, traded = targets.copy(), settlement.traded
+    if ruined.any():
+        after = int(ruined.argmax()) + 1
+        equity[after:], position[after:], traded[after:] = EQUITY_FLOOR, 0, 0
+    return Statement(equity, position, traded)
+
+
+def _exposures(targets: Floats, held: Floats, moves: Floats, costs: Costs) -> Floats:
+    """The exposure at each close. It depends only on prices since the last trade, so it needs no loop over bars."""
+    gap, move, years = moves.T
+    close = np.cumprod(gap * move)
+    entry = np.maximum.accumulate(np.where(targets != held, np.arange(len(targets)), 0))
+    shares = targets / (close / move)[entry]
+    borrowed = np.cumsum(_previous(close, 1) * years)
+    cash = 1 - targets + np.minimum(shares, 0) * (borrowed - borrowed[entry]) * costs.borrow_fee
+    exposures: Floats = shares * close / (cash + shares * close)
+    return exposures
+
+
+def _previous(values: Floats, first: float) -> Floats:
+    return np.concatenate([[first], values[:-1]])

@@ -1,0 +1,109 @@
+"""Training, validation and test dates, shared by all tickers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from a3c_envs.prices import PriceSeries
+
+Times = NDArray[np.datetime64]
+PeriodName = Literal["train", "validation", "test"]
+
+
+@dataclass(frozen=True)
+class Split:
+    """ISO dates or times. Each period includes its start and excludes its end; None is unbounded."""
+
+    train_start: str | None
+    validation_start: str
+    test_start: str
+    test_end: str | None
+
+    def bounds(self, period: PeriodName) -> tuple[str | None, str | None]:
+        return {
+            "train": (self.train_start, self.validation_start),
+            "validation": (self.validation_start, self.test_start),
+            "test": (self.test_start, self.test_end),
+        }[period]
+
+
+def iso_times(times: Times) -> list[str]:
+    """The shortest ISO form that loses nothing from any of the times."""
+    units: tuple[Literal["D", "s", "us"], ...] = ("D", "s", "us")
+    unit = next(unit for unit in units if (times.astype(f"datetime64[{unit}]") == times).all())
+    texts: list[str] = np.datetime_as_string(times, unit).tolist()
+    return texts
+
+
+def iso_time(time: np.datetime64) -> str:
+    return iso_times(np.array([time]))[0]
+
+
+def calendar(prices: Sequence[PriceSeries]) -> Times:
+    """Every time at which any ticker has a bar."""
+    return np.unique(np.concatenate([bars.times for bars in prices]))
+
+
+def locate(times: Times, start: str | None, end: str | None) -> tuple[int, int]:
+    """The index range of the times from `start` up to `end`."""
+    first = 0 if start is None else int(times.searchsorted(np.datetime64(start, "us")))
+    stop = len(times) if end is None else int(times.searchsorted(np.datetime64(end, "us")))
+    return first, stop
+
+
+def cut_points(times: Times) -> Times:
+    """Where a period may begin: at the start of a day, or at any bar when there are too few days to share out."""
+    days = np.unique(times.astype("datetime64[D]"))
+    return days.astype(times.dtype) if len(days) >= 20 else times
+
+
+def split_dates(
+    times: Times,
+    *,
+    validation_fraction: float = 0.15,
+    test_fraction: float = 0.15,
+    train_start: str | None = None,
+    validation_start: str | None = None,
+    test_start: str | None = None,
+    test_end: str | None = None,
+) -> Split:
+    """Fill in the dates that were not given. The periods that they bound keep their fractions' proportions."""
+    points = cut_points(times[slice(*locate(times, train_start, test_end))])
+
+    def last_share(candidates: Times, share: float) -> str:
+        if len(candidates) < 2:
+            raise ValueError("there are too few dates to split into training, validation and test")
+        return iso_time(candidates[-min(max(round(len(candidates) * share), 1), len(candidates) - 1)])
+
+    if test_start is None:
+        later = points[slice(*locate(points, validation_start, None))]
+        share = test_fraction if validation_start is None else test_fraction / (validation_fraction + test_fraction)
+        test_start = last_share(later, share)
+    if validation_start is None:
+        earlier = points[slice(*locate(points, None, test_start))]
+        validation_start = last_share(earlier, validation_fraction / (1 - test_fraction))
+    return Split(train_start, validation_start, test_start, test_end)
+
+
+def excerpt(bars: PriceSeries, window: int, start: str | None, end: str | None) -> PriceSeries:
+    """The bars to trade between two dates, after the `window + 1` earlier bars that the first observation needs."""
+    first, stop = locate(bars.times, start, end)
+    rows = slice(max(first - window - 1, 0), stop)
+    return replace(
+        bars,
+        **{name: getattr(bars, name)[rows] for name in ("times", "open", "high", "low", "close", "raw_close")},
+        volume=None if bars.volume is None else bars.volume[rows],
+        features={name: column[rows] for name, column in bars.features.items()},
+    )
+
+
+def tradable(prices: Sequence[PriceSeries], window: int, start: str | None, end: str | None) -> list[PriceSeries]:
+    """Excerpts of the tickers that have at least one bar to trade between two dates."""
+    excerpts = (excerpt(bars, window, start, end) for bars in prices)
+    return [bars for bars in excerpts if len(bars.times) > window + 1]

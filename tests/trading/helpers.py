@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import numpy as np
+
+import a3c
+from a3c.trading.task import TradingTask
+from a3c_envs.prices import PriceSeries
+from a3c_envs.synthetic import write_csv
+
+PRICE_FIELDS = ("open", "high", "low", "close", "raw_close")
+TINY = {
+    "total_steps": 4096,
+    "workers.count": 0,
+    "workers.envs": 32,
+    "rollout.batch": None,
+    "trading.validation_interval": 1024,
+    "trading.random_policies": 20,
+    "log.console": False,
+}
+
+
+def series(opens, closes, ticker="X", times=None):
+    opens, closes = np.array(opens, float), np.array(closes, float)
+    if times is None:
+        times = np.datetime64("2020-01-01", "us") + np.arange(len(closes)) * np.timedelta64(1, "D")
+    return PriceSeries(ticker, times, opens, np.maximum(opens, closes), np.minimum(opens, closes), closes, closes)
+
+
+def rows(bars, which, **changes):
+    columns = {name: getattr(bars, name)[which] for name in ("times", "volume", *PRICE_FIELDS)}
+    return replace(bars, **columns, **changes)
+
+
+def scrambled_after(bars, row):
+    """The same bars up to and including `row`, and quite different ones after it."""
+    random = np.random.default_rng(1)
+    later = np.arange(len(bars.times)) > row
+    noise = {name: np.where(later, random.uniform(0.9, 1.1, len(later)), 1) for name in (*PRICE_FIELDS, "volume")}
+    changed = {name: getattr(bars, name) * factor for name, factor in noise.items()}
+    changed["high"] = np.maximum.reduce([changed[name] for name in ("open", "high", "close")])
+    changed["low"] = np.minimum.reduce([changed[name] for name in ("open", "low", "close")])
+    return replace(bars, **changed)
+
+
+class Momentum:
+    """Follows the last return. With `threshold` it keeps its position through small moves, so its path matters."""
+
+    def __init__(self, sign=1, threshold=0.0, features=3):
+        self.sign, self.threshold, self.column = sign, threshold, -1 - features
+
+    def initial_state(self, count):
+        return np.zeros((count, 0), np.float32)
+
+    def act(self, observations, state):
+        signal = self.sign * observations[:, self.column]
+        return np.where(np.abs(signal) < self.threshold, observations[:, -1], np.sign(signal)).astype(int) + 1, state
+
+
+class Remembering(Momentum):
+    """Follows a running sum of returns, which it keeps in its recurrent state."""
+
+    def initial_state(self, count):
+        return np.zeros((count, 1), np.float32)
+
+    def act(self, observations, state):
+        state = 0.9 * state + observations[:, [self.column]]
+        return np.sign(state[:, 0]).astype(int) + 1, state
+
+
+class Constant(Momentum):
+    def act(self, observations, state):
+        return np.full(len(observations), self.sign + 1), state
+
+
+def config_for(folder, prices, **overrides):
+    write_csv(prices, folder / "prices.csv")
+    return a3c.load_config("a3c_stock", TINY | {"data.path": str(folder / "prices.csv")} | overrides)
+
+
+def concluded(folder, config, agent, status="finished"):
+    """Go through a run's trading steps with a scripted agent in place of training."""
+    folder.mkdir(exist_ok=True)
+    task = TradingTask(config)
+    task.attach(folder)
+    return task.conclude(agent, folder, status)
