@@ -1,0 +1,41 @@
+"""Plans that need no training, to run through the same ledger, dates and costs as the agent."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from a3c.trading.backtest import Period, Plan
+from a3c_envs.trading.ledger import Floats
+
+
+def constant(period: Period, position: float) -> Plan:
+    """0 is cash, and 1 is buy-and-hold."""
+    return [np.full(len(moves), position, np.float64) for moves in period.moves]
+
+
+def moving_average(period: Period, bars: int) -> Plan:
+    """Long from the open after a close above its moving average, and otherwise flat."""
+    plan = []
+    for history, excerpt in zip(period.histories, period.excerpts, strict=True):
+        above = history.close > _trailing_mean(history.close, bars) * (1 + 1e-9)
+        plan.append(above[history.times.searchsorted(excerpt.times[period.traded]) - 1].astype(np.float64))
+    return plan
+
+
+def _trailing_mean(values: Floats, bars: int) -> Floats:
+    """Over as many values as there are, until there are `bars` of them."""
+    totals = np.concatenate([[0.0], values.cumsum()])
+    stops = np.arange(1, len(totals))
+    starts = np.maximum(stops - bars, 0)
+    means: Floats = (totals[stops] - totals[starts]) / (stops - starts)
+    return means
+
+
+def random_timing(plans: Sequence[Plan], count: int) -> Iterator[list[Plan]]:
+    """The agent's own positions, rotated in time: its turnover, exposure and holding times, without its timing.
+
+    All tickers rotate by the same share of their bars, so that bets which moved together still do.
+    """
+    random = np.random.default_rng(0)
+    for share in random.random(count):
+        yield [[np.roll(targets, 1 + int(share * (len(targets) - 1))) for targets in plan] for plan in plans]

@@ -1,0 +1,67 @@
+"""Performance figures from simple returns, with a risk-free rate of 0. They follow empyrical's definitions.
+
+Where empyrical gives NaN or infinity, as for an account that never trades, these give 0.
+"""
+
+import math
+
+import numpy as np
+
+from a3c_envs.trading.ledger import Floats
+
+# A few minutes' gain, compounded over a year, would overflow.
+_MAX_LOG_GROWTH = math.log(1e12)
+
+
+def returns_of(equity: Floats) -> Floats:
+    """Each bar's return, for an equity that was 1 before the first."""
+    return equity / np.insert(equity[:-1], 0, 1.0) - 1
+
+
+def drawdowns(equity: Floats) -> Floats:
+    """The fall from the highest equity so far, the starting 1 included; -0.2 is 20% below it."""
+    return equity / np.maximum(np.maximum.accumulate(equity), 1) - 1
+
+
+def volatility(returns: Floats, bars_per_year: float) -> float:
+    return float(returns.std(ddof=1)) * math.sqrt(bars_per_year) if len(returns) > 1 else 0.0
+
+
+def sharpe(returns: Floats, bars_per_year: float) -> float:
+    return _ratio(float(returns.mean()) * bars_per_year, volatility(returns, bars_per_year))
+
+
+def sortino(returns: Floats, bars_per_year: float) -> float:
+    downside = math.sqrt(float(np.mean(np.minimum(returns, 0) ** 2)) * bars_per_year)
+    return _ratio(float(returns.mean()) * bars_per_year, downside)
+
+
+def alpha_beta(returns: Floats, benchmark: Floats, bars_per_year: float) -> tuple[float, float]:
+    """The intercept, compounded over a year, and the slope of the returns against the benchmark's."""
+    centred = benchmark - benchmark.mean()
+    beta = _ratio(float(np.mean(centred * returns)) / (float(benchmark.std()) or 1.0), float(benchmark.std()))
+    return _compound(1 + float(np.mean(returns - beta * benchmark)), bars_per_year), beta
+
+
+def performance(equity: Floats, benchmark_equity: Floats, bars_per_year: float) -> dict[str, float]:
+    returns = returns_of(equity)
+    alpha, beta = alpha_beta(returns, returns_of(benchmark_equity), bars_per_year)
+    return {
+        "total_return": float(equity[-1] - 1),
+        "cagr": _compound(float(equity[-1]), bars_per_year / len(equity)),
+        "volatility": volatility(returns, bars_per_year),
+        "sharpe": sharpe(returns, bars_per_year),
+        "sortino": sortino(returns, bars_per_year),
+        "max_drawdown": float(drawdowns(equity).min()),
+        "alpha": alpha,
+        "beta": beta,
+    }
+
+
+def _compound(growth: float, times: float) -> float:
+    return math.expm1(min(math.log(growth) * times, _MAX_LOG_GROWTH)) if growth > 0 else -1.0
+
+
+def _ratio(value: float, spread: float) -> float:
+    """A spread this small is rounding error."""
+    return value / spread if spread > 1e-12 else 0.0

@@ -1,0 +1,42 @@
+"""`trading.json`: what was fixed when training began, so that later use does not depend on the files staying so."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from a3c.errors import InputError
+from a3c.trading.storage import write_text
+from a3c_envs.trading.features import Scaler
+from a3c_envs.trading.split import Split
+
+RECORD_FILE = "trading.json"
+
+
+class Record(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    data_path: str | None
+    """Absolute, so that the run can be used from any folder."""
+    selected_tickers: tuple[str, ...]
+    """`data.tickers` as it was in training."""
+    hashes: dict[str, str]
+    split: Split
+    scaler: Scaler
+    trained_tickers: list[str]
+    first_bar: str
+    last_bar: str
+    """The first and last bars that training and validation saw."""
+    bars_per_year: float
+
+    def save(self, run_dir: Path) -> None:
+        write_text(run_dir / RECORD_FILE, self.model_dump_json(indent=2))
+
+    @classmethod
+    def load(cls, run_dir: Path) -> "Record":
+        path = run_dir / RECORD_FILE
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}; is {run_dir} the folder of a trading run?") from None
+        except ValidationError:
+            raise InputError(f"{path} is damaged, or was written by a newer version of a3c") from None

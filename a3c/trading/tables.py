@@ -1,0 +1,116 @@
+"""A result as tables of plain text, which the terminal and the report both show."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+Result = Mapping[str, Any]
+
+STRATEGIES = {
+    "test": "Agent",
+    "buy_and_hold": "Buy-and-hold",
+    "moving_average": "Moving average",
+    "random": "Random (median)",
+    "cash": "Cash",
+}
+FIGURES = {
+    "total_return": ("Return", "+z,.1%"),
+    "cagr": ("CAGR", "+z,.1%"),
+    "sharpe": ("Sharpe", "z.2f"),
+    "sortino": ("Sortino", "z.2f"),
+    "max_drawdown": ("Drawdown", "z.1%"),
+    "exposure": ("Exposure", ".0%"),
+    "turnover": ("Turnover", ",.1f"),
+    "trades": ("Trades", ",.0f"),
+    "alpha": ("Alpha", "+z,.1%"),
+    "beta": ("Beta", "z.2f"),
+}
+"""Each figure's heading and format."""
+BRIEF = ("total_return", "sharpe", "max_drawdown", "trades")
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def cells(figures: Result, names: Iterable[str]) -> list[str]:
+    return [format(figures[name], FIGURES[name][1]) for name in names]
+
+
+def _headings(names: Iterable[str], prefix: str = "") -> list[str]:
+    return [prefix + FIGURES[name][0].lower() if prefix else FIGURES[name][0] for name in names]
+
+
+def _against_benchmark(title: str, label: str, rows: Iterable[tuple[str, Result]]) -> Table:
+    benchmark = BRIEF[:-1]
+    return Table(
+        title,
+        [label, *_headings(BRIEF, "Agent "), *_headings(benchmark, "B&H ")],
+        [[name, *cells(row["test"], BRIEF), *cells(row["buy_and_hold"], benchmark)] for name, row in rows],
+    )
+
+
+def ticker_table(result: Result) -> Table:
+    rows = [(row["ticker"] + (" (unseen)" if row["unseen"] else ""), row) for row in result["tickers"]]
+    return _against_benchmark("Agent against buy-and-hold (B&H)", "Ticker", [*rows, ("Overall", result)])
+
+
+def cost_table(result: Result) -> Table:
+    rows = [(f"{row['factor']:g}x", row) for row in result["costs"]]
+    return _against_benchmark("The same trades at other costs", "Costs", rows)
+
+
+def strategy_table(result: Result, names: Sequence[str] = tuple(FIGURES)) -> Table:
+    rows = [[label, *cells(result[key], names)] for key, label in STRATEGIES.items()]
+    return Table("Baselines on the same dates and costs", ["Strategy", *_headings(names)], rows)
+
+
+def seed_table(result: Result) -> Table:
+    rows = [[str(row["seed"]), *cells(row["test"], BRIEF), row["verdict"]["outcome"]] for row in result["seeds"]]
+    return Table("Each seed over all folds", ["Seed", *_headings(BRIEF), "Verdict"], rows)
+
+
+def fold_table(result: Result) -> Table:
+    seeds = [f"Seed {row['seed']}" for row in result["seeds"]]
+    rows = [
+        [
+            f"{fold['first']} to {fold['last']}",
+            *(cells(run["test"], ["sharpe"])[0] for run in fold["runs"]),
+            *cells(fold["buy_and_hold"], ["sharpe"]),
+        ]
+        for fold in result["folds"]
+    ]
+    return Table("Sharpe ratio in each fold", ["Test dates", *seeds, "B&H"], rows)
+
+
+def luck_table(result: Result) -> Table:
+    verdict = result["verdict"]
+    interval = f"{verdict['confidence']:.0%} interval"
+
+    def row(label: str, key: str, style: str) -> list[str]:
+        estimate, low, high = (format(verdict[key][part], style) for part in ("estimate", "low", "high"))
+        return [
+            label,
+            estimate,
+            f"{interval} {low} to {high}",
+            "all of the interval above 0" if key.startswith("sharpe") else "",
+        ]
+
+    rows = [
+        row("Sharpe ratio, less buy-and-hold's", "sharpe_difference", "+z.2f"),
+        row("Sharpe ratio, against cash", "sharpe", "+z.2f"),
+        row("Mean yearly return, less buy-and-hold's", "return_difference", "+z.1%"),
+        [
+            "Share of random policies as good",
+            f"{verdict['random_p_value']:.0%}",
+            "same turnover and exposure",
+            f"at most {1 - verdict['confidence']:.0%}",
+        ],
+    ]
+    if deflated := verdict["deflated_sharpe"]:
+        detail = f"picked from {deflated['trials']} trials"
+        rows.append(
+            ["Deflated Sharpe ratio", f"{deflated['probability']:.1%}", detail, f"{verdict['confidence']:.0%} or more"]
+        )
+    return Table("Could it be luck?", ["Measure", "Value", "", "An edge needs"], rows)

@@ -1,0 +1,106 @@
+"""A trading run as the trainer sees it: envs to learn in, a score for `best.pt`, and a conclusion."""
+
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from a3c.config import Config
+from a3c.environments import EnvSource
+from a3c.errors import InputError
+from a3c.trading import baselines
+from a3c.trading.backtest import bar_rate, run_plans
+from a3c.trading.data import data_notes, load_dataset, period_of, require_bars, rules_of, split_of
+from a3c.trading.decisions import Agent, Decider
+from a3c.trading.evaluation import run_test
+from a3c.trading.outputs import remove_outputs, write_outputs
+from a3c.trading.record import RECORD_FILE, Record
+from a3c_envs.trading.env import vector_env_from_arrays
+from a3c_envs.trading.features import Scaler
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.split import calendar, iso_time
+
+_LOGGED = ("sharpe", "total_return", "max_drawdown", "exposure", "turnover")
+_VALIDATION_MEMORY = 2048
+"""Validation runs often, so a recurrent policy gets through a long history in pieces of this many bars."""
+
+
+class TradingTask:
+    score_tag = "validation/sharpe"
+
+    def __init__(self, config: Config) -> None:
+        if config.env.kwargs or config.env.wrappers:
+            raise InputError(
+                "a trading run takes no env.kwargs or env.wrappers, which its backtest could not apply;"
+                " use the trading.* and data.* keys"
+            )
+        self._config = config
+        self._rules = rules_of(config.trading)
+        self._dataset = load_dataset(config.data, config.trading)
+        self.validation_interval = config.trading.validation_interval
+        self._use(self._new_record())
+
+    def attach(self, run_dir: Path) -> None:
+        """Store the dates and statistics in a new run. A resumed run keeps its own, even if the files have grown."""
+        if (run_dir / RECORD_FILE).exists():
+            self._use(Record.load(run_dir))
+        else:
+            self._record.save(run_dir)
+
+    def _new_record(self) -> Record:
+        prices, trading, path = self._dataset.prices, self._config.trading, self._config.data.path
+        split = split_of(prices, trading)
+        training = require_bars(prices, trading.window, "training", *split.bounds("train"))
+        if trading.run_test:
+            require_bars(prices, trading.window, "test", *split.bounds("test"))
+        try:
+            scaler = Scaler.fit(training, trading.features)
+        except ValueError as error:
+            raise InputError(f"trading.features: {error}") from None
+        validation = require_bars(prices, trading.window, "validation", *split.bounds("validation"))
+        times = calendar(training + validation)
+        return Record(
+            data_path=None if path is None else str(Path(path).expanduser().absolute()),
+            selected_tickers=self._config.data.tickers,
+            hashes=self._dataset.hashes,
+            split=split,
+            scaler=scaler,
+            trained_tickers=[bars.ticker for bars in training],
+            first_bar=iso_time(times[0]),
+            last_bar=iso_time(times[-1]),
+            bars_per_year=bar_rate(times, times[0], times[-1]),
+        )
+
+    def _use(self, record: Record) -> None:
+        self._record = record
+        prices, window = self._dataset.prices, self._rules.window
+        # The workers are given the training bars only, so no bug in an env can reach later ones.
+        training = require_bars(prices, window, "training", *record.split.bounds("train"))
+        market = Market.build(training, record.scaler, window)
+        self.source = EnvSource(partial(vector_env_from_arrays, rules=self._rules), market._asdict())
+        self._validation = period_of(prices, window, "validation", *record.split.bounds("validation"))
+        self._decider = Decider(self._validation.excerpts, record.scaler, self._rules)
+        self._benchmark = run_plans(self._validation, [baselines.constant(self._validation, 1)], self._rules.costs)
+
+    def validate(self, policy: Agent) -> dict[str, float]:
+        figures = self._validation_figures(policy)
+        return {f"validation/{name}": figures[name] for name in _LOGGED}
+
+    def _validation_figures(self, policy: Agent) -> dict[str, float]:
+        plan = [targets[:-1] for targets in self._decider.decide(policy, max_memory=_VALIDATION_MEMORY)]
+        portfolio = run_plans(self._validation, [plan], self._rules.costs)
+        return portfolio.figures(self._benchmark, self._validation.bars_per_year)
+
+    def conclude(self, policy: Agent, run_dir: Path, status: str) -> dict[str, Any]:
+        """What summary.json gains. A stopped run may be resumed, so its test dates stay unspent."""
+        remove_outputs(run_dir)  # a resumed run's earlier test was of other weights
+        summary = {
+            "split": asdict(self._record.split),
+            "validation": self._validation_figures(policy),
+            "sweep_id": self._config.trading.sweep_id,
+        }
+        if status == "stopped" or not self._config.trading.run_test:
+            return summary | {"notes": data_notes(self._dataset.prices, self._rules.window)}
+        assessment, result = run_test(self._config, policy, run_dir, self._record, self._dataset)
+        write_outputs(run_dir, assessment, result)
+        return summary | result

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from a3c.trading import baselines
+from a3c.trading.backtest import Period, run_plans
+from a3c.trading.decisions import Decider
+from a3c_envs.synthetic import generate_prices
+from a3c_envs.trading.env import TradingEnv
+from a3c_envs.trading.features import Scaler
+from a3c_envs.trading.ledger import Costs
+from a3c_envs.trading.market import Market, Rules
+from tests.trading.helpers import Momentum, Remembering, rows, scrambled_after, series
+
+FEATURES = ("return", "range", "volume")
+RULES = Rules(window=3, episode_bars=10**6)
+
+
+@pytest.mark.parametrize(
+    ("agent", "tickers", "bars"),
+    [(Momentum(threshold=1), 2, 5000), (Momentum(threshold=1), 70, 100), (Remembering(), 3, 200)],
+    ids=["looked up", "many tickers", "recurrent"],
+)
+def test_the_backtest_decides_and_earns_as_the_env_does(agent, tickers, bars):
+    prices = [rows(each, slice(bars - n)) for n, each in enumerate(generate_prices(bars=bars, tickers=tickers))]
+    scaler, period = Scaler.fit(prices, FEATURES), Period(prices, RULES.window, None, None)
+    plan = [targets[:-1] for targets in Decider(period.excerpts, scaler, RULES).decide(agent)]
+    accounts = run_plans(period, [plan], RULES.costs).accounts
+    for index in (0, tickers - 1):
+        env = TradingEnv(Market.build([prices[index]], scaler, RULES.window), RULES)
+        observation, state, positions, ended = env.reset(seed=0)[0], agent.initial_state(1), [], False
+        while not ended:
+            (action,), state = agent.act(observation[None], state)
+            observation, _, _, ended, info = env.step(action)
+            positions.append(action - 1)
+        assert plan[index].tolist() == positions
+        assert accounts[index].equity[-1] == pytest.approx(1 + info["total_profit"], rel=1e-10)
+
+
+def test_limited_memory_restarts_a_recurrent_policy():
+    prices = generate_prices(bars=300)
+    decider = Decider(prices, Scaler.fit(prices, FEATURES), RULES)
+    (whole,), (pieces,) = decider.decide(Remembering()), decider.decide(Remembering(), max_memory=50)
+    assert len(whole) == len(pieces)
+    assert np.array_equal(whole[:50], pieces[:50])
+    assert 0.7 < np.mean(whole == pieces) < 1
+
+
+def test_a_late_ticker_is_cash_until_it_starts_and_an_early_one_keeps_its_value():
+    early = series([1, 1, 1, 2], [1, 1, 2, 3], "EARLY")
+    late = series([1, 1, 1, 1], [1, 1, 1, 0.5], "LATE", times=early.times + np.timedelta64(2, "D"))
+    period = Period([early, late], 1, None, None)
+    portfolio = run_plans(period, [baselines.constant(period, 1)], Costs(0, 0))
+    assert portfolio.equity == pytest.approx([1.5, 2, 2, 1.75])
+
+
+def test_activity_figures():
+    flat = series([1] * 6, [1] * 6)
+    period = Period([flat], 1, None, None)
+    portfolio = run_plans(period, [[np.array([1, 1, -1, 0.0])]], Costs(0, 0))
+    figures = portfolio.figures(portfolio, 100)
+    assert (figures["trades"], figures["exposure"], figures["turnover"]) == (3, 0.75, (1 + 2 + 1) / 4 * 100)
+
+
+def test_the_moving_average_rule_acts_on_the_previous_close():
+    closes = [5, 5, 6, 7, 3, 3, 9, 9]
+    (plan,) = baselines.moving_average(Period([series(closes, closes)], 1, None, None), 3)
+    assert plan.tolist() == [0, 1, 1, 0, 0, 1]
+
+
+def test_the_moving_average_rule_uses_earlier_history_and_no_later_prices():
+    (bars,) = generate_prices(bars=400)
+    start = str(bars.times[200])
+    (whole,) = baselines.moving_average(Period([bars], 1, None, None), 50)
+    (late,) = baselines.moving_average(Period([scrambled_after(bars, 300)], 1, start, None), 50)
+    assert np.array_equal(whole[198:300], late[:102])
+
+
+def test_random_policies_keep_the_agents_turnover_and_exposure():
+    targets = np.random.default_rng(0).choice([-1.0, 0, 1], 80, p=[0.1, 0.3, 0.6]).repeat(5)
+    rotations = [plans[0][0] for plans in baselines.random_timing([[targets]], 30)]
+    assert len({rotation.tobytes() for rotation in rotations} - {targets.tobytes()}) > 25
+    for rotation in rotations:
+        assert sorted(rotation) == sorted(targets)
+        assert abs(np.count_nonzero(np.diff(rotation)) - np.count_nonzero(np.diff(targets))) <= 1
