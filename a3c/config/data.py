@@ -45,6 +45,8 @@ class DataConfig(Section):
     """The file's text encoding, such as `cp1251`."""
     separator: str | None = None
     """The character between columns, or `tab` or `space`."""
+    timezone: str | None = None
+    """The exchange's zone, such as `Asia/Tokyo`. Epoch times and times with a UTC offset are moved to its clock."""
     adjust: bool = True
     """Scale open, high, low and close by the adjusted close, where the file has one."""
 

@@ -1,8 +1,96 @@
+"""Which files a path stands for."""
+
 from pathlib import Path
+
+from a3c_envs.prices.decoding import read_text
+from a3c_envs.prices.errors import FileProblem, PriceError, listed
+from a3c_envs.prices.names import role_of
+from a3c_envs.prices.options import ReadOptions
+from a3c_envs.prices.table import SEPARATORS, first_rows
 
 SAMPLE_PATH = Path(__file__).parent.parent / "data" / "stocks.csv.gz"
 
+_SELECTION = "tickers.csv"
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_TABLES = (".csv", ".tsv", ".txt")
+_NOTES = ("readme", "license", "licence", "notes", "source")
 
-def price_files(path: str | Path | None = None) -> list[Path]:
-    path = SAMPLE_PATH if path is None else Path(path)
-    return sorted(path.glob("*.csv")) if path.is_dir() else [path]
+
+def price_files(path: str | Path | None = None, options: ReadOptions | None = None) -> list[Path]:
+    """The files that `read_prices` takes bars from, sorted by name."""
+    path = resolve(path)
+    options = options or ReadOptions()
+    try:
+        if not path.exists():
+            raise PriceError(f"{path}: no such file or folder; check data.path")
+        if not path.is_dir():
+            return [path]
+        entries = sorted(entry for entry in path.iterdir() if not entry.is_dir())
+    except OSError as error:
+        raise PriceError(f"{path}: {error.strerror}") from None
+    files = [entry for entry in entries if _holds_prices(entry)]
+    if not files:
+        raise PriceError(f"{path}: the folder holds no price files; it needs one <TICKER>.csv a ticker")
+    available = {ticker_of(file).casefold() for file in files}
+    wanted = {ticker.casefold() for ticker in options.tickers}
+    selection = next((entry for entry in entries if entry.name.lower() == _SELECTION), None)
+    if not wanted and selection:
+        wanted = _selected(selection, available)
+    if wanted and wanted <= available:
+        return [file for file in files if ticker_of(file).casefold() in wanted]
+    return files
+
+
+def resolve(path: str | Path | None) -> Path:
+    if path == "":
+        raise PriceError("data.path is empty; name a file or folder, or leave it null for the sample")
+    return SAMPLE_PATH if path is None else Path(path).expanduser()
+
+
+def ticker_of(file: Path) -> str:
+    """The file's name without its endings: `BRK.B.csv.gz` is `BRK.B`."""
+    for endings in (_COMPRESSED, _TABLES):
+        if file.suffix.lower() in endings:
+            file = Path(file.stem)
+    return file.name
+
+
+def _holds_prices(file: Path) -> bool:
+    name = file.name.lower()
+    # Dot files and `~$` files are what macOS and Excel leave behind.
+    if name == _SELECTION or name.startswith((".", "~$")) or name.removesuffix(".txt") in _NOTES:
+        return False
+    return name.endswith(_TABLES + _COMPRESSED)
+
+
+def _selected(selection: Path, available: set[str]) -> set[str]:
+    try:
+        symbols = _symbols(read_text(selection, None).text)
+    except FileProblem as problem:
+        raise PriceError(f"{selection}: {problem}") from None
+    absent = [symbol for symbol in symbols if symbol.casefold() not in available]
+    if absent:
+        raise PriceError(
+            f"{selection}, line {symbols[absent[0]]}: the folder has no file for {listed(absent)}; "
+            "add the files, remove the lines, or choose with data.tickers"
+        )
+    return {symbol.casefold() for symbol in symbols}
+
+
+def _symbols(text: str) -> dict[str, int]:
+    """The `Symbol` column, with each symbol's line."""
+    for separator in SEPARATORS:
+        rows = first_rows(text, separator, limit=None)
+        for index, header in enumerate(rows[:20]):
+            ranks = {
+                found.rank: column
+                for column, cell in enumerate(header.cells)
+                if (found := role_of(cell)) and found.role == "ticker"
+            }
+            if ranks:
+                column = ranks[min(ranks)]
+                symbols = {row.cell(column): row.line for row in rows[index + 1 :] if row.cell(column)}
+                if not symbols:
+                    raise FileProblem("the Symbol column is empty; list the tickers to use, or remove the file")
+                return symbols
+    raise FileProblem("there is no Symbol column; put `Symbol` on the first line and one ticker on each line below")

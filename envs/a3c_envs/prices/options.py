@@ -19,5 +19,7 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     separator: str | None = None
+    timezone: str | None = None
+    """The exchange's zone, for times given as epochs or with a UTC offset."""
     adjust: bool = True
     """Scale all four prices by the adjusted close, where there is one."""

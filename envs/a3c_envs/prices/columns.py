@@ -1,0 +1,232 @@
+"""Which column holds what, from the header's names and the user's `data.columns`."""
+
+import re
+from dataclasses import dataclass, field
+
+from a3c_envs.prices.errors import FileProblem, listed, quoted
+from a3c_envs.prices.header import Head
+from a3c_envs.prices.names import DECIMAL_MARKS, PRICE_ROLES, ROLES, Name, plain, role_of, split_ticker
+from a3c_envs.prices.numbers import is_number
+from a3c_envs.prices.options import ReadOptions
+from a3c_envs.prices.time_shapes import is_clock, is_date
+from a3c_envs.prices.unnamed import closes_by_ticker, roles_by_position
+
+_LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_VALUE_ROLES = (*PRICE_ROLES, "volume")
+
+
+@dataclass
+class Columns:
+    """Column numbers, counted from 0."""
+
+    date: int
+    time: int | None
+    ticker: int | None
+    values: dict[str, dict[str, int]]
+    """By ticker, then by role. The ticker is "" unless the header names it."""
+    features: dict[str, int]
+    local_mark: str | None
+    """The decimal mark of the header's language."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def numeric(self) -> list[int]:
+        """Every column of numbers that is used, prices first."""
+        by_role = [roles[role] for role in _VALUE_ROLES for roles in self.values.values() if role in roles]
+        return list(dict.fromkeys([*by_role, *self.features.values()]))
+
+
+def find_columns(head: Head, options: ReadOptions) -> Columns:
+    given = _given(head, options)
+    features = {name: _locate(head, name, "data.features") for name in options.features}
+    named = _named(head)
+    marks = {DECIMAL_MARKS[name.language] for name in named.values() if name.language in DECIMAL_MARKS}
+    free = [column for column in range(head.width) if column not in given.values()]
+    date = given.get("date")
+    if date is None:
+        date = _date_column(head, named, free)
+    free = [column for column in free if column != date]
+    time = given["time"] if "time" in given else _time_column(head, named, free, date)
+    ticker = given["ticker"] if "ticker" in given else _ticker_column(head, named, free)
+    free = [column for column in free if column not in (time, ticker)]
+
+    warnings: list[str] = []
+    chosen = {role: column for role, column in given.items() if role in _VALUE_ROLES and column is not None}
+    named = {column: name for column, name in named.items() if column in free and name.role not in given}
+    unclaimed = [column for column in free if column not in features.values()]
+    if "close" in chosen:
+        values = {"": _best_columns(head, named)}
+        if head.names is None and len(chosen) == 1:
+            warnings.append("the file has no header, so only the columns in data.columns were read")
+    elif head.names is None:
+        values = {"": roles_by_position(head, unclaimed, warnings)}
+    else:
+        values = _by_names(head, named, unclaimed) or closes_by_ticker(head, unclaimed, options.tickers, warnings)
+    ignored = {role for role, column in given.items() if column is None}
+    values = {
+        name: {role: column for role, column in (roles | chosen).items() if role not in ignored}
+        for name, roles in values.items()
+    }
+    if not values or not all(map(_has_close, values.values())):
+        names = f" among {listed(head.names.cells)}" if head.names else ""
+        raise FileProblem(
+            f"found no closing price{names}; name its column with data.columns.close, and the others likewise",
+            head.line,
+        )
+    return Columns(date, time, ticker, values, features, marks.pop() if len(marks) == 1 else None, warnings)
+
+
+def _has_close(roles: dict[str, int]) -> bool:
+    return "close" in roles or "adj_close" in roles
+
+
+def _given(head: Head, options: ReadOptions) -> dict[str, int | None]:
+    for role in options.columns:
+        if role not in ROLES:
+            raise FileProblem(f"data.columns.{role} is not a role; the roles are {', '.join(ROLES)}")
+    return {
+        role: None if name is None else _locate(head, name, f"data.columns.{role}")
+        for role, name in options.columns.items()
+    }
+
+
+def _locate(head: Head, name: str | int, key: str) -> int:
+    headers = head.names.cells if head.names else []
+    if isinstance(name, str):
+        for same in (str.strip, str.casefold, plain):
+            matches = [column for column, header in enumerate(headers) if same(header) and same(header) == same(name)]
+            if len(matches) > 1:
+                numbers = " and ".join(str(column + 1) for column in matches)
+                raise FileProblem(f"{key}: {quoted(name)} heads columns {numbers}; give the number instead", head.line)
+            if matches:
+                return matches[0]
+    if str(name).isdecimal() and 1 <= int(name) <= head.width:
+        return int(name) - 1
+    known = f"the columns are {listed(headers)}" if headers else f"with no header, use a number from 1 to {head.width}"
+    raise FileProblem(f"{key}: there is no column {quoted(str(name))}; {known}", head.line)
+
+
+def _named(head: Head) -> dict[int, Name]:
+    headers = [head.name(column) for column in range(head.width)]
+    # Single letters are also tickers, so they count only as a full set.
+    if {"o", "h", "l", "c"} <= {header.casefold() for header in headers}:
+        headers = [_LETTERS.get(header.casefold(), header) for header in headers]
+    return {column: name for column, header in enumerate(headers) if (name := role_of(header))}
+
+
+def _mostly(matches: list[bool]) -> bool:
+    return 2 * sum(matches) > len(matches)
+
+
+def _date_column(head: Head, named: dict[int, Name], free: list[int]) -> int:
+    def could_be_dates(column: int) -> bool:
+        return _mostly(
+            [is_date(text) or bool(re.fullmatch(r"\d{5,8}([.,]\d+)?", text)) for text in head.values(column)]
+        )
+
+    claims = [column for column in free if column in named and named[column].role in ("date", "time")]
+    claims.sort(key=lambda column: (named[column].role == "time", named[column].rank))
+    plausible = [column for column in claims if could_be_dates(column)]
+    dates = [column for column in plausible if _mostly([is_date(text) for text in head.values(column)])] or plausible[
+        :1
+    ]
+    if dates:
+        if len(plausible) < len(claims) or len(dates) < len(plausible):
+            return dates[0]  # There is a clock column to go with it.
+        # A `Date` that repeats all day gives way to a `Timestamp` that does not.
+        return max(dates, key=lambda column: len(set(head.values(column))))
+    for column in free:
+        if column not in named or column == 0:
+            texts = head.values(column)
+            if _mostly([is_date(text) and (column <= 1 or not is_number(text)) for text in texts]):
+                return column
+    if claims:
+        return claims[0]  # Reading it will name the first cell that is not a date.
+    if head.names is None and free and could_be_dates(free[0]):
+        return free[0]
+    raise FileProblem("found no column of dates; name it with data.columns.date", head.line)
+
+
+def _time_column(head: Head, named: dict[int, Name], free: list[int], date: int) -> int | None:
+    if any(":" in text and not re.search(r"\b0?0:00", text) for text in head.values(date)):
+        return None
+    for column in free:
+        texts = head.values(column)
+        if column in named and named[column].role == "time":
+            if texts and not _mostly([is_date(text) and not re.fullmatch(r"\d{9}", text) for text in texts]):
+                return column
+        elif column == date + 1 and column not in named:
+            compact = head.names is None and head.width - column > 5 and _are_compact_clocks(texts, head.values(date))
+            if compact or _mostly([is_clock(text) for text in texts]):
+                return column
+    return None
+
+
+def _are_compact_clocks(texts: list[str], dates: list[str]) -> bool:
+    """093000 looks like a price, but prices do not share a date or stay at zero."""
+    clocks = all(re.fullmatch(r"\d{1,6}", text) for text in texts)
+    return clocks and (len(set(dates)) < len(dates) / 2 or not any(map(int, texts)))
+
+
+def _ticker_column(head: Head, named: dict[int, Name], free: list[int]) -> int | None:
+    if head.names is None:
+        texts = {column: head.values(column) for column in free[:2]}
+        return next((c for c in texts if _mostly([not is_number(t) and not is_clock(t) for t in texts[c]])), None)
+    claims = [column for column in free if column in named and named[column].role == "ticker" and head.values(column)]
+    # In a table of closes, TIC is a ticker like any other.
+    claims = [column for column in claims if not any(re.fullmatch(r"\d+[.,]\d+", t) for t in head.values(column))]
+    return min(claims, key=lambda column: named[column].rank, default=None)
+
+
+def _by_names(head: Head, named: dict[int, Name], unclaimed: list[int]) -> dict[str, dict[str, int]]:
+    """The value columns of a table whose header names a close; otherwise nothing."""
+    named = {column: name for column, name in named.items() if name.role in _VALUE_ROLES}
+    if any(name.role in ("close", "adj_close") for name in named.values()):
+        tickers = _tickers_in_header(head, named)
+    else:
+        halves = {column: found for column in unclaimed if (found := split_ticker(head.name(column)))}
+        tickers = {column: ticker for column, (ticker, _) in halves.items()}
+        named = {column: name for column, (_, name) in halves.items()}
+    groups: dict[str, dict[int, Name]] = {}
+    for column, name in named.items():
+        groups.setdefault(tickers.get(column, ""), {})[column] = name
+    values = {ticker: _best_columns(head, claims) for ticker, claims in groups.items()}
+    return {ticker: roles for ticker, roles in values.items() if _has_close(roles)}
+
+
+def _tickers_in_header(head: Head, named: dict[int, Name]) -> dict[int, str]:
+    """Each value column's ticker, from a second header row. Merged cells name only their first column."""
+    repeats = len(set(named.values())) < len(named)
+    for row in [*head.below, *([head.above] if head.above else [])]:
+        label = role_of(row.cells[0])
+        if not repeats and not (label and label.role == "ticker"):
+            continue
+        tickers, current = {}, ""
+        for column in range(head.width):
+            current = row.cell(column) or current
+            if column in named:
+                tickers[column] = current
+        if all(tickers.values()) and len({(tickers[column], named[column]) for column in named}) == len(named):
+            whole = len({ticker for column, ticker in tickers.items() if named[column].role in ("close", "adj_close")})
+            if whole == len(set(tickers.values())):
+                return tickers
+    return {}
+
+
+def _best_columns(head: Head, named: dict[int, Name]) -> dict[str, int]:
+    best = {}
+    for role in _VALUE_ROLES:
+        claims = [column for column, name in named.items() if name.role == role]
+        claims.sort(key=lambda column: (not head.values(column), named[column].rank))
+        if not claims:
+            continue
+        best[role] = first = claims[0]
+        for rival in claims[1:]:
+            tied = named[rival].rank == named[first].rank and head.values(rival) not in ([], head.values(first))
+            if tied and role != "volume":  # Volume in coins or in dollars serves equally.
+                raise FileProblem(
+                    f"columns {first + 1} ({head.label(first)}) and {rival + 1} ({head.label(rival)}) could both be "
+                    f"the {role}; set data.columns.{role}={first + 1} or data.columns.{role}={rival + 1}",
+                    head.line,
+                )
+    return best

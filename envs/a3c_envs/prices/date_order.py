@@ -1,0 +1,50 @@
+"""Whether 01/02/2024 is in January or February, decided from the whole column."""
+
+import numpy as np
+
+from a3c_envs.prices.cells import Cells
+from a3c_envs.prices.errors import FileProblem, quoted
+from a3c_envs.prices.series import Times
+
+# The least and most days between weekly, monthly, quarterly and yearly bars.
+_CADENCES = ((5, 9), (26, 35), (85, 96), (360, 371))
+_CONVINCING = 0.6
+
+
+def choose_order(readings: dict[str, Times], cells: Cells, *, intraday: bool) -> str:
+    """The order in which the fewest dates are impossible and, among those, the bars are most evenly spaced."""
+    impossible = {order: int(np.isnat(days).sum()) for order, days in readings.items()}
+    fewest = min(impossible.values())
+    distinct: dict[str, Times] = {}
+    for order, days in readings.items():
+        if impossible[order] == fewest and not any(np.array_equal(days, d, equal_nan=True) for d in distinct.values()):
+            distinct[order] = days
+    if len(distinct) == 1:
+        return next(iter(distinct))
+    evenness = {order: _evenness(days[~np.isnat(days)], intraday) for order, days in distinct.items()}
+    best, second = sorted(evenness, key=evenness.__getitem__, reverse=True)[:2]
+    if evenness[best] >= _CONVINCING and evenness[best] > evenness[second]:
+        return best
+    row = int(np.argmax(distinct[best].view(np.int64) != distinct[second].view(np.int64)))
+    if np.isnat(distinct[best][row]) or np.isnat(distinct[second][row]):
+        return best  # The column mixes two orders; the caller names the first date that does not fit.
+    choices = " or ".join(f"data.date_order={order} for {days[row]}" for order, days in distinct.items())
+    raise FileProblem(
+        f"the date {quoted(cells.text(row))} can be read in more than one way, and so can the others; set {choices}",
+        cells.line(row),
+    )
+
+
+def _evenness(days: Times, intraday: bool) -> float:
+    """The share of steps from one date to the next that keep to one cadence and one direction."""
+    moves = np.flatnonzero(days[1:] != days[:-1])
+    if not len(moves):
+        return 0.0
+    best = 0.0
+    for earlier, later in ((days[moves], days[moves + 1]), (days[moves + 1], days[moves])):
+        steps = (later - earlier).astype(np.int64)
+        fits = [(steps > 0) & (steps <= 3) & (np.busday_count(earlier + np.timedelta64(1, "D"), later) == 0)]
+        if not intraday:
+            fits += [(steps >= least) & (steps <= most) for least, most in _CADENCES]
+        best = max(best, *(float(fit.mean()) for fit in fits))
+    return best

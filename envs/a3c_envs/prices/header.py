@@ -1,0 +1,152 @@
+"""Where the table starts, what separates its cells and which rows name its columns."""
+
+import re
+from dataclasses import dataclass
+
+from a3c_envs.prices.cells import is_missing
+from a3c_envs.prices.errors import FileProblem, quoted
+from a3c_envs.prices.names import plain, role_of, split_ticker
+from a3c_envs.prices.numbers import is_number
+from a3c_envs.prices.options import ReadOptions
+from a3c_envs.prices.table import SEPARATORS, Row, first_rows
+from a3c_envs.prices.time_shapes import is_date
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass(frozen=True)
+class Head:
+    """The top of a table."""
+
+    separator: str
+    names: Row | None
+    """The row that names the columns."""
+    above: Row | None
+    below: list[Row]
+    """Further header rows, between `names` and the bars."""
+    sample: list[Row]
+    """The first rows of bars."""
+
+    @property
+    def line(self) -> int:
+        return (self.names or self.sample[0]).line
+
+    @property
+    def width(self) -> int:
+        return len((self.names or self.sample[0]).cells)
+
+    def name(self, column: int) -> str:
+        return self.names.cell(column) if self.names else ""
+
+    def label(self, column: int) -> str:
+        """The column, for a message."""
+        return quoted(self.name(column)) if self.name(column) else str(column + 1)
+
+    def values(self, column: int) -> list[str]:
+        return [row.cell(column) for row in self.sample if not is_missing(row.cell(column))]
+
+
+def find_head(text: str, options: ReadOptions) -> Head:
+    given = {plain(name) for name in options.columns.values() if isinstance(name, str)}
+    tables = []
+    for separator in _separators(text, options):
+        rows = first_rows(text, separator)
+        if head := _named_head(rows, separator, given):
+            return head
+        tables.append((separator, rows))
+    heads = [head for separator, rows in tables if (head := _unnamed_head(rows, separator))]
+    if not heads:
+        raise FileProblem(
+            f"found no table of dates and prices; the file starts with {quoted(text.lstrip()[:200].splitlines()[0])}. "
+            "If it is one, set data.separator, data.encoding, or data.columns.date and data.columns.close",
+            1,
+        )
+    # With `2008-02-14;7,559;7,595`, commas also give numbers, but they leave no date standing alone.
+    return max(heads, key=lambda head: sum(map(is_number, head.sample[0].cells)))
+
+
+def _separators(text: str, options: ReadOptions) -> list[str]:
+    if options.separator is not None:
+        separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
+        if len(separator) != 1 or separator in '"\r\n\0':
+            raise FileProblem(f"data.separator must be one character, tab or space, not {options.separator!r}")
+        return [separator]
+    if declared := re.match(r'"?sep=([^"\n])', text):
+        return [declared[1], *SEPARATORS]
+    return [separator for separator in SEPARATORS if separator in text[:1_000_000]]
+
+
+def _named_head(rows: list[Row], separator: str, given: set[str]) -> Head | None:
+    """The table under the row that names the most roles."""
+    best, most = None, 1
+    bars_seen = 0
+    for index, row in enumerate(rows):
+        if _is_bar(row):
+            bars_seen += 1
+            if best is not None and bars_seen >= 5:
+                break
+        elif (count := _count_roles(row, given)) > most and _fits(row, rows[index + 1 : index + 9], separator):
+            best, most, bars_seen = index, count, 0
+    if best is None:
+        return None
+    start = best + 1
+    while start < len(rows) and _continues_header(rows[start]):
+        start += 1
+    if start == len(rows):
+        raise FileProblem("there are no bars below the header", rows[best].line)
+    sample = [row for row in rows[start:] if any(map(_has_digit, row.cells))] or rows[start:]
+    return Head(separator, rows[best], rows[best - 1] if best else None, rows[best + 1 : start], sample)
+
+
+def _count_roles(row: Row, given: set[str]) -> int:
+    roles = set()
+    for cell in row.cells:
+        if given and plain(cell) in given:
+            roles.add(cell)
+        elif found := role_of(cell):
+            roles.add(found.role)
+        elif halves := split_ticker(cell):
+            roles.add(halves[1].role)
+    return len(roles)
+
+
+def _fits(header: Row, following: list[Row], separator: str) -> bool:
+    """Any title splits at spaces, so there the rows below must bear the header out."""
+    return separator != " " or any(len(row.cells) == len(header.cells) and _is_bar(row) for row in following)
+
+
+def _continues_header(row: Row) -> bool:
+    if any(is_date(cell) for cell in row.cells):
+        return False
+    label = role_of(row.cells[0])
+    # A row of tickers may hold numbers, such as 7203.
+    return (label is not None and label.role == "ticker") or not any(map(is_number, row.cells))
+
+
+def _has_digit(cell: str) -> bool:
+    return re.search(r"\d", cell) is not None
+
+
+def _is_bar(row: Row) -> bool:
+    """A date with a value, or the lack of one, beside it."""
+    for column, cell in enumerate(row.cells):
+        if is_date(cell) or (column == 0 and re.fullmatch(r"\d{5,6}", cell)):
+            return any(is_number(value) or (value and is_missing(value)) for value in row.cells[column + 1 :])
+    return False
+
+
+def _unnamed_head(rows: list[Row], separator: str) -> Head | None:
+    """A table with no header, or one whose names are tickers or unknown words."""
+    bars = [index for index, row in enumerate(rows) if _is_bar(row)]
+    if not bars:
+        return None
+    start = bars[0]
+    while start and is_date(rows[start - 1].cells[0]):  # Rows with a date and only blanks.
+        start -= 1
+    names = rows[start - 1] if start else None
+    if names and names.cells[0] and not any(names.cells[1:]) and start > 1 and role_of(names.cells[0]):
+        names = rows[start - 2]  # pandas gives the index's name a row of its own.
+    filled = sum(map(bool, rows[bars[0]].cells))
+    if names and (not any(names.cells[1:]) or len(names.cells) < filled):
+        names = None  # A title.
+    return Head(separator, names, None, [], rows[start:])

@@ -1,0 +1,111 @@
+"""Which rows are bars, and which are notes, footers or damage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from a3c_envs.prices.cells import Indices, Mask, is_missing
+from a3c_envs.prices.columns import Columns
+from a3c_envs.prices.errors import FileProblem, quoted
+from a3c_envs.prices.header import Head
+from a3c_envs.prices.names import role_of
+from a3c_envs.prices.numbers import is_number
+from a3c_envs.prices.table import Row, Table
+from a3c_envs.prices.times import Stamps
+
+
+@dataclass(frozen=True)
+class BarRows:
+    rows: Indices
+    warnings: list[str]
+
+
+def counted(lines: Indices | list[int], noun: str) -> str:
+    """`2 bars (lines 5, 9)`."""
+    plural = "s" * (len(lines) != 1)
+    shown = ", ".join(map(str, np.sort(lines)[:3])) + ", ..." * (len(lines) > 3)
+    return f"{len(lines):,} {noun}{plural} (line{plural} {shown})"
+
+
+def find_bar_rows(table: Table, head: Head, columns: Columns, stamps: Stamps) -> BarRows:
+    dated = ~np.isnat(stamps.times)
+    numeric = columns.numeric
+    last = int(np.flatnonzero(dated).max(initial=-1))
+    incomplete, notes = [], []
+    for index in np.flatnonzero(~dated):
+        row = table.row(index)
+        if not any(row.cells) or _is_repeated_header(row, head):
+            continue
+        date = row.cell(columns.date)
+        has_prices = any(is_number(row.cell(column)) for column in numeric)
+        in_footer = 0 <= last < index
+        if in_footer and not date[:1].isdigit() and not (has_prices and any(map(str.isdigit, date))):
+            continue
+        if has_prices and not is_missing(date):
+            _refuse_long_rows(table, head, np.array([index]))
+            raise _bad_time(row, columns, stamps)
+        (incomplete if has_prices or in_footer else notes).append(row.line)
+
+    rows = np.flatnonzero(dated)
+    if not len(rows):
+        raise _bad_time(head.sample[0], columns, stamps)
+    _refuse_long_rows(table, head, rows)
+    short = _cut_short(table, rows, max(numeric))
+    incomplete += table.lines[rows[short]].tolist()
+    warnings = []
+    if incomplete:
+        warnings.append(f"dropped {counted(incomplete, 'incomplete row')}")
+    if notes:
+        warnings.append(f"skipped {counted(notes, 'row')} with neither a date nor prices")
+    return BarRows(rows[~short], warnings)
+
+
+def _is_repeated_header(row: Row, head: Head) -> bool:
+    """Joined files repeat their header. One that has changed would make every row below it mean something else."""
+    if head.names is None:
+        return False
+    if any(row.cells == other.cells for other in (head.names, *head.below)):
+        return True
+    roles, first = ([name and name.role for name in map(role_of, r.cells)] for r in (row, head.names))
+    if len(set(roles) - {None}) < min(3, len(set(first) - {None})) or any(map(is_number, row.cells)):
+        return False
+    if not any(roles) or not any(first):
+        return False
+    if roles != first or not all(first):
+        raise FileProblem("a second table with other columns starts here; give each table a file of its own", row.line)
+    return True
+
+
+def _bad_time(row: Row, columns: Columns, stamps: Stamps) -> FileProblem:
+    text = row.cell(columns.date) + ("" if columns.time is None else " " + row.cell(columns.time))
+    keys = "data.columns.date" + ("" if columns.time is None else " or data.columns.time")
+    order = f" in the order {stamps.order}" if stamps.order else ""
+    keys += " or data.date_order" if stamps.order else ""
+    return FileProblem(f"{quoted(text)} is not a date{order}; write it like 2024-01-31 09:30, or set {keys}", row.line)
+
+
+def _refuse_long_rows(table: Table, head: Head, rows: Indices) -> None:
+    """A separator inside an unquoted value moves every later value one column to the right."""
+    cells = (head.names or max(head.sample[:1], key=lambda row: len(row.cells))).cells
+    named = max(column for column, cell in enumerate(cells) if cell) + 1 if head.names else len(cells)
+    long = rows[table.widths[rows] > len(cells)]
+    if not len(long):
+        return
+    for column in range(named, int(table.widths[long].max())):
+        for group in table.column(column, long).groups:
+            if group.shape:
+                row = table.row(long[group.rows[0]])
+                raise FileProblem(
+                    f"the row has {len(row.cells)} cells, but line {head.line} has {len(cells)}; put quotes around "
+                    f"values that contain {head.separator!r}, or set data.separator",
+                    row.line,
+                )
+
+
+def _cut_short(table: Table, rows: Indices, last_used: int) -> Mask:
+    """Rows that end before a column that is used. Their last value may itself be cut, so none is trusted."""
+    widths = table.widths[rows]
+    usual = int(np.percentile(widths, 50, method="higher"))
+    short: Mask = widths < min(usual, last_used + 1)
+    short[-1] |= widths[-1] < usual and widths[-1] == last_used + 1 and table.ends_mid_line
+    return short

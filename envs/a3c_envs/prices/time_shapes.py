@@ -1,0 +1,177 @@
+# ruff: noqa: RUF001
+"""Which digits of a date's or a clock's shape are the year, the month, the hour and so on."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from a3c_envs.prices.cells import shape_of
+
+_MONTHS = (
+    "jan|jän|sty|янв",
+    "feb|lut|фев",
+    "mar|mär|mrz|maer|мар",
+    "apr|kwi|апр",
+    "may|mai|maj|ма[йя]",
+    "jun|cze|июн",
+    "jul|lip|июл",
+    "aug|sie|авг",
+    "sep|wrz|сен",
+    "oct|okt|pa[zź]|окт",
+    "nov|lis|ноя",
+    "dec|dez|gru|дек",
+)
+_WEEKDAY = re.compile(
+    r"\b((mon|tue|wed|thu|fri|sat|sun|dienst|mittw|donnerst|freit|samst|sonnt)[a-z]*|mo|di|mi|do|fr|sa|so)\b"
+    r"|\(\w\)|\w요일|\w曜日|(星期|周)\w"
+)
+_FILLER = re.compile(r"(?<=0)(st|nd|rd|th)\b|\b(of|at|um|uhr|г|года|r)\b|(?<=0)[гr]\b|[年月日년월일]")
+_MORNING, _AFTERNOON = r"a\.?m\.?|오전|上午|午前", r"p\.?m\.?|오후|下午|午後"
+_HALF = f"{_MORNING}|{_AFTERNOON}"
+_ZONE = (
+    r" ?(?P<zone>z|utc|gmt|[ecmp][sd]?t|[a-z]{1,3}[sdek]t|msk)? ?(?P<offset>[-+]00?(?::?00)?)?"
+    r"(?: ?[\[(][\w /+-]+[\])]| [a-z]+/[a-z_]+)?(?: (?P<year>0000))?"
+)
+_CLOCKS = [
+    re.compile(rf"(?:(?P<before>{_HALF}) ?)?(?<![0:]){pattern}(?: ?(?P<after>{_HALF}))?{_ZONE}$")
+    for pattern in (
+        r"(?P<hour>00?) ?[:時时시] ?(?P<minute>00?)(?:[:分분] ?(?P<second>00?)(?:[.,:](?P<fraction>0+))?)?[分분秒초]?",
+        r"(?:(?<=0{8}[ t_;])|(?<=0{4}-00-00[ t_]))(?P<hour>00)(?P<minute>00)(?P<second>00)?(?:\.(?P<fraction>0+))?",
+        r"(?<=0{4} )(?P<hour>00?)\.(?P<minute>00)(?:\.(?P<second>00))?",
+        rf"(?P<hour>00?)(?= ?(?:{_HALF}))",
+    )
+]
+_NONE = range(0)
+
+
+class Clock(NamedTuple):
+    """Each range is a field's places among the cell's digits."""
+
+    hour: range = _NONE
+    minute: range = _NONE
+    second: range = _NONE
+    fraction: range = _NONE
+    half: str | None = None
+    offset_sign: int | None = None
+    """0 for UTC; None when the cell gives no offset."""
+    offset_hour: range = _NONE
+    offset_minute: range = _NONE
+
+
+class Day(NamedTuple):
+    year: range
+    month: range | int
+    """A number when the month is spelled out."""
+    day: range
+    """Empty for a whole month."""
+
+
+class Spelling(NamedTuple):
+    days: dict[str, Day]
+    """The possible readings, by date order. Empty for a clock alone."""
+    clock: Clock | None
+
+
+@lru_cache(maxsize=8192)
+def spelling(shape: str) -> Spelling | None:
+    """How to read a date, a clock or both. Epoch and serial numbers are not spellings."""
+    text = " ".join(unicodedata.normalize("NFKC", shape).casefold().removeprefix("=").strip("'\"").split())
+    if text.count("0") != shape.count("0") or "0" not in text:
+        return None
+    if text in ("0" * 12, "0" * 14):
+        text = f"{text[:8]} {text[8:]}"
+    match = next((found for pattern in _CLOCKS if (found := pattern.search(text))), None)
+    if match is None:
+        days = _days(re.sub(r"(?<=0000-00-00)(z|[-+]00:00)$", "", text), _NONE)
+        return Spelling(days, None) if days else None
+    date = re.sub(r"(?<=0)t$", "", text[: match.start()])
+    days = _days(date, _places(match, "year"))
+    return Spelling(days, _clock(match)) if days or not date else None
+
+
+def _places(match: re.Match[str], field: str | int) -> range:
+    if field not in (0, *match.re.groupindex) or not match[field]:
+        return _NONE
+    first = match.string.count("0", 0, match.start(field))
+    return range(first, first + match[field].count("0"))
+
+
+def _clock(match: re.Match[str]) -> Clock:
+    half = match["before"] or match["after"]
+    offset = _places(match, "offset")
+    hours = len(offset) - 2 if len(offset) > 2 else len(offset)
+    sign = (-1 if "-" in match["offset"] else 1) if offset else 0 if match["zone"] in ("z", "utc", "gmt") else None
+    return Clock(
+        _places(match, "hour"),
+        _places(match, "minute"),
+        _places(match, "second"),
+        _places(match, "fraction")[:6],
+        half and ("am" if re.fullmatch(_MORNING, half) else "pm"),
+        sign,
+        offset[:hours],
+        offset[hours:],
+    )
+
+
+def _days(text: str, year_after_clock: range) -> dict[str, Day]:
+    year_first = bool(re.match(r"0+ ?[年년]", text))
+    text = _FILLER.sub(" ", _WEEKDAY.sub(" ", text))
+    if re.search(r"[^\w\s.,/'_;-]", text):
+        return {}
+    runs = [_places(run, 0) for run in re.finditer("0+", text)] + [year_after_clock] * bool(year_after_clock)
+    words = re.findall(r"[^\W\d_]+", text)
+    if words:
+        month = next((number for number, names in enumerate(_MONTHS, 1) if re.match(names, words[0])), None)
+        if month is None or len(words) > 1:
+            return {}
+        readings = _with_month_name(runs, month, month_first=text.index(words[0]) < text.find("0"))
+    else:
+        readings = _all_digits(runs, text.strip())
+    if year_first:
+        readings = {order: day for order, day in readings.items() if order == "ymd"}
+    return {order: day for order, day in readings.items() if len(day.year) in (2, 4) and len(day.day) <= 2}
+
+
+def _with_month_name(runs: list[range], month: int, *, month_first: bool) -> dict[str, Day]:
+    if len(runs) == 1 and len(runs[0]) == 4:
+        return {"ymd": Day(runs[0], month, _NONE)}
+    if len(runs) != 2:
+        return {}
+    day_then_year = Day(runs[1], month, runs[0])
+    return {"mdy": day_then_year} if month_first else {"dmy": day_then_year, "ymd": Day(runs[0], month, runs[1])}
+
+
+def _all_digits(runs: list[range], text: str) -> dict[str, Day]:
+    if len(runs) == 1 and len(runs[0]) in (6, 8) and text.isdigit():
+        run = runs[0]
+        return {
+            "ymd": Day(run[:-4], run[-4:-2], run[-2:]),
+            "dmy": Day(run[4:], run[2:4], run[:2]),
+            "mdy": Day(run[4:], run[:2], run[2:4]),
+        }
+    if re.fullmatch(r"0000([-/]| +)00?", text):
+        return {"ymd": Day(runs[0], runs[1], _NONE)}
+    if re.fullmatch(r"00?[-/]0000", text):
+        return {"ymd": Day(runs[1], runs[0], _NONE)}
+    if len(runs) != 3 or re.search("0,0", text):
+        return {}
+    first, second, third = runs
+    readings = {"ymd": Day(first, second, third), "dmy": Day(third, second, first), "mdy": Day(third, first, second)}
+    return {order: day for order, day in readings.items() if isinstance(day.month, range) and len(day.month) <= 2}
+
+
+def is_date(text: str) -> bool:
+    """Whether the text is spelled as a date, or is a number that can hardly be anything else."""
+    if re.fullmatch(r"\d+(\.0+)?", text):
+        whole = text.partition(".")[0]
+        return len(whole) in (9, 10, 12, 13, 14, 15, 16, 18, 19) or bool(
+            re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", whole)
+        )
+    found = spelling(shape_of(text))
+    return bool(found and found.days)
+
+
+def is_clock(text: str) -> bool:
+    found = spelling(shape_of(text))
+    return bool(found and not found.days)

@@ -1,0 +1,104 @@
+"""Columns that no known name explains: a file without a header, or one with a column of closes for each ticker."""
+
+import re
+from itertools import permutations
+
+import numpy as np
+
+from a3c_envs.prices.cells import Cells
+from a3c_envs.prices.errors import FileProblem
+from a3c_envs.prices.header import Head
+from a3c_envs.prices.names import role_of
+from a3c_envs.prices.numbers import is_number, parse_numbers, proven_mark
+from a3c_envs.prices.series import Floats
+from a3c_envs.prices.time_shapes import is_date
+
+_TICKER = re.compile(r"[\^$]?[A-Z0-9][A-Z0-9.=:/_&-]{0,14}( [A-Z]{2}( Equity)?| Index)?")
+
+
+def roles_by_position(head: Head, columns: list[int], warnings: list[str]) -> dict[str, int]:
+    """Open, high, low, close and volume in that order, if the numbers bear it out."""
+    columns = _numeric(head, columns)
+    if len(columns) == 1:
+        return {"close": columns[0]}
+    values = _sample(head, columns[:6])
+    if len(columns) < 4 or not _are_bars(*values[:4]) or _closes_come_first(head, values[0], values[3]):
+        raise FileProblem(
+            "there is no header, and the numbers are not open, high, low and close in that order; number the "
+            "columns from 1 with data.columns.close, data.columns.open and so on",
+            head.line,
+        )
+    roles = ["open", "high", "low", "close"]
+    roles += ["adj_close" if _follows(extra, values[3]) else "volume" for extra in values[4:]]
+    found: dict[str, int] = {}
+    for role, column in zip(roles, columns, strict=False):
+        found.setdefault(role, column)
+    taken = ", ".join(f"{column + 1} as {role}" for role, column in found.items())
+    warnings.append(f"the file has no header; read column {taken} (data.columns changes that)")
+    return found
+
+
+def closes_by_ticker(
+    head: Head, columns: list[int], wanted: tuple[str, ...], warnings: list[str]
+) -> dict[str, dict[str, int]]:
+    """Each column as one ticker's closes; nothing if the columns may be one ticker's bars under unknown names."""
+    columns = [column for column in _numeric(head, columns, keep_blank=True) if head.name(column)]
+    names = [head.name(column) for column in columns]
+    if len(set(names)) < len(names):
+        return {}
+    values = {name: {"close": column} for name, column in zip(names, columns, strict=True)}
+    if wanted and {name.casefold() for name in wanted} <= {name.casefold() for name in names}:
+        return values
+    all_tickers = all(_TICKER.fullmatch(name) for name in names)
+    known = sum(role_of(name) is not None for name in names)  # LOW and OPEN are tickers too.
+    if len(columns) == 1 and not known:
+        warnings.append(f"read column {head.label(columns[0])} as the close (data.columns.close changes that)")
+        return values if all_tickers else {"": {"close": columns[0]}}
+    if not all_tickers or 2 * known > len(names):
+        return {}
+    if len(columns) <= 7 and any(_are_bars(*four) for four in permutations(_sample(head, columns[:5]), 4)):
+        first = _sample(head, columns[:4])
+        if np.nanmax(np.ptp(first, axis=0) / np.abs(first[0]).clip(1e-12), initial=0) < 0.25:
+            return {}
+    return values
+
+
+def _numeric(head: Head, columns: list[int], *, keep_blank: bool = False) -> list[int]:
+    def holds_numbers(texts: list[str]) -> bool:
+        return 2 * sum(map(is_number, texts)) > len(texts) if texts else keep_blank
+
+    return [column for column in columns if holds_numbers(head.values(column))]
+
+
+def _sample(head: Head, columns: list[int]) -> list[Floats]:
+    """Rough values: a wrong decimal mark scales the prices alike, which leaves their order as it is."""
+    cells = [Cells.of([row.cell(column) for row in head.sample]) for column in columns]
+    mark = next(filter(None, map(proven_mark, cells)), ".")
+    return [parse_numbers(column, mark) for column in cells]
+
+
+def _are_bars(opens: Floats, highs: Floats, lows: Floats, closes: Floats) -> bool:
+    present = (opens > 0) & (highs > 0) & (lows > 0) & (closes > 0)
+    inside = (lows <= np.minimum(opens, closes)) & (np.maximum(opens, closes) <= highs)
+    return bool(present.any() and inside[present].mean() >= 0.9)
+
+
+def _closes_come_first(head: Head, first: Floats, fourth: Floats) -> bool:
+    """A bar opens near the last close. Which row is the earlier one is known only for year-first dates."""
+    dates = [next(filter(is_date, row.cells), "") for row in head.sample]
+    if len(dates) < 20 or not all(re.match(r"\d{4}", date) for date in dates) or dates[0] == dates[-1]:
+        return False
+    if dates[0] > dates[-1]:
+        first, fourth = first[::-1], fourth[::-1]
+    return bool(np.nanmedian(np.abs(fourth[1:] - first[:-1])) < 0.5 * np.nanmedian(np.abs(first[1:] - fourth[:-1])))
+
+
+def _follows(values: Floats, closes: Floats) -> bool:
+    """Whether the values are the closes times a factor that seldom changes."""
+    present = (values > 0) & (closes > 0)
+    if present.sum() < 5:
+        return False
+    moves, factor_moves = (
+        np.median(np.abs(np.diff(np.log(x[present])))) for x in (closes, values / closes.clip(1e-12))
+    )
+    return bool(factor_moves < 0.2 * moves)
