@@ -28,8 +28,8 @@ class Assessment:
         self.moving_average = self._run([baselines.moving_average(period, trading.moving_average_bars)])
         self._random_figures = []
         equities = np.empty((trading.random_policies, len(period.times)), np.float32)
-        for index, rotated in enumerate(baselines.random_timing(plans, trading.random_policies)):
-            portfolio = self._run(rotated)
+        for index, retimed in enumerate(baselines.random_timing(plans, trading.random_policies)):
+            portfolio = self._run(retimed)
             equities[index] = portfolio.equity
             self._random_figures.append(self.figures(portfolio))
         self.random_band = np.quantile(equities, [0.05, 0.5, 0.95], axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 from a3c.trading.metrics import performance
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.ledger import Costs, Floats, Statement, price_moves, replay
-from a3c_envs.trading.split import Times, calendar, tradable
+from a3c_envs.trading.split import Times, calendar, distinct, tradable
 
 Plan = list[Floats]
 """For each ticker of a period, the target position through each of its bars."""
@@ -37,7 +37,7 @@ class Period:
         self.traded = slice(window + 1, None)
         """The rows of an excerpt that are traded; those before are only observed."""
         self.moves = [price_moves(bars.times, bars.open, bars.close)[window:] for bars in self.excerpts]
-        self.times = np.unique(np.concatenate([bars.times[self.traded] for bars in self.excerpts]))
+        self.times = distinct(np.concatenate([bars.times[self.traded] for bars in self.excerpts]))
         self.slots = [self.times.searchsorted(bars.times[self.traded]) for bars in self.excerpts]
         """Where each ticker's bars fall among `times`."""
         self.bars_per_year = bar_rate(calendar(self.histories), self.times[0], self.times[-1])

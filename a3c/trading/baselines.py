@@ -32,10 +32,21 @@ def _trailing_mean(values: Floats, bars: int) -> Floats:
 
 
 def random_timing(plans: Sequence[Plan], count: int) -> Iterator[list[Plan]]:
-    """The agent's own positions, rotated in time: its turnover, exposure and holding times, without its timing.
-
-    All tickers rotate by the same share of their bars, so that bets which moved together still do.
-    """
+    """The agent's own trades at random times: its turnover and exposure, without its timing."""
     random = np.random.default_rng(0)
-    for share in random.random(count):
-        yield [[np.roll(targets, 1 + int(share * (len(targets) - 1))) for targets in plan] for plan in plans]
+    for _ in range(count):
+        yield [[_retimed(targets, random) for targets in plan] for plan in plans]
+
+
+def _retimed(targets: Floats, random: np.random.Generator) -> Floats:
+    """Share out the bars spent in each position among its spells at random, and start anywhere in the result.
+
+    Only rotating the targets would be simpler, but moves some earlier, to before the prices that caused them.
+    """
+    spells = targets[np.flatnonzero(np.diff(targets, prepend=np.nan))]
+    lengths = np.empty(len(spells), np.int64)
+    for position in sorted(set(spells.tolist())):
+        own, bars = spells == position, np.count_nonzero(targets == position)
+        cuts = np.sort(random.choice(bars - 1, np.count_nonzero(own) - 1, replace=False)) + 1
+        lengths[own] = np.diff(np.concatenate([[0], cuts, [bars]]))
+    return np.roll(spells.repeat(lengths), random.integers(len(targets)))

@@ -39,7 +39,7 @@ def cells(figures: Result, names: Iterable[str]) -> list[str]:
 
 
 def _headings(names: Iterable[str], prefix: str = "") -> list[str]:
-    return [prefix + FIGURES[name][0].lower() if prefix else FIGURES[name][0] for name in names]
+    return [prefix + FIGURES[name][0] for name in names]
 
 
 def _against_benchmark(title: str, label: str, rows: Iterable[tuple[str, Result]]) -> Table:

@@ -77,8 +77,17 @@ def test_the_moving_average_rule_uses_earlier_history_and_no_later_prices():
 
 def test_random_policies_keep_the_agents_turnover_and_exposure():
     targets = np.random.default_rng(0).choice([-1.0, 0, 1], 80, p=[0.1, 0.3, 0.6]).repeat(5)
-    rotations = [plans[0][0] for plans in baselines.random_timing([[targets]], 30)]
-    assert len({rotation.tobytes() for rotation in rotations} - {targets.tobytes()}) > 25
-    for rotation in rotations:
-        assert sorted(rotation) == sorted(targets)
-        assert abs(np.count_nonzero(np.diff(rotation)) - np.count_nonzero(np.diff(targets))) <= 1
+    policies = [plans[0][0] for plans in baselines.random_timing([[targets]], 30)]
+    assert len({policy.tobytes() for policy in policies} - {targets.tobytes()}) > 25
+    for policy in policies:
+        assert sorted(policy) == sorted(targets)
+        assert abs(np.count_nonzero(np.diff(policy)) - np.count_nonzero(np.diff(targets))) <= 1
+
+
+def test_random_policies_know_nothing_of_the_agents_timing():
+    spells = np.array([1.0, -1, 1, -1, 1])
+    one, other = (
+        [plans[0][0].tolist() for plans in baselines.random_timing([[spells.repeat(lengths)]], 10)]
+        for lengths in ([30, 5, 5, 25, 10], [2, 20, 40, 10, 3])
+    )
+    assert one == other

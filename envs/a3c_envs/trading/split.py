@@ -45,9 +45,15 @@ def iso_time(time: np.datetime64) -> str:
     return iso_times(np.array([time]))[0]
 
 
+def distinct(times: Times) -> Times:
+    """As `np.unique`, whose hashing takes a second over a million times that are already nearly in order."""
+    ordered = np.sort(times, kind="stable")
+    return np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
+
+
 def calendar(prices: Sequence[PriceSeries]) -> Times:
     """Every time at which any ticker has a bar."""
-    return np.unique(np.concatenate([bars.times for bars in prices]))
+    return distinct(np.concatenate([bars.times for bars in prices]))
 
 
 def locate(times: Times, start: str | None, end: str | None) -> tuple[int, int]:
@@ -59,7 +65,7 @@ def locate(times: Times, start: str | None, end: str | None) -> tuple[int, int]:
 
 def cut_points(times: Times) -> Times:
     """Where a period may begin: at the start of a day, or at any bar when there are too few days to share out."""
-    days = np.unique(times.astype("datetime64[D]"))
+    days = distinct(times.astype("datetime64[D]"))
     return days.astype(times.dtype) if len(days) >= 20 else times
 
 
