@@ -20,9 +20,9 @@ from a3c_envs.prices import read_prices
 DAILY_BARS = 2500
 
 
-def walk(bars: int, seed: int) -> list[tuple[float, ...]]:
+def walk(bars: int) -> list[tuple[float, ...]]:
     """Open, high, low, close and volume."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     close = 1000 * np.exp(rng.normal(0, 5e-4, bars).cumsum())
     opens = np.r_[1000, close[:-1]]
     columns = (
@@ -38,7 +38,7 @@ def walk(bars: int, seed: int) -> list[tuple[float, ...]]:
 def plain_minutes(folder: Path, bars: int) -> Path:
     times = (np.datetime64("2020-01-01T00:00:00") + 60 * np.arange(bars)).tolist()
     row = "{},{:.2f},{:.2f},{:.2f},{:.2f},{}\n"
-    lines = (row.format(when, *bar) for when, bar in zip(times, walk(bars, 0), strict=True))
+    lines = (row.format(when, *bar) for when, bar in zip(times, walk(bars), strict=True))
     (folder / "plain.csv").write_text("Date,Open,High,Low,Close,Volume\n" + "".join(lines))
     return folder / "plain.csv"
 
@@ -46,15 +46,15 @@ def plain_minutes(folder: Path, bars: int) -> Path:
 def quoted_minutes(folder: Path, bars: int) -> Path:
     times = (np.datetime64("2020-01-01T00:00:00") + 60 * np.arange(bars)).tolist()
     row = '"{:%m/%d/%Y %I:%M %p}","${:,.2f}","${:,.2f}","${:,.2f}","${:,.2f}","{:,}"\n'
-    lines = (row.format(when, *bar) for when, bar in zip(times, walk(bars, 0), strict=True))
+    lines = (row.format(when, *bar) for when, bar in zip(times, walk(bars), strict=True))
     (folder / "quoted.csv").write_text("Date,Open,High,Low,Close,Volume\n" + "".join(lines))
     return folder / "quoted.csv"
 
 
 def daily_lines() -> list[str]:
-    days = np.busday_offset("2010-01-04", np.arange(DAILY_BARS)).tolist()
+    days = np.busday_offset(np.datetime64("2010-01-04"), np.arange(DAILY_BARS)).tolist()
     row = "{},{:.2f},{:.2f},{:.2f},{:.2f},{}\n"
-    return [row.format(day, *bar) for day, bar in zip(days, walk(DAILY_BARS, 0), strict=True)]
+    return [row.format(day, *bar) for day, bar in zip(days, walk(DAILY_BARS), strict=True)]
 
 
 def ticker_folder(folder: Path, tickers: int) -> Path:

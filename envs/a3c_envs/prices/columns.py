@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from a3c_envs.prices.errors import FileProblem, listed, quoted
-from a3c_envs.prices.header import Head
+from a3c_envs.prices.header import Head, lists_tickers
 from a3c_envs.prices.names import DECIMAL_MARKS, PRICE_ROLES, ROLES, Name, plain, role_of, split_ticker
 from a3c_envs.prices.numbers import is_number
 from a3c_envs.prices.options import ReadOptions
@@ -111,7 +111,10 @@ def _named(head: Head) -> dict[int, Name]:
     # Single letters are also tickers, so they count only as a full set.
     if {"o", "h", "l", "c"} <= {header.casefold() for header in headers}:
         headers = [_LETTERS.get(header.casefold(), header) for header in headers]
-    return {column: name for column, header in enumerate(headers) if (name := role_of(header))}
+    named = {column: name for column, header in enumerate(headers) if (name := role_of(header))}
+    for row in head.below:  # pandas names the index on a row of its own, under `Price`.
+        named |= {c: name for c, cell in enumerate(row.cells) if (name := role_of(cell)) and name.role == "date"}
+    return named
 
 
 def _mostly(matches: list[bool]) -> bool:
@@ -198,8 +201,7 @@ def _tickers_in_header(head: Head, named: dict[int, Name]) -> dict[int, str]:
     """Each value column's ticker, from a second header row. Merged cells name only their first column."""
     repeats = len(set(named.values())) < len(named)
     for row in [*head.below, *([head.above] if head.above else [])]:
-        label = role_of(row.cells[0])
-        if not repeats and not (label and label.role == "ticker"):
+        if not repeats and not lists_tickers(row):
             continue
         tickers, current = {}, ""
         for column in range(head.width):

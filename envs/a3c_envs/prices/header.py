@@ -99,15 +99,15 @@ def _named_head(rows: list[Row], separator: str, given: set[str]) -> Head | None
 
 
 def _count_roles(row: Row, given: set[str]) -> int:
-    roles = set()
+    roles = []
     for cell in row.cells:
         if given and plain(cell) in given:
-            roles.add(cell)
+            roles.append(cell)
         elif found := role_of(cell):
-            roles.add(found.role)
+            roles.append(found.role)
         elif halves := split_ticker(cell):
-            roles.add(halves[1].role)
-    return len(roles)
+            roles.append(halves[1].role)
+    return max(len(set(roles)), min(len(roles), 2))  # `Close,Close` is a header too.
 
 
 def _fits(header: Row, following: list[Row], separator: str) -> bool:
@@ -118,9 +118,11 @@ def _fits(header: Row, following: list[Row], separator: str) -> bool:
 def _continues_header(row: Row) -> bool:
     if any(is_date(cell) for cell in row.cells):
         return False
-    label = role_of(row.cells[0])
-    # A row of tickers may hold numbers, such as 7203.
-    return (label is not None and label.role == "ticker") or not any(map(is_number, row.cells))
+    return lists_tickers(row) or not any(map(is_number, row.cells))  # A ticker may be a number, such as 7203.
+
+
+def lists_tickers(row: Row) -> bool:
+    return any(plain(cell) in ("ticker", "tickers", "symbol", "symbols") for cell in row.cells)
 
 
 def _has_digit(cell: str) -> bool:

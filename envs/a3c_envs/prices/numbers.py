@@ -128,7 +128,7 @@ def _values(group: Group, reading: _Reading) -> Floats:
     if reading.digits <= _EXACT_DIGITS and not reading.exponent_sign:
         whole = reading.sign * group.integer(range(reading.digits))
         scale = float(10 ** abs(reading.power))
-        return whole / scale if reading.power < 0 else whole * scale
+        return np.asarray(whole / scale if reading.power < 0 else whole * scale, np.float64)
     power = reading.power + reading.exponent_sign * group.integer(range(reading.digits, group.digits.shape[1]))
     text = np.empty((len(group.rows), reading.digits + 6), np.uint8)
     text[:, : reading.digits] = group.digits[:, : reading.digits] + ord("0")

@@ -31,8 +31,9 @@ def find_bar_rows(table: Table, head: Head, columns: Columns, stamps: Stamps) ->
     dated = ~np.isnat(stamps.times)
     numeric = columns.numeric
     last = int(np.flatnonzero(dated).max(initial=-1))
-    incomplete, notes = [], []
-    for index in np.flatnonzero(~dated):
+    incomplete: list[int] = []
+    notes: list[int] = []
+    for index in np.flatnonzero(~dated).tolist():
         row = table.row(index)
         if not any(row.cells) or _is_repeated_header(row, head):
             continue
@@ -86,7 +87,7 @@ def _bad_time(row: Row, columns: Columns, stamps: Stamps) -> FileProblem:
 
 def _refuse_long_rows(table: Table, head: Head, rows: Indices) -> None:
     """A separator inside an unquoted value moves every later value one column to the right."""
-    cells = (head.names or max(head.sample[:1], key=lambda row: len(row.cells))).cells
+    cells = (head.names or head.sample[0]).cells
     named = max(column for column, cell in enumerate(cells) if cell) + 1 if head.names else len(cells)
     long = rows[table.widths[rows] > len(cells)]
     if not len(long):

@@ -43,7 +43,7 @@ def parse_times(dates: Cells, clocks: Cells | None, options: ReadOptions) -> Sta
             times[group.rows], offsets[group.rows] = _epoch(group, number), 0
         elif number and not epochs and len(number[2]) == _SERIAL_DIGITS and not number[1]:
             times[group.rows] = _serial(group)
-        elif (found := spelling(_without_zero_fraction(group))) and found.days:
+        elif (found := spelling(_without_zero_fraction(group).shape)) and found.days:
             spelled.append((group, found))
             if found.clock:
                 since_midnight[group.rows], offsets[group.rows] = _clock(group, found.clock)
@@ -80,23 +80,27 @@ def _epoch(group: Group, number: re.Match[str]) -> Times:
     wanted = length + places_to_microseconds
     present = min(wanted, group.digits.shape[1])
     microseconds = group.integer(range(present)) * 10 ** (wanted - present)
-    return (-microseconds if number[1] else microseconds).astype("datetime64[us]")
+    times: Times = (-microseconds if number[1] else microseconds).astype("datetime64[us]")
+    return times
 
 
 def _serial(group: Group) -> Times:
     """Days since 1899, as spreadsheets count them."""
     seconds = group.integer(range(_SERIAL_DIGITS)) * 86_400 + _seconds_of_fraction(group, _SERIAL_DIGITS)
-    return _SERIAL_START + seconds.astype("timedelta64[s]")
+    times: Times = _SERIAL_START + seconds.astype("timedelta64[s]")
+    return times
 
 
 def _seconds_of_fraction(group: Group, first_place: int) -> Indices:
     places = range(first_place, group.digits.shape[1])[:12]
-    return np.rint(group.integer(places) / 10 ** len(places) * 86_400).astype(np.int64)
+    return np.asarray(np.rint(group.integer(places) / 10 ** len(places) * 86_400), np.int64)
 
 
-def _without_zero_fraction(group: Group) -> str:
+def _without_zero_fraction(group: Group) -> Group:
     """20080214.0 is what a date becomes in a column of floats."""
-    return group.shape[:8] if group.shape == "00000000.0" and not group.digits[:, 8].any() else group.shape
+    if re.fullmatch(r"0+\.0", group.shape) and not group.digits[:, -1].any():
+        return Group(group.shape[:-2], group.rows, group.digits[:, :-1])
+    return group
 
 
 def _read_days(
@@ -166,9 +170,10 @@ def _clock(group: Group, places: Clock) -> tuple[Indices, Indices | int]:
 
 def _read_clocks(clocks: Cells, since_midnight: Indices, offsets: Indices) -> None:
     # Spreadsheets strip leading zeros, so the longest cell says whether 930 is 09:30 or 00:09:30.
-    longest = max((len(group.shape) for group in clocks.groups if group.shape.isdigit()), default=0)
+    groups = [_without_zero_fraction(group) for group in clocks.groups]
+    longest = max((len(group.shape) for group in groups if group.shape.isdigit()), default=0)
     width = longest + longest % 2 if longest <= 6 else 9
-    for group in clocks.groups:
+    for group in groups:
         if group.shape.isdigit() and len(group.shape) <= width:
             padded = Group(group.shape, group.rows, np.pad(group.digits, ((0, 0), (width - len(group.shape), 0))))
             places = range(width)

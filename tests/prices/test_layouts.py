@@ -1,0 +1,95 @@
+import bz2
+import gzip
+import lzma
+
+import pytest
+
+from a3c_envs.prices import PriceError, ReadOptions, price_files, read_prices
+
+BARS = "2024-01-02,10,12,9,11,100\n2024-01-03,11,13,10,12,200\n"
+PLAIN = "Date,Open,High,Low,Close,Volume\n" + BARS
+
+
+def closes(prices):
+    return {series.ticker: series.close.tolist() for series in prices}
+
+
+@pytest.mark.parametrize(
+    ("header", "encodings"),
+    [
+        ("Datum,Eröffnung,Hoch,Tief,Schluss,Stücke", "cp1252 utf-16-le"),
+        ("Data,Otwarcie,Najwyższy,Najniższy,Zamknięcie,Wolumen", "cp1250 iso8859-2"),
+        ("Дата,Открытие,Максимум,Минимум,Закрытие,Объём", "cp1251 koi8-r cp866"),
+        ("日付,始値,高値,安値,終値,出来高", "cp932 euc-jp utf-16"),
+        ("날짜,시가,고가,저가,종가,거래량", "cp949"),
+        ("日期,开盘价(元),最高价,最低价,收盘价(元),成交量", "gbk"),
+        ("日期,開盤價,最高價,最低價,收盤價,成交股數", "big5"),
+        ("t,o,h,l,c,v", "ascii"),
+        ("date,1. open,2. high,3. low,4. close,5. volume", "ascii"),
+        (",x.Open,x.High,x.Low,x.Close,x.Volume", "ascii"),
+    ],
+)
+def test_languages_and_encodings(read, header, encodings):
+    for encoding in encodings.split():
+        (s,) = read(f"{header}\n{BARS}".encode(encoding))
+        assert [s.open[0], s.high[0], s.low[0], s.close[0], s.volume[0]] == [10, 12, 9, 11, 100], encoding
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_compression(read, compress):
+    assert closes(read(compress(PLAIN.encode()))) == {"x": [11, 12]}
+    with pytest.raises(PriceError, match="damaged"):
+        read(compress(PLAIN.encode())[:-12])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ticker,Date,Close\nB,2024-01-02,7\nA,2024-01-02,5\nB,2024-01-03,8\nA,2024-01-03,6\n",
+        "Price,Close,Close,Open,Open\nTicker,A,B,A,B\nDate,,,,\n2024-01-02,5,7,4,6\n2024-01-03,6,8,5,7\n",
+        "Close,Close,Price\nB,A,Ticker\n,,Date\n7,5,2024-01-02\n8,6,2024-01-03\n",
+        ",A,,B,\nDate,Open,Close,Open,Close\n2024-01-02,4,5,6,7\n2024-01-03,5,6,7,8\n",
+        "Date,Close_A,Close_B,Prev Close\n2024-01-02,5,7,1\n2024-01-03,6,8,1\n",
+        "Date,A,B\n2024-01-02,5,7\n2024-01-03,6,8\n",
+        "A,2024-01-02,5\nA,2024-01-03,6\nB,2024-01-02,7\nB,2024-01-03,8\n",
+    ],
+)
+def test_several_tickers(read, text):
+    assert closes(read(text)) == {"A": [5, 6], "B": [7, 8]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        ("<!DOCTYPE html><html>", "web page"),
+        ("Date,Close\n", "line 1: there are no bars"),
+        ("Date,Volume\n2024-01-02,5\n", "line 1: .*data.columns.close"),
+        ("Fecha,Apertura,Alto,Bajo,Cierre,Vol\n" + BARS, "line 1: .*data.columns.close"),
+        ("DATE,OUV,HAUT,BAS,CLOT\n2024-01-02,100,102,99,101\n", "line 1: .*data.columns.close"),
+        ("2024-01-02,11,10,12,9\n2024-01-03,12,11,13,10\n", "line 1: .*no header.*data.columns"),
+        ("Date,Close,Close\n2024-01-02,5,6\n", "line 1: .*data.columns.close=2"),
+        (PLAIN + "2024-01-04,1,011.5,13,10,12,200\n", "line 4: the row has 7 cells"),
+        (PLAIN + "Date,Close,High,Low,Open,Volume\n" + BARS, "line 4: a second table"),
+        (PLAIN + '2024-01-04,11,13,10,12,"200\n' + BARS, "line 4: a quote"),
+        ("Date,Close\n" + "".join(f"2024-01-02,{n}\n" for n in range(1, 9)), "line 3: .*data.columns.ticker"),
+    ],
+)
+def test_refusals(read, text, message):
+    with pytest.raises(PriceError, match=rf"x\.csv.*{message}"):
+        read(text)
+
+
+def test_folder_and_its_selection(tmp_path):
+    for name in ("A.csv", "BRK.B.CSV", "NA.csv", "._A.csv", "README.txt"):
+        (tmp_path / name).write_text(PLAIN)
+    assert list(closes(read_prices(tmp_path))) == ["A", "BRK.B", "NA"]
+    (tmp_path / "tickers.csv").write_text('Name,Symbol\n"Bank, Inc.",NA\nAgilent,a\n')
+    assert list(closes(read_prices(tmp_path))) == ["A", "NA"]
+    assert [file.name for file in price_files(tmp_path)] == ["A.csv", "NA.csv"]
+    assert list(closes(read_prices(tmp_path, ReadOptions(tickers=("BRK.B",))))) == ["BRK.B"]
+    with pytest.raises(PriceError, match=r"data\.tickers names 'Z'"):
+        read_prices(tmp_path, ReadOptions(tickers=("Z",)))
+    (tmp_path / "tickers.csv").write_text("Symbol\nA\nZ\n")
+    with pytest.raises(PriceError, match=r"tickers\.csv, line 3: .*'Z'"):
+        read_prices(tmp_path)

@@ -1,0 +1,119 @@
+"""Dates and numbers."""
+
+import pytest
+
+from a3c_envs.prices import PriceError
+
+
+def times(series):
+    return [time.isoformat(" ").removesuffix(" 00:00:00") for time in series.times.tolist()]
+
+
+def dated(*dates):
+    return "Date|Close\n" + "".join(f"{date}|5\n" for date in dates)
+
+
+def priced(*prices):
+    return "Date|Close\n" + "".join(f"2024-01-{day:02}|{price}\n" for day, price in enumerate(prices, 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2008-02-14", "2008/2/14", "20080214", "20080214.0", "14.02.2008", "2/14/2008", "14022008", "39492"),
+        *("Feb 14, 2008", "Thursday, February 14th, 2008", "14-Feb-2008", "14FEB2008", "14 lut 2008"),
+        *("14 февраля 2008", "Do., 14. Februar 2008", "2008年2月14日(木)", "2008년 2월 14일", "2008. 2. 14."),
+        *("2008-02-14T00:00:00+09:00", "2/14/2008 12:00:00 AM", "1202947200"),
+    ],
+)
+def test_days(read, text):
+    assert times(*read(dated(text))) == ["2008-02-14"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2008-02-14 15:30", "2008-02-14T15:30:00.000Z", "2008-02-14 15:30:00-05:00", "2/14/2008 3:30 PM"),
+        *("20080214 153000", "20080214T153000", "200802141530", "20080214153000", "2008-02-14 오후 3:30"),
+        *("14.02.2008 15:30:00.000 GMT+0100", "Thu Feb 14 15:30:00 EST 2008", "2008年2月14日 15時30分"),
+        *("1203003000", "1203003000000", "1203003000000000", "1203003000000000000", "39492.6458333"),
+    ],
+)
+def test_times(read, text):
+    assert times(*read(dated(text))) == ["2008-02-14 15:30:00"]
+
+
+@pytest.mark.parametrize(
+    "clocks", [("930", "1600"), ("93000.0", "160000.0"), ("9:30 am", "4 PM"), ("0.395833", "16:00")]
+)
+def test_clock_column(read, clocks):
+    text = "Date,Time,Close\n" + "".join(f"2024-01-02,{clock},5\n" for clock in clocks)
+    assert times(*read(text)) == ["2024-01-02 09:30:00", "2024-01-02 16:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("dates", "last"),
+    [
+        (["01/02/2024", "02/02/2024", "05/02/2024", "06/02/2024"], "2024-02-06"),
+        (["02/01/2024", "02/02/2024", "02/05/2024", "02/06/2024"], "2024-02-06"),
+        (["01/11/2023", "01/12/2023", "01/01/2024", "01/02/2024"], "2024-02-01"),
+        (["14.02.08", "15.02.08", "18.02.08", "19.02.08"], "2008-02-19"),
+        ([f"{year}{month:02}" for year in (2008, 2009) for month in range(1, 13)], "2009-12-01"),
+    ],
+)
+def test_spacing_settles_the_date_order(read, dates, last):
+    assert times(*read(dated(*dates)))[-1] == last
+
+
+def test_ambiguous_dates_need_the_key(read):
+    text = dated("01/01/2024", "01/02/2024", "01/03/2024")
+    with pytest.raises(PriceError, match=r"x\.csv, line 3: .*01/02/2024.*data\.date_order"):
+        read(text)
+    assert times(*read(text, date_order="dmy"))[-1] == "2024-03-01"
+    assert times(*read(text, date_order="mdy"))[-1] == "2024-01-03"
+
+
+@pytest.mark.parametrize("bad", ["2024-02-30", "2024-01-03 25:00", "soon", "1.20298E+12", "2567-01-03"])
+def test_a_bad_date_names_its_line(read, bad):
+    with pytest.raises(PriceError, match=r"line 3: .*is not a date"):
+        read(dated("2024-01-02", bad, "2024-03-04"))
+
+
+def test_epochs_move_to_the_exchange_day(read):
+    text = dated(*(1704639600 + 86400 * day for day in range(5)))
+    assert "data.timezone" in read(text)[0].warnings[-1]
+    assert times(*read(text, timezone="Asia/Tokyo"))[0] == "2024-01-08"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1,234.5", "1.234,50 €", "1\u00a0234,5", "1'234.50", "$1,234.50", "1.2345K", "1,2345 тыс.", "1.2345E+03"],
+)
+def test_numbers(read, text):
+    assert read(priced(text))[0].close.tolist() == [1234.5]
+
+
+@pytest.mark.parametrize(
+    ("prices", "expected"),
+    [
+        (["998", "1.002"], [998, 1002]),
+        (["0,998", "1,002"], [0.998, 1.002]),
+        (["107.123", "107.125"], [107.123, 107.125]),
+        (["106.12999725341797"], [106.12999725341797]),
+    ],
+)
+def test_the_column_settles_the_decimal_mark(read, prices, expected):
+    assert read(priced(*prices))[0].close.tolist() == expected
+
+
+def test_ambiguous_numbers_need_the_key(read):
+    with pytest.raises(PriceError, match=r"line 2: '1,234'.*data\.decimal"):
+        read(priced("1,234", "1,240"))
+    assert read(priced("1,234"), decimal=".")[0].close[0] == 1234
+    assert read(priced("1,234"), decimal=",")[0].close[0] == 1.234
+
+
+@pytest.mark.parametrize("bad", ["about 5", "5,25", "5.2.5", "5½"])
+def test_a_bad_number_names_its_line(read, bad):
+    with pytest.raises(PriceError, match=r"line 3: .*'Close'"):
+        read(priced("5.25", bad, "5.75"))
