@@ -1,0 +1,65 @@
+"""Multi-process actor-critic reinforcement learning on a CPU.
+
+The names below are the public interface. They load on first use, so that `import a3c` does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from a3c.algorithms.a3c import A3C as A3C
+    from a3c.config import Config as Config
+    from a3c.config import load_config as load_config
+    from a3c.errors import InputError as InputError
+    from a3c.errors import TrainingError as TrainingError
+    from a3c.evaluation import evaluate as evaluate
+    from a3c.experience import Rollout as Rollout
+    from a3c.experience import TotalProfit as TotalProfit
+    from a3c.experience import TotalReward as TotalReward
+    from a3c.models.actor_critic import ActorCritic as ActorCritic
+    from a3c.optim import SharedAdam as SharedAdam
+    from a3c.optim import SharedRMSprop as SharedRMSprop
+    from a3c.policy import Policy as Policy
+    from a3c.policy import load_policy as load_policy
+    from a3c.runtime.learner import Learner as Learner
+    from a3c.runtime.pool import WorkerPool as WorkerPool
+    from a3c.runtime.worker import Worker as Worker
+    from a3c.tracking.rewards import RewardTracker as RewardTracker
+    from a3c.training import TrainResult as TrainResult
+    from a3c.training import resume as resume
+    from a3c.training import train as train
+
+_HOMES = {
+    "A3C": "algorithms.a3c",
+    "ActorCritic": "models.actor_critic",
+    "Config": "config",
+    "InputError": "errors",
+    "Learner": "runtime.learner",
+    "Policy": "policy",
+    "RewardTracker": "tracking.rewards",
+    "Rollout": "experience",
+    "SharedAdam": "optim",
+    "SharedRMSprop": "optim",
+    "TotalProfit": "experience",
+    "TotalReward": "experience",
+    "TrainResult": "training",
+    "TrainingError": "errors",
+    "Worker": "runtime.worker",
+    "WorkerPool": "runtime.pool",
+    "evaluate": "evaluation",
+    "load_config": "config",
+    "load_policy": "policy",
+    "resume": "training",
+    "train": "training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'a3c' has no attribute {name!r}")
+    return getattr(import_module(f"a3c.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

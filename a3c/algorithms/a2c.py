@@ -1,0 +1,18 @@
+"""Advantage actor-critic: one gradient step on each fresh batch."""
+
+from a3c.algorithms.actor_critic import ActorCriticAlgorithm
+from a3c.algorithms.base import Metrics
+from a3c.algorithms.losses import policy_gradient_loss
+from a3c.algorithms.returns import standardized
+from a3c.experience import Rollout
+from a3c.trees import Array
+
+
+class A2C(ActorCriticAlgorithm):
+    def learn(self, rollout: Rollout, rewards: Array) -> Metrics:
+        unrolled = self.policy.unroll(rollout)
+        targets, advantages, metrics = self.estimate(rollout, rewards, unrolled)
+        if self.config.loss.normalize_advantage:
+            advantages = standardized(advantages)
+        loss_policy = policy_gradient_loss(unrolled.log_probs, self.policy.rows(advantages))
+        return {**metrics, **self.descend(loss_policy, unrolled.values, targets, unrolled.entropies)}

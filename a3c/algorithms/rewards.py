@@ -1,0 +1,39 @@
+"""The rewards that are learned from, as opposed to those that are reported."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from a3c.config.sections import RewardConfig
+from a3c.experience import ArraySpec, Rollout
+from a3c.models.normalization import RunningMoments
+from a3c.trees import Array
+
+
+class RunningReturns:
+    """Records each env's discounted sum of past rewards, whose spread normalises the rewards."""
+
+    fields: ClassVar = {"running_returns": ArraySpec((), np.float32)}
+
+    def __init__(self, gamma: float) -> None:
+        self.gamma = gamma
+        self.carried: Array | float = 0.0
+
+    def record(self, envs: Any, rollout: Rollout, step: int) -> None:
+        returns = self.gamma * self.carried + rollout.rewards[step]
+        rollout.extras["running_returns"][step] = returns
+        self.carried = returns * ~(rollout.terminated[step] | rollout.truncated[step])
+
+
+def learning_rewards(rollout: Rollout, config: RewardConfig, return_moments: RunningMoments) -> Array:
+    """[T, B]. When normalising, this also folds the rollout into `return_moments`."""
+    scale = config.scale
+    if config.normalize:
+        returns = torch.from_numpy(rollout.extras["running_returns"].ravel())
+        return_moments.update(returns.to(return_moments.mean.device))
+        # Returns that have not varied yet say nothing about their scale.
+        if (deviation := float(return_moments.deviation())) > 2e-4:
+            scale /= deviation
+    rewards: Array = rollout.rewards * np.float32(scale)
+    return rewards if config.clip is None else rewards.clip(-config.clip, config.clip)

@@ -1,0 +1,65 @@
+"""The command line: argument parsing and printing, nothing else.
+
+A command is a module here with `add_arguments(parser)` and `run(args)`. Heavy imports wait inside `run`.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from a3c.errors import InputError, TrainingError
+
+# name: (whether it takes key=value overrides, what it does)
+_COMMANDS = {
+    "train": (True, "train an agent, or resume a run (the default command)"),
+    "evaluate": (False, "play or backtest a trained agent"),
+    "data": (True, "show what is read from a price file or folder"),
+    "report": (False, "write a run's report.html"),
+    "walk-forward": (True, "retrain over rolling folds and seeds, and stitch the out-of-sample results"),
+    "predict": (False, "give each ticker's target position for the next open"),
+    "sweep": (True, "run a wandb sweep file locally"),
+    "export": (False, "write the greedy policy as ONNX"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if not words or words[0] in ("-h", "--help"):
+        print(_overview())
+        return 0 if words else 2
+    try:
+        if words[0] in _COMMANDS:
+            return _run(words[0], words[1:])
+        if words[0].startswith("-") or "=" in words[0]:
+            return _run("train", words)
+        raise InputError(f"unknown command {words[0]!r}; the commands are {', '.join(_COMMANDS)}")
+    except (InputError, TrainingError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(name: str, words: list[str]) -> int:
+    takes_overrides, description = _COMMANDS[name]
+    command = import_module(f"a3c.cli.{name.replace('-', '_')}")
+    parser = argparse.ArgumentParser(f"a3c {name}", description=description, allow_abbrev=False)
+    command.add_arguments(parser)
+    if takes_overrides:
+        parser.epilog = parser.epilog or "Any config key can follow, as key=value or --key=value."
+    args, args.overrides = parser.parse_known_args(words)
+    if args.overrides and not takes_overrides:
+        parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
+    status: int = command.run(args)
+    return status
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<14}{description}" for name, (_, description) in _COMMANDS.items())
+    return (
+        "usage: a3c [train] --config FILE_OR_NAME [key=value ...]\n"
+        "       a3c COMMAND ...\n\n"
+        f"commands:\n{commands}\n\n"
+        "`a3c COMMAND --help` has the details; `a3c train --help` lists the shipped configs and every config key."
+    )

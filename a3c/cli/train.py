@@ -1,0 +1,69 @@
+"""`a3c train`."""
+
+import argparse
+import shlex
+import threading
+from typing import Any
+
+from a3c.config import Config, load_config, parse_overrides, shipped_configs
+from a3c.config.reference import key_reference
+from a3c.runtime.launching import exit_if_importing_main, process_context
+from a3c.runtime.signals import stop_on_signals
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    start = parser.add_mutually_exclusive_group(required=True)
+    start.add_argument("--config", metavar="FILE_OR_NAME", help=f"a YAML file, or: {', '.join(shipped_configs())}")
+    start.add_argument("--resume", metavar="RUN_DIR", help="continue this run from its last checkpoint")
+    parser.add_argument("--json", action="store_true", help="print only the summary, as JSON")
+    keys = "\n".join(f"  {key}={default}\n      {meaning}" for key, default, meaning in key_reference())
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = f"Config keys, with their defaults. Set them as key=value or --key=value:\n{keys}".replace(
+        "%", "%%"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    exit_if_importing_main()
+    overrides, stop = parse_overrides(args.overrides), threading.Event()
+    with stop_on_signals(stop):
+        from a3c.tracking.run_folder import RunFolder, to_json
+
+        base = load_config(args.config, overrides) if args.resume is None else RunFolder(args.resume).read_config()
+        config = base.updated(overrides)
+        _warm_up(config)
+        from a3c.training import resume, train
+
+        result = train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
+        if args.json:
+            print(to_json({"run_dir": str(result.run_dir), **result.summary}))
+            return 0
+        _print_summary(result.summary)
+        if config.is_trading and result.status != "stopped":
+            from a3c.cli.trading_output import print_result
+
+            print_result(result.summary)
+        print(f"Run folder: {result.run_dir}")
+        if result.status == "stopped":
+            print(f"Continue with: a3c train --resume {shlex.quote(str(result.run_dir))}")
+    return 0
+
+
+def _warm_up(config: Config) -> None:
+    """Let the fork server import torch on another core while this process does."""
+    if config.workers.count != 0 and config.workers.backend == "local":
+        process_context(config.workers.start_method)
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    reward = "no episode ended" if summary["mean_reward"] is None else f"mean reward {summary['mean_reward']:.4g}"
+    restarts = f", {summary['worker_restarts']} worker restarts" if summary["worker_restarts"] else ""
+    print(
+        f"{summary['status'].capitalize()}: {summary['env_steps']:,} steps in {summary['train_seconds']:.1f} s "
+        f"({summary['steps_per_second']:,.0f} steps/s), {reward}{restarts}"
+    )
+    spent = summary["time_spent"]
+    if summary["updates"]:
+        for side in ("workers", "learner"):
+            shares = ", ".join(f"{name} {share:.0%}" for name, share in spent[side].items() if share)
+            print(f"  {side}: {shares}{' (the bottleneck)' if side == spent['bottleneck'] else ''}")

@@ -1,0 +1,75 @@
+"""Dotted overrides, from the command line, a sweep or Python."""
+
+import ast
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+from a3c.config.validation import fields
+from a3c.config.yaml_text import parse_yaml
+from a3c.errors import InputError
+
+
+class Text(str):
+    """A value as typed on the command line, to be read by the type of its key."""
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+    """Read `key=value` and `--key=value` words."""
+    overrides: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.removeprefix("--").partition("=")
+        if not equals or not key:
+            raise InputError(f"cannot read {word!r}: write an override as key=value")
+        overrides[key] = Text(text)
+    return overrides
+
+
+def apply_overrides(schema: type[BaseModel], values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of the nested `values` with `overrides` merged in. A dotted key wins over a nested one."""
+    types = {key: field.annotation for key, field in fields(schema)}
+    merged = copy.deepcopy(dict(values))
+
+    def assign(key: str, value: Any) -> None:
+        if isinstance(value, Text):
+            value = _read_text(value, types.get(key))
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        is_section = any(name.startswith(f"{key}.") for name in types)
+        if is_section and value is None:
+            return
+        if is_section and isinstance(value, Mapping):
+            for name, item in value.items():
+                assign(f"{key}.{name}", item)
+            return
+        *parents, last = key.split(".")
+        target = merged
+        for parent in parents:
+            if not isinstance(target.get(parent), dict):
+                target[parent] = {}
+            target = target[parent]
+        target[last] = copy.deepcopy(value)
+
+    for key in sorted(overrides, key=lambda key: str(key).count(".")):
+        assign(str(key), overrides[key])
+    return merged
+
+
+def _read_text(text: str, annotation: Any) -> Any:
+    """wandb writes values as Python does (`None`, `[64, 64]`), and people as YAML does (`null`, `[a, b]`)."""
+    text = str(text)
+    if text in ("None", "null"):
+        return None
+    if annotation is str or set(get_args(annotation)) == {str, type(None)}:
+        return text
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        pass
+    try:
+        return parse_yaml(text, "the command line")
+    except InputError:
+        return text

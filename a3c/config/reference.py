@@ -1,0 +1,17 @@
+"""The config's own documentation, for `--help` and the manual."""
+
+import json
+from collections.abc import Iterator
+
+from a3c.config.schema import Config
+from a3c.config.validation import fields
+
+
+def key_reference() -> Iterator[tuple[str, str, str]]:
+    """Each key with its default, as YAML, and its meaning."""
+    defaults = Config().model_dump(mode="json")
+    for key, field in fields(Config):
+        value = defaults
+        for name in key.split("."):
+            value = value[name]
+        yield key, value if isinstance(value, str) else json.dumps(value), " ".join((field.description or "").split())

@@ -1,0 +1,85 @@
+"""The whole config, and the rules that span its sections."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from a3c.config.base import Float, Int, Section
+from a3c.config.data import DataConfig
+from a3c.config.overrides import apply_overrides
+from a3c.config.sections import (
+    CheckpointConfig,
+    EnvConfig,
+    HogwildConfig,
+    LogConfig,
+    LossConfig,
+    ModelConfig,
+    OptimConfig,
+    PPOConfig,
+    RewardConfig,
+    RolloutConfig,
+    WorkersConfig,
+)
+from a3c.config.trading import TradingConfig
+from a3c.config.validation import validate
+from a3c.config.wandb import WandbConfig
+
+TRADING_ENV_ID = "a3c_envs:Trading-v0"
+
+
+class Config(Section):
+    algo: Literal["a3c", "a2c", "hogwild", "ppo"] = "a3c"
+    """The algorithm."""
+    seed: Int = Field(0, ge=0, le=2**32 - 1)
+    """Seeds the weights, the envs and the sampling."""
+    total_steps: Int = Field(1_000_000, ge=1, le=10**15)
+    """Env steps to train on, rounded up to a whole update."""
+    stop_reward: Float | None = None
+    """Stop, as solved, when the mean return of the last 100 episodes reaches this."""
+    run_dir: Annotated[str, Field(min_length=1)] | None = None
+    """The run folder; null makes a new one under `runs/`."""
+    init_from: str | None = None
+    """A run folder or checkpoint whose weights this run starts from."""
+    device: str = Field("cpu", pattern=r"^(cpu|auto|mps|cuda(:\d+)?)$")
+    """Where the learner runs: `cpu`, `cuda`, `cuda:N`, `mps` or `auto`. Workers always act on the CPU."""
+    threads: Int = Field(1, ge=1, le=256)
+    """Threads for the learner's arithmetic. More than one pays only for large models, with cores to spare."""
+
+    env: EnvConfig = EnvConfig()
+    workers: WorkersConfig = WorkersConfig()
+    rollout: RolloutConfig = RolloutConfig()
+    model: ModelConfig = ModelConfig()
+    optim: OptimConfig = OptimConfig()
+    loss: LossConfig = LossConfig()
+    reward: RewardConfig = RewardConfig()
+    ppo: PPOConfig = PPOConfig()
+    hogwild: HogwildConfig = HogwildConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    log: LogConfig = LogConfig()
+    wandb: WandbConfig = WandbConfig()
+    data: DataConfig = DataConfig()
+    trading: TradingConfig = TradingConfig()
+
+    @property
+    def is_trading(self) -> bool:
+        return self.env.id == TRADING_ENV_ID
+
+    def updated(self, overrides: Mapping[str, Any]) -> Self:
+        """A validated copy with dotted or nested `overrides` applied."""
+        return validate(type(self), apply_overrides(type(self), self.model_dump(), overrides))
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        batch, steps = self.rollout.batch, self.rollout.steps
+        if batch is not None and batch % steps:
+            raise ValueError(f"rollout.batch ({batch}) must be a multiple of rollout.steps ({steps})")
+        if self.algo == "hogwild" and self.workers.backend == "ray":
+            raise ValueError("algo: hogwild needs shared memory, so workers.backend must be local; on Ray use a3c")
+        if self.algo == "hogwild" and self.device not in ("cpu", "auto"):
+            raise ValueError("algo: hogwild learns in its workers, on the CPU, so device must be cpu")
+        if self.device.startswith(("cuda", "mps")) and self.workers.start_method == "fork":
+            raise ValueError(f"workers.start_method: fork is unsafe with device: {self.device}; use forkserver")
+        if self.data.path is not None and not self.is_trading:
+            raise ValueError(f"data.path is only read by trading runs, whose env.id is {TRADING_ENV_ID}")
+        return self

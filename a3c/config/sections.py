@@ -1,0 +1,157 @@
+"""The config sections of the training core."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from a3c.config.base import Float, Int, Section
+
+MAX_WORKERS = 512
+MAX_ENVS = 65_536
+MAX_LAYER_WIDTH = 16_384
+
+LayerWidth = Annotated[Int, Field(ge=1, le=MAX_LAYER_WIDTH)]
+Fraction = Annotated[Float, Field(ge=0, le=1)]
+Positive = Annotated[Float, Field(gt=0)]
+
+
+class WrapperConfig(Section):
+    id: str
+    """The wrapper, as `module:callable`. It is called with the env and `kwargs`."""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Its arguments."""
+
+
+class EnvConfig(Section):
+    id: str | None = None
+    """A Gymnasium id, or `module:callable` returning an env. Null when a factory is passed to `train()`."""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Arguments for the env."""
+    wrappers: list[str | WrapperConfig] = Field(default_factory=list)
+    """Wrappers, innermost first: each is `module:callable`, or `{id: module:callable, kwargs: {...}}`."""
+    native: bool = True
+    """Use the env's own vectorised implementation where it has one."""
+    end_on_life_loss: bool = False
+    """Atari: a lost life ends the return for learning. Scores stay whole-game."""
+
+
+class WorkersConfig(Section):
+    count: Annotated[Int, Field(ge=0, le=MAX_WORKERS)] | Literal["auto"] = "auto"
+    """Worker processes; 0 runs in the calling process, and `auto` fits the cores that the process may use."""
+    envs: Int = Field(16, ge=1, le=MAX_ENVS)
+    """Envs that each worker steps with one forward pass."""
+    start_method: Literal["auto", "spawn", "fork", "forkserver"] = "auto"
+    """How workers start; `auto` is `forkserver` where it exists, else `spawn`."""
+    timeout_seconds: Positive = 60.0
+    """A worker whose envs take longer than this over one step is replaced."""
+    max_restarts: Int = Field(5, ge=0)
+    """The run fails when one worker needs more restarts than this without progress in between."""
+    backend: Literal["local", "ray"] = "local"
+    """Where workers run: processes on this machine, or Ray actors."""
+    address: str | None = None
+    """The Ray cluster to join; null starts a local one."""
+
+
+class RolloutConfig(Section):
+    steps: Int = Field(8, ge=1, le=65_536)
+    """Steps of each env in a rollout: the n of n-step returns."""
+    batch: Annotated[Int, Field(ge=1, le=2**24)] | None = None
+    """Transitions an update; null means one worker's rollout, or one from each in lockstep."""
+
+
+class ModelConfig(Section):
+    hidden: list[LayerWidth] = Field(default_factory=lambda: [64, 64], max_length=32)
+    """Widths of the hidden layers, which follow the CNN or the custom encoder if there is one."""
+    activation: Literal["tanh", "relu", "elu"] = "tanh"
+    """Activation of the hidden layers."""
+    shared: bool = False
+    """One trunk for policy and value."""
+    recurrent: Literal["lstm", "gru"] | None = None
+    """A recurrent layer after the hidden ones."""
+    recurrent_size: LayerWidth = 64
+    """Its width."""
+    cnn: Literal["nature", "small"] = "nature"
+    """The convolutions that read images."""
+    encoder: str | None = None
+    """Your own encoder, as `module:callable`. It is called with the observation space and `encoder_kwargs`."""
+    encoder_kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Its arguments."""
+    normalize_observations: bool = False
+    """Standardise vector observations by running statistics, which are saved with the model."""
+    log_std_init: Float = Field(0.0, ge=-10, le=2)
+    """Box actions: the starting log standard deviation, where the action range is -1..1."""
+
+
+class OptimConfig(Section):
+    name: Literal["adam", "rmsprop"] = "adam"
+    """`SharedAdam` or `SharedRMSprop`."""
+    lr: Float = Field(7e-4, ge=0)
+    """Learning rate."""
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """How the learning rate falls to zero over `total_steps`."""
+    max_grad_norm: Positive | None = 0.5
+    """Gradients are scaled down to this norm; null leaves them alone."""
+    beta1: Float = Field(0.9, ge=0, lt=1)
+    """Adam: decay of the gradient's running mean."""
+    beta2: Float = Field(0.999, ge=0, lt=1)
+    """Adam: decay of the squared gradient's running mean."""
+    alpha: Float = Field(0.99, ge=0, lt=1)
+    """RMSprop: decay of the squared gradient's running mean."""
+    eps: Positive = 1e-5
+    """Added to the denominator."""
+    weight_decay: Float = Field(0.0, ge=0)
+    """L2 penalty, added to the gradient."""
+
+
+class LossConfig(Section):
+    gamma: Fraction = 0.99
+    """Discount."""
+    gae_lambda: Fraction = 1.0
+    """The lambda of GAE and V-trace; 1 gives plain n-step returns."""
+    value_coef: Float = Field(0.5, ge=0)
+    """Weight of the value loss."""
+    entropy_coef: Float = Field(0.01, ge=0)
+    """Weight of the entropy bonus."""
+    normalize_advantage: bool = False
+    """Standardise the advantages of each batch."""
+    rho_clip: Positive = 1.0
+    """V-trace: cap on the importance weight of a step."""
+    trace_clip: Positive = 1.0
+    """V-trace: cap on the importance weights that carry later steps back."""
+
+
+class RewardConfig(Section):
+    scale: Positive = 1.0
+    """Rewards are multiplied by this for learning. Reported rewards are never changed."""
+    normalize: bool = False
+    """Then divided by the running standard deviation of the discounted return."""
+    clip: Positive | None = None
+    """Then clipped to plus or minus this."""
+
+
+class PPOConfig(Section):
+    clip: Positive = 0.2
+    """How far the probability ratio may move from 1."""
+    epochs: Int = Field(4, ge=1, le=1000)
+    """Passes over each batch."""
+    minibatches: Int = Field(4, ge=1)
+    """Gradient steps a pass."""
+    asynchronous: bool = False
+    """Let workers collect during the update. Faster when both take long, but not reproducible."""
+
+
+class HogwildConfig(Section):
+    lock: bool = False
+    """Let only one worker at a time step the shared optimiser."""
+
+
+class CheckpointConfig(Section):
+    every_seconds: Positive = 30.0
+    """Time between checkpoints. One is also written at the start and at the end."""
+
+
+class LogConfig(Section):
+    every_steps: Annotated[Int, Field(ge=1)] | None = None
+    """Env steps between metric records; null is a hundredth of `total_steps`, and at most 25,000."""
+    console: bool = True
+    """Show progress on standard error."""

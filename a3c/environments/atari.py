@@ -1,0 +1,62 @@
+"""Atari through ale-py's vector env."""
+
+from typing import Any
+
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
+
+from a3c.environments.batch import Step
+from a3c.environments.native import NativeEnvs
+from a3c.errors import InputError
+from a3c.trees import Array, Tree
+
+_INHERITED_FROM_ID = ("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
+_FULL_SCREEN = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
+_REPLACED_OPTIONS = {
+    "reward_clipping": "reward.clip",
+    "episodic_life": "env.end_on_life_loss",
+    "life_loss_info": "env.end_on_life_loss",
+}
+
+
+class AtariEnvs(NativeEnvs):
+    """Rewards are raw and games are played whole; lost lives are read from the info instead."""
+
+    def __init__(self, spec: EnvSpec, count: int, kwargs: dict[str, Any], end_on_life_loss: bool, render: bool) -> None:
+        for option, key in _REPLACED_OPTIONS.items():
+            if kwargs.get(option):
+                raise InputError(f"env.kwargs.{option} would falsify the reported scores; set {key} instead")
+        options: dict[str, Any] = {name: spec.kwargs[name] for name in _INHERITED_FROM_ID if name in spec.kwargs}
+        options |= {"num_threads": 1, **kwargs, "reward_clipping": False, "autoreset_mode": AutoresetMode.SAME_STEP}
+        super().__init__(AtariVectorEnv(num_envs=count, **options))
+        self._end_on_life_loss = end_on_life_loss
+        # The vector env hides the screen, so a twin plays the first env's game in full size and colour.
+        self._twin = AtariVectorEnv(num_envs=1, **options | _FULL_SCREEN) if render else None
+
+    def reset(self, seed: int) -> tuple[Tree, Array | None]:
+        if self._twin:
+            self._screen = self._twin.reset(seed=seed)[0]
+        frames, info = self.env.reset(seed=seed)
+        self._lives = info["lives"].copy()
+        return frames, None
+
+    def step(self, actions: Array) -> Step:
+        if self._twin:
+            self._screen = self._twin.step(actions[:1])[0]
+        frames, rewards, terminated, truncated, info = self.env.step(actions)
+        game_over = terminated | truncated
+        finals = info.get("final_obs")
+        if self._end_on_life_loss:
+            lost_life = (info["lives"] < self._lives) & ~game_over
+            self._lives = info["lives"].copy()
+            if lost_life.any():
+                terminated = terminated | lost_life
+                finals = frames.copy() if finals is None else finals
+                finals[lost_life] = frames[lost_life]
+        return Step(frames, rewards, terminated, truncated, finals, game_over=game_over)
+
+    def render(self) -> Array:
+        screen: Array = self._screen[0, -1]
+        return screen

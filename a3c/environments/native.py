@@ -1,0 +1,78 @@
+"""Natively vectorised envs behind the `EnvBatch` interface."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from a3c.environments.batch import EnvBatch, Step
+from a3c.environments.spaces import observation_spec
+from a3c.errors import InputError
+from a3c.trees import Array, Tree, map_tree, put
+
+
+def resets_in_same_step(env: VectorEnv[Any, Any, Any]) -> bool:
+    # ale-py shares `metadata` between instances, so the attribute comes first.
+    return getattr(env, "autoreset_mode", env.metadata.get("autoreset_mode")) == AutoresetMode.SAME_STEP
+
+
+class NativeEnvs(EnvBatch):
+    """A Gymnasium vector env with same-step autoreset."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        self.env = env
+        self.count = env.num_envs
+        self.observation_space = env.single_observation_space
+        self.action_space = env.single_action_space
+
+    def reset(self, seed: int) -> tuple[Tree, Array | None]:
+        observations, info = self.env.reset(seed=seed)
+        return observations, info.get("action_mask")
+
+    def step(self, actions: Array) -> Step:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        finals, last_info, profits = info.get("final_obs"), info.get("final_info", {}), None
+        if isinstance(finals, np.ndarray) and finals.dtype == object:
+            finals = self._dense(finals)
+        if "total_profit" in last_info:
+            profits = np.stack([last_info["total_profit"], last_info.get("curr_profit", np.zeros(self.count))])
+        return Step(observations, rewards, terminated, truncated, finals, info.get("action_mask"), profits)
+
+    def _dense(self, finals: Array) -> Tree:
+        spec = observation_spec(self.observation_space)
+        dense = map_tree(lambda leaf: np.zeros((self.count, *leaf.shape), leaf.dtype), spec)
+        for index, final in enumerate(finals):
+            if final is not None:
+                put(dense, index, final)
+        return dense
+
+    def render(self) -> Array:
+        frames = self.env.render()
+        if not frames:
+            raise InputError('the env does not draw frames: it needs to support render_mode="rgb_array"')
+        return np.asarray(frames[0])
+
+    def close(self) -> None:
+        self.env.close()
+
+
+class CartPoleEnvs(NativeEnvs):
+    """Gymnasium's vectorised CartPole can only reset on the next step, so ended episodes are restarted here."""
+
+    env: CartPoleVectorEnv
+
+    def step(self, actions: Array) -> Step:
+        env = self.env
+        observations, rewards, terminated, truncated, _ = env.step(actions)
+        ended = env.prev_done.nonzero()[0]
+        if not len(ended):
+            return Step(observations, rewards, terminated, truncated, None)
+        finals = observations.copy()
+        starts = env.np_random.uniform(env.low, env.high, (4, len(ended)))
+        assert env.state is not None
+        env.state[:, ended] = starts
+        env.steps[ended] = 0
+        env.prev_done[ended] = False
+        observations[ended] = starts.T
+        return Step(observations, rewards, terminated, truncated, finals)

@@ -1,0 +1,83 @@
+"""Shared memory in a few large blocks, since each block costs every process a file descriptor."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from a3c.errors import InputError
+from a3c.experience import ArraySpec
+from a3c.trees import Tree, leaves, map_tree
+
+_SHARED_MEMORY = Path("/dev/shm")
+_ALIGNMENT = 64
+
+
+def spec_bytes(specs: Tree) -> int:
+    """The size of a block for a tree of `ArraySpec`."""
+    sizes = (math.prod(spec.shape) * np.dtype(spec.dtype).itemsize for spec in leaves(specs))
+    return sum(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)
+
+
+def require_shared_memory(size: int, remedy: str = "") -> None:
+    """Running out later would raise deep inside torch, or kill the process with SIGBUS."""
+    if _SHARED_MEMORY.is_dir() and size > (free := shutil.disk_usage(_SHARED_MEMORY).free):
+        needed = math.ceil(size / 2**20)
+        raise InputError(
+            f"this run needs {needed:,} MB of shared memory, but {_SHARED_MEMORY} has {free / 2**20:,.1f} MB free. "
+            f"Enlarge it (Docker: --shm-size={needed + 64}m){remedy}"
+        )
+
+
+def shared_zeros(size: int, dtype: torch.dtype) -> torch.Tensor:
+    """The block has no name in the file system, so it goes with the last process, however that ends."""
+    require_shared_memory(size * dtype.itemsize)
+    block: torch.Tensor = torch.zeros(max(size, 1), dtype=dtype).share_memory_()
+    return block
+
+
+def move_into(block: torch.Tensor, tensors: Sequence[torch.Tensor]) -> None:
+    """Make `tensors` views of consecutive parts of the flat `block`, keeping their values."""
+    offset = 0
+    for tensor in tensors:
+        tensor.data = block[offset : offset + tensor.numel()].view(tensor.shape).copy_(tensor.detach())
+        offset += tensor.numel()
+
+
+def copy_into(block: torch.Tensor, tensors: Sequence[torch.Tensor]) -> None:
+    """Write `tensors`, from any device, where `move_into` would put them."""
+    first, last = tensors[0], tensors[-1]
+    storage = first.untyped_storage()
+    if storage.nbytes() == block.nbytes and storage.data_ptr() == last.untyped_storage().data_ptr():
+        block.copy_(first.detach().as_strided(block.shape, (1,), 0))  # they are one block already
+    else:
+        block.copy_(torch.cat([tensor.detach().reshape(-1) for tensor in tensors]))
+
+
+class SharedArrays:
+    """A tree of NumPy arrays in one shared block. It can be passed to a process as that starts."""
+
+    def __init__(self, specs: Tree, block: torch.Tensor | None = None) -> None:
+        self._specs = specs
+        self._block = shared_zeros(spec_bytes(specs), torch.uint8) if block is None else block
+        memory, offset = self._block.numpy(), 0
+
+        def carve(spec: ArraySpec) -> Any:
+            nonlocal offset
+            start, offset = offset, offset + spec_bytes(spec)
+            return np.ndarray(spec.shape, spec.dtype, memory, start)
+
+        self.arrays: Tree = map_tree(carve, specs)
+
+    @classmethod
+    def copy_of(cls, arrays: Tree) -> "SharedArrays":
+        shared = cls(map_tree(lambda array: ArraySpec(array.shape, array.dtype), arrays))
+        map_tree(np.copyto, shared.arrays, arrays)
+        return shared
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedArrays, (self._specs, self._block)

@@ -1,0 +1,182 @@
+"""Action distributions over a network's raw outputs [N, K].
+
+Sampling is in NumPy, which is several times faster than torch on a worker's small batches. What needs gradients, or
+goes into an exported graph, is in torch.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor
+from torch.nn import functional
+
+from a3c.experience import ArraySpec
+from a3c.trees import Array
+
+# Finite, so that a masked choice adds 0 * logit to the entropy and not NaN.
+MASKED_LOGIT = -1e30
+_HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Distribution(ABC):
+    head_size: int
+    """Outputs of the policy's last layer."""
+    action_spec: ArraySpec
+    """How a drawn action is held in a rollout."""
+
+    @abstractmethod
+    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Actions and their log-probabilities [N]."""
+
+    @abstractmethod
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Both [N]."""
+
+    @abstractmethod
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        """The greedy actions."""
+
+    @abstractmethod
+    def to_env(self, actions: Array) -> Array:
+        """Drawn actions in the env's own shape, range and type."""
+
+
+class Categorical(Distribution):
+    def __init__(self, choices: int, start: int = 0) -> None:
+        self.head_size, self.start = choices, start
+        self.action_spec = ArraySpec((), np.int64)
+
+    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        # NumPy reduces much faster across rows than along short ones, hence [K, N].
+        logits = np.ascontiguousarray((outputs if masks is None else np.where(masks, outputs, MASKED_LOGIT)).T)
+        logits = logits - np.maximum.reduce(logits)
+        cumulative = np.exp(logits).cumsum(0)
+        total = cumulative[-1]
+        # The threshold lies in (0, total], so a choice of zero probability is never reached.
+        actions = np.add.reduce(cumulative < (1.0 - rng.random(len(total))) * total)
+        return actions, logits[actions, np.arange(len(total))] - np.log(total)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        log_probs = _masked(outputs, masks).t().log_softmax(0)  # [K, N], as above
+        return log_probs.gather(0, actions[None])[0], -(log_probs.exp() * log_probs).sum(0)
+
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return _masked(outputs, masks).argmax(1)
+
+    def to_env(self, actions: Array) -> Array:
+        return actions + self.start if self.start else actions
+
+
+class MultiCategorical(Distribution):
+    """Independent choices, whose logits and masks lie side by side."""
+
+    def __init__(self, space: spaces.MultiDiscrete) -> None:
+        self.space = space
+        ends = np.cumsum(space.nvec.ravel()).tolist()
+        self.parts = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        self.head_size = ends[-1]
+        self.action_spec = ArraySpec((len(ends),), np.int64)
+
+    def _split(self, outputs: Any, masks: Any) -> list[tuple[Categorical, Any, Any]]:
+        return [
+            (Categorical(part.stop - part.start), outputs[:, part], None if masks is None else masks[:, part])
+            for part in self.parts
+        ]
+
+    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        drawn = [choice.sample(logits, mask, rng) for choice, logits, mask in self._split(outputs, masks)]
+        actions, log_probs = zip(*drawn, strict=True)
+        return np.stack(actions, 1), np.sum(log_probs, 0)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        scored = [
+            choice.log_prob_and_entropy(logits, actions[:, index], mask)
+            for index, (choice, logits, mask) in enumerate(self._split(outputs, masks))
+        ]
+        log_probs, entropies = zip(*scored, strict=True)
+        return torch.stack(log_probs).sum(0), torch.stack(entropies).sum(0)
+
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return torch.stack([choice.mode(logits, mask) for choice, logits, mask in self._split(outputs, masks)], 1)
+
+    def to_env(self, actions: Array) -> Array:
+        shifted: Array = actions.reshape(-1, *self.space.shape) + self.space.start
+        return shifted.astype(self.space.dtype)
+
+
+class Bernoulli(Distribution):
+    """Independent switches; a masked one stays off."""
+
+    def __init__(self, space: spaces.MultiBinary) -> None:
+        self.space = space
+        self.head_size = math.prod(space.shape)
+        self.action_spec = ArraySpec((self.head_size,), np.float32)
+
+    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        logits = outputs if masks is None else np.where(masks, outputs, MASKED_LOGIT)
+        on = logits + rng.logistic(size=logits.shape) > 0
+        return on.astype(np.float32), -np.logaddexp(0, np.where(on, -logits, logits)).sum(1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        logits = _masked(outputs, masks)
+        log_on, log_off = functional.logsigmoid(logits), functional.logsigmoid(-logits)
+        entropy = -(log_on.exp() * log_on + log_off.exp() * log_off)
+        return torch.where(actions > 0, log_on, log_off).sum(1), entropy.sum(1)
+
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return (_masked(outputs, masks) > 0).float()
+
+    def to_env(self, actions: Array) -> Array:
+        return actions.reshape(-1, *self.space.shape).astype(self.space.dtype)
+
+
+class Gaussian(Distribution):
+    """Outputs are means, then log standard deviations. -1..1 spans each bounded axis of the space."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.space = space
+        self.head_size = math.prod(space.shape)
+        self.action_spec = ArraySpec((self.head_size,), np.float32)
+        self.low, self.high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
+        # Envs write "unbounded" as the largest float as well as infinity.
+        bounded = (np.abs(self.low) < 1e30) & (np.abs(self.high) < 1e30)
+        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        self.centre, self.radius = (high + low) / 2, (high - low) / 2
+
+    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        mean, log_std = outputs[:, : outputs.shape[1] // 2], outputs[:, outputs.shape[1] // 2 :]
+        noise = rng.standard_normal(mean.shape, np.float32)
+        return mean + np.exp(log_std) * noise, -(0.5 * noise**2 + log_std + _HALF_LOG_TWO_PI).sum(1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        mean, log_std = outputs.chunk(2, 1)
+        noise = (actions - mean) * (-log_std).exp()
+        return -(0.5 * noise**2 + log_std + _HALF_LOG_TWO_PI).sum(1), (log_std + 0.5 + _HALF_LOG_TWO_PI).sum(1)
+
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return outputs.chunk(2, 1)[0]
+
+    def to_env(self, actions: Array) -> Array:
+        scaled: Array = np.minimum(np.maximum(self.centre + self.radius * actions, self.low), self.high)
+        if not np.issubdtype(self.space.dtype, np.floating):
+            scaled = np.rint(scaled)
+        return scaled.reshape(-1, *self.space.shape).astype(self.space.dtype)
+
+
+def _masked(logits: Tensor, masks: Tensor | None) -> Tensor:
+    return logits if masks is None else torch.where(masks, logits, MASKED_LOGIT)
+
+
+def distribution_for(space: Space[Any]) -> Distribution:
+    if isinstance(space, spaces.Discrete):
+        return Categorical(int(space.n), int(space.start))
+    if isinstance(space, spaces.MultiDiscrete):
+        return MultiCategorical(space)
+    if isinstance(space, spaces.MultiBinary):
+        return Bernoulli(space)
+    assert isinstance(space, spaces.Box)
+    return Gaussian(space)

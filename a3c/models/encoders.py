@@ -1,0 +1,114 @@
+"""Encoders turn a batch of observations into features [N, F]."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from a3c.config.sections import ModelConfig
+from a3c.environments.spaces import is_image, observation_spec
+from a3c.errors import InputError
+from a3c.importing import import_callable
+from a3c.models.layers import initialized
+from a3c.trees import Tree, map_tree
+
+# (channels, kernel, stride, padding) of each convolution
+_CONVOLUTIONS = {
+    "nature": [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)],
+    "small": [(16, 4, 2, 1), (32, 4, 2, 1), (32, 3, 2, 1)],
+}
+_NATURE_MINIMUM = 36
+
+
+class Flat(nn.Module):
+    def forward(self, observations: Tensor) -> Tensor:
+        return observations.flatten(1) if observations.dim() > 1 else observations[:, None]
+
+
+class OneHot(nn.Module):
+    part: Tensor
+    value: Tensor
+
+    def __init__(self, space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> None:
+        super().__init__()
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        values = [start + np.arange(size) for start, size in zip(np.ravel(space.start), sizes, strict=True)]
+        self.parts = len(sizes)
+        self.register_buffer("part", torch.as_tensor(np.repeat(np.arange(len(sizes)), sizes)), persistent=False)
+        self.register_buffer("value", torch.as_tensor(np.concatenate(values)), persistent=False)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return (observations.reshape(-1, self.parts)[:, self.part] == self.value).float()
+
+
+class Convolutions(nn.Module):
+    """Reads uint8 images: [H, W], [C, H, W], [H, W, C], or stacked colour frames [S, H, W, C]."""
+
+    def __init__(self, shape: tuple[int, ...], kind: str) -> None:
+        super().__init__()
+        self.channels_come_last = len(shape) == 4 or (len(shape) == 3 and shape[2] < shape[0])
+        _, channels, height, width = self._channels_first(torch.zeros(1, *shape)).shape
+        if kind == "nature" and min(height, width) < _NATURE_MINIMUM:
+            raise InputError(
+                f"model.cnn: nature needs images of at least {_NATURE_MINIMUM}x{_NATURE_MINIMUM}, "
+                f"and these are {height}x{width}; use small"
+            )
+        layers: list[nn.Module] = []
+        for outputs, kernel, stride, padding in _CONVOLUTIONS[kind]:
+            layers += [initialized(nn.Conv2d(channels, outputs, kernel, stride, padding)), nn.ReLU(inplace=True)]
+            channels = outputs
+        self.layers = nn.Sequential(*layers)
+
+    def _channels_first(self, images: Tensor) -> Tensor:
+        if images.dim() == 3:
+            return images[:, None]
+        return images.movedim(-1, -3).flatten(1, -3) if self.channels_come_last else images
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = self._channels_first(images).contiguous(memory_format=torch.channels_last).float().mul_(1 / 255)
+        maps: Tensor = self.layers(pixels)
+        return maps.permute(0, 2, 3, 1).flatten(1)  # a view, in this memory format
+
+
+class Concatenated(nn.Module):
+    def __init__(self, parts: dict[str, nn.Module]) -> None:
+        super().__init__()
+        self.keys = list(parts)
+        self.parts = nn.ModuleList(parts.values())
+
+    def forward(self, observations: Tree) -> Tensor:
+        return torch.cat([part(observations[key]) for key, part in zip(self.keys, self.parts, strict=True)], 1)
+
+
+def build_encoder(space: Space[Any], config: ModelConfig) -> tuple[nn.Module, int]:
+    """The encoder and its number of features."""
+    if config.encoder is None:
+        encoder = _built_in(space, config.cnn)
+        return encoder, _try(encoder, space).shape[1]
+    make = import_callable(config.encoder, "model.encoder")
+    try:
+        encoder = make(space, **config.encoder_kwargs)
+        features = _try(encoder, space)
+    except (TypeError, RuntimeError, AttributeError) as error:
+        raise InputError(f"model.encoder: {config.encoder} must make a module that reads {space}: {error}") from error
+    if not isinstance(features, Tensor) or features.dim() != 2 or len(features) != 2:
+        raise InputError(f"model.encoder: {config.encoder} must return a tensor of shape [batch, features]")
+    return encoder, features.shape[1]
+
+
+def _built_in(space: Space[Any], cnn: str) -> nn.Module:
+    if isinstance(space, spaces.Dict):
+        return Concatenated({key: _built_in(part, cnn) for key, part in space.spaces.items()})
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return OneHot(space)
+    return Convolutions(space.shape or (), cnn) if is_image(space) else Flat()
+
+
+@torch.no_grad()
+def _try(encoder: nn.Module, space: Space[Any]) -> Any:
+    zeros = map_tree(lambda spec: torch.from_numpy(np.zeros((2, *spec.shape), spec.dtype)), observation_spec(space))
+    features = encoder.eval()(zeros)
+    encoder.train()
+    return features

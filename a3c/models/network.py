@@ -1,0 +1,90 @@
+"""What workers, evaluation and export need from any algorithm's policy."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from a3c.environments.spaces import Spaces
+from a3c.memory import move_into, shared_zeros
+from a3c.models.distributions import Distribution
+from a3c.trees import Array, Tree, map_tree
+
+ArrayForward: TypeAlias = Callable[[Tree, Array], tuple[Array, Array]]
+
+
+class PolicyNetwork(nn.Module):
+    spaces: Spaces
+    distribution: Distribution
+    state_size: int = 0
+    _weights: list[Tensor] | None = None  # walking the modules each time would cost as much as a small update
+
+    def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
+        """One step: the distribution's inputs [N, K] and the next state [N, S]."""
+        raise NotImplementedError
+
+    def array_forward(self) -> ArrayForward:
+        """`policy_outputs` on NumPy arrays. Call it on an `acting_copy()`, whose later weights it follows."""
+
+        def forward(observations: Tree, state: Array) -> tuple[Array, Array]:
+            with torch.inference_mode():
+                outputs, following = self.policy_outputs(map_tree(torch.from_numpy, observations), torch.tensor(state))
+            return outputs.numpy(), following.numpy()
+
+        return forward
+
+    @property
+    def device(self) -> torch.device:
+        return self.weights()[0].device
+
+    def tensor(self, array: Array) -> Tensor:
+        """`array` on this network's device; on the CPU, a view."""
+        tensor, device = torch.from_numpy(array), self.device
+        if device.type == "cuda":
+            # The pinned copy also frees the rollout's slot from the asynchronous transfer.
+            return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor if device.type == "cpu" else tensor.to(device)
+
+    def rows(self, arrays: Tree) -> Tree:
+        """[T, B, ...] arrays as [T * B, ...] tensors."""
+        return map_tree(
+            lambda array: self.tensor(array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])), arrays
+        )
+
+    def weights(self) -> list[Tensor]:
+        """All that acting depends on: parameters, then floating-point buffers such as running statistics."""
+        if self._weights is None:
+            self._weights = [*self.parameters(), *(buffer for buffer in self.buffers() if buffer.is_floating_point())]
+        return self._weights
+
+    def _apply(self, *arguments: Any, **keywords: Any) -> Any:
+        self._weights = None  # a move to another device replaces the buffers
+        return super()._apply(*arguments, **keywords)
+
+    def weight_count(self) -> int:
+        return sum(tensor.numel() for tensor in self.weights())
+
+    def flatten(self) -> Array:
+        """Move the weights into one block, and return it: writing to it changes them."""
+        block = torch.zeros(self.weight_count(), dtype=torch.float32)
+        move_into(block, self.weights())
+        return block.numpy()
+
+    def share_memory(self) -> Self:
+        if self.device.type == "cpu" and not all(tensor.is_shared() for tensor in self.weights()):
+            move_into(shared_zeros(self.weight_count(), torch.float32), self.weights())
+        return self
+
+    def acting_copy(self) -> Self:
+        """A private copy on the CPU, in evaluation mode."""
+        memo = {
+            id(tensor): nn.Parameter(tensor.detach().cpu().clone(), tensor.requires_grad)
+            for tensor in self.parameters()
+        } | {id(tensor): tensor.cpu().clone() for tensor in self.buffers()}
+        return copy.deepcopy(self, memo).eval()
+
+    def initial_state(self, count: int) -> Array:
+        return np.zeros((count, self.state_size), np.float32)

@@ -1,0 +1,63 @@
+"""Running statistics, kept as buffers so that they travel and are saved with the weights."""
+
+from typing import Any
+
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from a3c.environments.spaces import is_image
+from a3c.trees import Tree
+
+CLIP = 10.0
+EPSILON = 1e-8
+
+
+class RunningMoments(nn.Module):
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("variance", torch.ones(shape))
+        self.register_buffer("count", torch.zeros(()))
+
+    def update(self, samples: Tensor) -> None:
+        """Merge in `samples` [N, ...] (Chan's parallel formula)."""
+        variance, mean = torch.var_mean(samples, 0, correction=0)
+        self.count += len(samples)
+        weight, shift = len(samples) / self.count, mean - self.mean
+        self.variance.copy_((1 - weight) * self.variance + weight * variance + weight * (1 - weight) * shift**2)
+        self.mean += weight * shift
+
+    def deviation(self) -> Tensor:
+        return (self.variance + EPSILON).sqrt()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.deviation()).clamp(-CLIP, CLIP)
+
+
+class ObservationNormalizer(nn.Module):
+    """Standardises the vector parts of an observation; images and categories pass through."""
+
+    def __init__(self, space: Space[Any], enabled: bool = True) -> None:
+        super().__init__()
+        parts = space.spaces if enabled and isinstance(space, spaces.Dict) else {}
+        self.keys = list(parts)
+        self.parts = nn.ModuleList(ObservationNormalizer(part) for part in parts.values())
+        is_vector = enabled and isinstance(space, spaces.Box) and not is_image(space)
+        self.moments = RunningMoments(space.shape or ()) if is_vector else None
+
+    def update(self, observations: Tree) -> None:
+        if self.moments is not None:
+            self.moments.update(observations)
+        for key, part in zip(self.keys, self.parts, strict=True):
+            assert isinstance(part, ObservationNormalizer)
+            part.update(observations[key])
+
+    def forward(self, observations: Tree) -> Tree:
+        if self.keys:
+            return {key: part(observations[key]) for key, part in zip(self.keys, self.parts, strict=True)}
+        return observations if self.moments is None else self.moments(observations)

@@ -1,0 +1,168 @@
+"""Optimisers whose whole state, the step count included, can live in shared memory."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import Optimizer, ParamsT, StateDict
+
+from a3c.config.sections import OptimConfig
+from a3c.memory import move_into, shared_zeros
+
+
+class SharedOptimizer(Optimizer):
+    """State is made up front, so that it exists before workers start.
+
+    `Optimizer` wraps four of its methods in a decorator that imports `torch._dynamo`, which takes seconds in each
+    process. They are called unwrapped here.
+    """
+
+    moments: ClassVar[tuple[str, ...]]
+
+    def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
+        for name in ("lr", "eps", "weight_decay"):
+            if not defaults[name] >= 0:
+                raise ValueError(f"{name} must not be negative, got {defaults[name]}")
+        super().__init__(params, defaults)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        inspect.unwrap(Optimizer.add_param_group)(self, param_group)
+        for parameter in self.param_groups[-1]["params"]:
+            self.state[parameter] = {name: torch.zeros_like(parameter) for name in self.moments}
+            # A float32 count, as torch keeps, stops at 2**24.
+            self.state[parameter]["step"] = torch.zeros((), dtype=torch.int64)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        inspect.unwrap(Optimizer.zero_grad)(self, set_to_none)
+
+    def state_dict(self) -> StateDict:
+        state: StateDict = inspect.unwrap(Optimizer.state_dict)(self)
+        return state
+
+    def load_state_dict(self, state_dict: StateDict) -> None:
+        """Restore in place, so that shared state stays shared."""
+        groups = state_dict["param_groups"]
+        if [len(group["params"]) for group in groups] != [len(group["params"]) for group in self.param_groups]:
+            raise ValueError("the saved optimiser has other parameter groups than this one")
+        for group, saved_group in zip(self.param_groups, groups, strict=True):
+            group.update({key: value for key, value in saved_group.items() if key != "params"})
+            for parameter, index in zip(group["params"], saved_group["params"], strict=True):
+                saved = state_dict["state"].get(index)
+                for name, tensor in self.state[parameter].items():
+                    if saved and (name not in saved or saved[name].shape != tensor.shape):
+                        raise ValueError(f"the saved optimiser has no {name} of shape {tuple(tensor.shape)}")
+                    tensor.copy_(saved[name] if saved else 0)
+
+    def share_memory(self) -> Self:
+        private = [
+            tensor
+            for state in self.state.values()
+            for tensor in state.values()
+            if tensor.is_cpu and not tensor.is_shared()
+        ]
+        for dtype in {tensor.dtype for tensor in private}:
+            tensors = [tensor for tensor in private if tensor.dtype == dtype]
+            move_into(shared_zeros(sum(tensor.numel() for tensor in tensors), dtype), tensors)
+        return self
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
+                if parameters:
+                    states = [self.state[parameter] for parameter in parameters]
+                    torch._foreach_add_([state["step"] for state in states], 1)
+                    self._step_group(group, parameters, [parameter.grad for parameter in parameters], states)
+        return loss
+
+    def _step_group(
+        self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]
+    ) -> None:
+        raise NotImplementedError
+
+
+class SharedAdam(SharedOptimizer):
+    """`torch.optim.Adam`, with `share_memory()`."""
+
+    moments = ("exp_avg", "exp_avg_sq")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        if not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"betas must lie in [0, 1), got {betas}")
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+
+    def _step_group(
+        self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]
+    ) -> None:
+        steps = torch.stack([state["step"] for state in states]).to(parameters[0].device, torch.float32)
+        # The fused kernel walks raw memory, so a gradient must be laid out like its parameter.
+        gradients = [
+            gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
+            for parameter, gradient in zip(parameters, gradients, strict=True)
+        ]
+        torch._fused_adam_(
+            parameters,
+            gradients,
+            [state["exp_avg"] for state in states],
+            [state["exp_avg_sq"] for state in states],
+            [],
+            steps.unbind(),
+            lr=group["lr"],
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            weight_decay=group["weight_decay"],
+            eps=group["eps"],
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+class SharedRMSprop(SharedOptimizer):
+    """`torch.optim.RMSprop` without momentum, with `share_memory()`."""
+
+    moments = ("square_avg",)
+
+    def __init__(
+        self, params: ParamsT, lr: float = 1e-2, alpha: float = 0.99, eps: float = 1e-8, weight_decay: float = 0.0
+    ) -> None:
+        if not 0 <= alpha < 1:
+            raise ValueError(f"alpha must lie in [0, 1), got {alpha}")
+        super().__init__(params, {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay})
+
+    def _step_group(
+        self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]
+    ) -> None:
+        if group["weight_decay"]:
+            gradients = list(torch._foreach_add(gradients, parameters, alpha=group["weight_decay"]))
+        squares = [state["square_avg"] for state in states]
+        torch._foreach_mul_(squares, group["alpha"])
+        torch._foreach_addcmul_(squares, gradients, gradients, value=1 - group["alpha"])
+        denominators = torch._foreach_sqrt(squares)
+        torch._foreach_add_(denominators, group["eps"])
+        torch._foreach_addcdiv_(parameters, gradients, denominators, value=-group["lr"])
+
+
+def build_optimizer(parameters: ParamsT, config: OptimConfig) -> SharedOptimizer:
+    if config.name == "rmsprop":
+        return SharedRMSprop(parameters, config.lr, config.alpha, config.eps, config.weight_decay)
+    return SharedAdam(parameters, config.lr, (config.beta1, config.beta2), config.eps, config.weight_decay)
+
+
+def schedule_factor(schedule: str, progress: float) -> float:
+    """The share of the learning rate that is left when `progress` (0..1) of the run is done."""
+    progress = min(progress, 1.0)
+    if schedule == "linear":
+        return 1.0 - progress
+    return 0.5 * (1.0 + math.cos(math.pi * progress)) if schedule == "cosine" else 1.0

@@ -1,0 +1,83 @@
+"""A trained agent, ready to act."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from a3c.algorithms import algorithm_class
+from a3c.config import Config, load_config
+from a3c.environments.spaces import Spaces, observation_spec
+from a3c.errors import InputError
+from a3c.experience import ArraySpec
+from a3c.models.network import PolicyNetwork
+from a3c.tracking.checkpoints import load_for_acting, restore_weights
+from a3c.trees import Array, Tree, leaves, map_tree
+
+
+class Policy:
+    """Acts with a frozen copy of `network`: greedily, or with `greedy=False` by sampling.
+
+    Call it on one observation at a time, with `reset()` between episodes. For a batch, use `act`.
+    """
+
+    def __init__(self, network: PolicyNetwork, *, greedy: bool = True, seed: int | None = None) -> None:
+        self.network = network.acting_copy()
+        self.greedy = greedy
+        self._forward = self.network.array_forward()
+        self._spec = observation_spec(network.spaces.observation)
+        self._rng = np.random.default_rng(seed)
+        self.reset()
+
+    def initial_state(self, count: int) -> Array:
+        """The recurrent state [count, S] at an episode's start: zeros. S is 0 for a model without memory."""
+        return self.network.initial_state(count)
+
+    def act(
+        self, observations: Tree, state: Array | None = None, action_masks: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Actions for a batch [N, ...], in the env's own range, and the state to pass with the next batch."""
+        observations = map_tree(_as_batch, self._spec, observations)
+        count = len(next(leaves(observations)))
+        outputs, state = self._forward(observations, self.initial_state(count) if state is None else state)
+        masks = None if action_masks is None else np.array(action_masks, np.bool_).reshape(count, -1)
+        distribution = self.network.distribution
+        if self.greedy:
+            actions = distribution.mode(torch.from_numpy(outputs), map_tree(torch.from_numpy, masks)).numpy()
+        else:
+            actions, _ = distribution.sample(outputs, masks, self._rng)
+        return distribution.to_env(actions), state
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self._state = self.initial_state(1)
+
+    def __call__(self, observation: Tree, action_mask: Any = None) -> Any:
+        """The action for one observation, ready for `env.step`."""
+        batch = map_tree(lambda _, value: np.asarray(value)[None], self._spec, observation)
+        mask = np.hstack(action_mask) if isinstance(action_mask, tuple) else action_mask
+        actions, self._state = self.act(batch, self._state, mask)
+        return actions[0] if actions.ndim > 1 else actions[0].item()
+
+
+def _as_batch(spec: ArraySpec, values: Any) -> Array:
+    batch = np.require(values, spec.dtype, ["C", "W"])
+    if batch.ndim == 0 or batch.shape[1:] != spec.shape:
+        raise InputError(f"expected a batch of observations, each of shape {spec.shape}, but got shape {batch.shape}")
+    return batch
+
+
+def rebuild_network(path: Path, checkpoint: dict[str, Any]) -> tuple[Config, PolicyNetwork]:
+    config = load_config(None, checkpoint["config"])
+    with torch.random.fork_rng(devices=[]):
+        network = algorithm_class(config.algo).build_policy(config, Spaces.from_json(checkpoint["spaces"]))
+    restore_weights(network, checkpoint, path)
+    return config, network
+
+
+def load_policy(run_dir: str | os.PathLike[str], *, greedy: bool = True, seed: int | None = None) -> Policy:
+    """The agent in a run folder (`best.pt`, or else `last.pt`), or in a checkpoint file. It needs no env."""
+    _, network = rebuild_network(*load_for_acting(Path(run_dir).expanduser()))
+    return Policy(network, greedy=greedy, seed=seed)

@@ -1,0 +1,1 @@
+"""Where an algorithm runs. Nothing here does any of its maths."""

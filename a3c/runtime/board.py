@@ -1,0 +1,65 @@
+"""What the main process shows to all its workers. There is no lock, since any reader may be killed at any time."""
+
+import time
+
+import numpy as np
+import torch
+
+from a3c.experience import ArraySpec
+from a3c.memory import SharedArrays, copy_into
+from a3c.models.network import PolicyNetwork
+from a3c.trees import Array
+
+_WRITING = -1
+
+
+class Board:
+    def __init__(self, weight_count: int, workers: int) -> None:
+        self._shared = SharedArrays(
+            {
+                "weights": ArraySpec((weight_count,), np.float32),
+                "version": ArraySpec((), np.int64),
+                "progress": ArraySpec((), np.float64),
+                "closing": ArraySpec((), np.bool_),
+                "heartbeats": ArraySpec((workers, 8), np.int64),  # a cache line each
+            }
+        )
+
+    def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
+        arrays = self._shared.arrays
+        arrays["progress"][()] = progress
+        if policy is not None:
+            arrays["version"][()] = _WRITING
+            copy_into(torch.from_numpy(arrays["weights"]), policy.weights())
+            arrays["version"][()] = version
+
+    def fetch(self, weights: Array, held_version: int | None) -> int:
+        """Bring `weights` up to date and return their version. A copy that a write overlapped is made again."""
+        arrays = self._shared.arrays
+        while True:
+            version = int(arrays["version"])
+            if version == _WRITING:
+                time.sleep(1e-5)
+                continue
+            if version != held_version:
+                weights[:] = arrays["weights"]
+                held_version = None
+            if arrays["version"] == version:
+                return version
+
+    @property
+    def progress(self) -> float:
+        return float(self._shared.arrays["progress"])
+
+    @property
+    def closing(self) -> bool:
+        return bool(self._shared.arrays["closing"])
+
+    def announce_closing(self) -> None:
+        self._shared.arrays["closing"][()] = True
+
+    def beat(self, worker: int) -> None:
+        self._shared.arrays["heartbeats"][worker, 0] += 1
+
+    def beats(self, worker: int) -> int:
+        return int(self._shared.arrays["heartbeats"][worker, 0])

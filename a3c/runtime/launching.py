@@ -1,0 +1,54 @@
+"""Starting processes. Nothing here imports torch, so the fork server can load it while the main process does."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from a3c.errors import InputError
+
+MISSING_GUARD_EXIT = 78
+MISSING_GUARD = (
+    "each worker imports your script, which then starts training again. "
+    'Put that code under `if __name__ == "__main__":`'
+)
+
+
+def process_context(start_method: str) -> Any:
+    """The multiprocessing context. A fork server is started now; it imports torch once, for all later workers."""
+    available = multiprocessing.get_all_start_methods()
+    if start_method == "auto":
+        start_method = "forkserver" if "forkserver" in available else "spawn"
+    if start_method not in available:
+        raise InputError(f"workers.start_method: this system has only {', '.join(available)}")
+    context = multiprocessing.get_context(start_method)
+    if start_method != "fork" and os.name == "posix":
+        from multiprocessing import forkserver, resource_tracker
+
+        resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
+        if start_method == "forkserver":
+            context.set_forkserver_preload(["a3c.runtime.process", "a3c.runtime.hogwild"])
+            with interrupts_blocked():
+                forkserver.ensure_running()
+    return context
+
+
+@contextmanager
+def interrupts_blocked() -> Iterator[None]:
+    """A child inherits the block, so that Ctrl-C cannot make it print a traceback while it imports."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def exit_if_importing_main() -> None:
+    """A worker that is still importing an unguarded script leaves quietly; its parent explains the exit status."""
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        os._exit(MISSING_GUARD_EXIT)

@@ -1,0 +1,158 @@
+"""The learner thread: get, update, publish."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+from a3c.algorithms.base import Algorithm, Metrics
+from a3c.experience import Entry, Rollout, Timing, TotalProfit, TotalReward, Updated
+from a3c.runtime.batching import Batcher
+from a3c.runtime.transport import Transport
+from a3c.tracking.rewards import RewardTracker
+from a3c.tracking.timing import TimeSpent
+
+_POLL_SECONDS = 0.05
+_ABANDON_SECONDS = 5.0
+
+
+@dataclass
+class Counters:
+    env_steps: int = 0
+    """Transitions trained on, each counted once."""
+    updates: int = 0
+    train_seconds: float = 0.0
+    """From the first env step to the last update."""
+    time_spent: TimeSpent = field(default_factory=TimeSpent)
+
+
+class Learner:
+    """Trains `algorithm` on what `transport` delivers, until `total_steps`, the tracker's goal, or `stop` is set.
+
+    `batch` is the number of transitions an update. `on_update(metrics)` is called in the learner thread after each.
+    """
+
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        transport: Transport,
+        tracker: RewardTracker | None = None,
+        *,
+        total_steps: int,
+        batch: int | None = None,
+        threads: int = 1,
+        stop: threading.Event | None = None,
+        on_update: Callable[[Metrics], None] | None = None,
+    ) -> None:
+        self.algorithm, self.transport, self.total_steps = algorithm, transport, total_steps
+        self.tracker = tracker or RewardTracker()
+        self.stop = stop or threading.Event()
+        self.on_update = on_update
+        self.counters = Counters()
+        self._batcher, self._threads = Batcher(batch), threads
+        self._origin: float | None = None
+        self._reported: Metrics = {}
+        self._error: BaseException | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.counters.env_steps >= self.total_steps or self.tracker.solved
+
+    def run(self, on_poll: Callable[[], None] = lambda: None) -> None:
+        """Start the workers and the learner thread, and supervise them from this thread until the run ends.
+
+        An error in either is raised here. However this returns, the workers are gone.
+        """
+        ended = threading.Event()
+        thread = threading.Thread(target=self._learn, args=(ended,), name="a3c-learner", daemon=True)
+        threads_before = torch.get_num_threads()
+        with self.transport:
+            if self.done or self.stop.is_set():
+                return
+            self.transport.publish(self.algorithm.policy, self.counters.updates, self._progress)
+            self.transport.start(self.algorithm.max_policy_lag)
+            thread.start()
+            try:
+                while not ended.wait(_POLL_SECONDS) and not self.stop.is_set():
+                    self.transport.supervise()
+                    on_poll()
+            finally:
+                if not ended.is_set():
+                    self.stop.set()
+                self._join(thread)
+                torch.set_num_threads(threads_before)
+        if self._error is not None:
+            raise self._error
+
+    def _join(self, thread: threading.Thread) -> None:
+        """An update is waited for, so that the weights are whole. An env that hangs in that thread is not."""
+        thread.join(_ABANDON_SECONDS)
+        while thread.is_alive() and not self._receiving:
+            thread.join(_POLL_SECONDS)
+
+    @property
+    def _progress(self) -> float:
+        return self.counters.env_steps / self.total_steps
+
+    def _learn(self, ended: threading.Event) -> None:
+        try:
+            torch.set_num_threads(self._threads)
+            while not (self.done or self.stop.is_set()):
+                began, self._receiving = time.perf_counter(), True
+                delivery = self.transport.receive(_POLL_SECONDS)
+                self._receiving = False
+                if self._origin is not None:
+                    self.counters.time_spent.learner_waiting += time.perf_counter() - began
+                if delivery is not None and not self.stop.is_set():
+                    self._consume(delivery.entries)
+                    delivery.release()
+        except BaseException as error:
+            self._error = error
+        finally:
+            ended.set()
+
+    def _consume(self, entries: list[Entry]) -> None:
+        counters = self.counters
+        rollouts, made_by_workers = [], []
+        for entry in entries:
+            if isinstance(entry, TotalReward | TotalProfit):
+                self.tracker.add(entry)
+            elif isinstance(entry, Rollout):
+                rollouts.append(entry)
+            elif isinstance(entry, Updated):
+                made_by_workers.append(entry)
+            else:
+                self._add_timing(entry)
+        for update in made_by_workers:
+            self._reported = update.metrics or self._reported
+            self._count(update.steps, self._reported)
+        for batch in self._batcher.add(rollouts):
+            # Once solved, the weights stay as near as they can be to those that earned the score.
+            if self.done:
+                break
+            began = time.perf_counter()
+            metrics = self.algorithm.update(batch, self._progress)
+            lag = counters.updates - int(batch.versions.sum()) / batch.width
+            counters.time_spent.learning += time.perf_counter() - began
+            self._count(batch.size, {**metrics, "train/policy_lag": lag})
+
+    def _add_timing(self, timing: Timing) -> None:
+        if self._origin is None:
+            collecting = timing.env + timing.acting + timing.learning
+            self._origin = time.perf_counter() - collecting - self.counters.train_seconds
+        self.counters.time_spent.add(timing)
+
+    def _count(self, steps: int, metrics: Metrics) -> None:
+        assert self._origin is not None
+        counters = self.counters
+        counters.env_steps += steps
+        counters.updates += 1
+        policy = None if self.algorithm.learns_in_workers else self.algorithm.policy
+        self.transport.publish(policy, counters.updates, self._progress)
+        began = time.perf_counter()
+        counters.train_seconds = began - self._origin
+        if self.on_update:
+            self.on_update(metrics)
+            counters.time_spent.bookkeeping += time.perf_counter() - began

@@ -1,0 +1,176 @@
+"""Worker processes on this machine, each with its own queue and shared slots."""
+
+import os
+import signal
+import time
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from a3c.errors import InputError
+from a3c.experience import Entry
+from a3c.memory import SharedArrays
+from a3c.models.network import PolicyNetwork
+from a3c.runtime.board import Board
+from a3c.runtime.launching import (
+    MISSING_GUARD,
+    MISSING_GUARD_EXIT,
+    exit_if_importing_main,
+    interrupts_blocked,
+    process_context,
+)
+from a3c.runtime.parcel import Parcel
+from a3c.runtime.process import Assignment, Message, run_worker, slot_rollouts
+from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
+from a3c.runtime.transport import Delivery, Transport
+from a3c.runtime.worker import Worker
+
+_EXIT_GRACE_SECONDS = 1.5
+
+
+class _Child:
+    """One life of a worker. Its replacement gets a new queue and new slots, so nothing half-written survives it."""
+
+    def __init__(self, context: Any, slots: SharedArrays, pulse: Pulse, **assignment: Any) -> None:
+        self.rollouts, self.pulse = slot_rollouts(slots), pulse
+        self.delivered, self.silent = 0, False
+        self._queue = context.Queue(len(self.rollouts))
+        self.reader: Connection = self._queue._reader
+        self._control, far_end = context.Pipe()
+        job = Assignment(slots=slots, queue=self._queue, control=far_end, environ=dict(os.environ), **assignment)
+        self.process = context.Process(target=run_worker, args=(job,), name=f"a3c-worker-{job.index}", daemon=True)
+        with interrupts_blocked():
+            self.process.start()
+        # With the worker as the only writer, its death inside `put` reads as end of file instead of hanging `get`.
+        self._queue._writer.close()
+        far_end.close()
+        for slot in range(len(self.rollouts)):
+            self.free(slot)
+
+    def take(self) -> Delivery | None:
+        try:
+            message: Message = self._queue.get()
+        except (EOFError, OSError):
+            self.silent = True
+            return None
+        self.delivered += 1
+        entries: list[Entry] = [self.rollouts[message.slot] if entry is None else entry for entry in message.entries]
+        return Delivery(entries, partial(self.free, message.slot))
+
+    def free(self, slot: int | None) -> None:
+        """Hand a slot to the worker, or with None tell it to leave."""
+        with suppress(OSError):
+            self._control.send_bytes(b"" if slot is None else bytes([slot]))
+
+    def failure(self, beats: int) -> Failure | None:
+        code = self.process.exitcode  # read first: a worker reports and then exits
+        with suppress(EOFError, OSError):
+            if self._control.poll():
+                reported: Failure = self._control.recv()
+                return reported
+        if code is None:
+            return self.pulse.check(beats)
+        if code == MISSING_GUARD_EXIT:
+            raise InputError(MISSING_GUARD)
+        return Failure(f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}")
+
+    def end(self, grace: float) -> None:
+        self.process.join(grace)
+        self.process.kill()
+        self.process.join()
+        self.process.close()
+
+
+class WorkerPool(Transport):
+    """Runs `count` copies of `worker`, each with its own seed, and replaces those that die or hang."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        count: int,
+        *,
+        seed: int | tuple[int, ...] = 0,
+        start_method: str = "auto",
+        timeout_seconds: float = 60.0,
+        max_restarts: int = 5,
+    ) -> None:
+        exit_if_importing_main()
+        if count < 1:
+            raise InputError(f"a pool needs at least one worker, got {count}")
+        self._count, self._timeout = count, timeout_seconds
+        self._seed = (seed,) if isinstance(seed, int) else seed
+        self._context = process_context(start_method)
+        self._parcel, self._spec = Parcel(worker), worker.rollout_spec()
+        self._board = Board(worker.policy.weight_count(), count)
+        self._policy = RestartPolicy(max_restarts)
+        self._children: list[_Child] = []
+        self._ready: deque[_Child] = deque()
+        self._round: dict[int, Delivery] = {}
+
+    def start(self, max_lag: int) -> None:
+        self._max_lag = max_lag
+        for index in range(self._count):
+            self._children.append(self._launch(index))
+
+    def _launch(self, index: int) -> _Child:
+        slots = SharedArrays(dict.fromkeys(range(self._max_lag + 1), self._spec))
+        pulse = Pulse(self._board.beats(index), self._timeout)
+        seed = (*self._seed, index, self.restarts)
+        return _Child(self._context, slots, pulse, index=index, seed=seed, parcel=self._parcel, board=self._board)
+
+    def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
+        self._board.publish(policy, version, progress)
+
+    def receive(self, timeout: float) -> Delivery | None:
+        if self._max_lag == 0:
+            return self._receive_round(timeout)
+        if not self._ready:
+            self._ready.extend(_readable(self._children, timeout))
+        return self._ready.popleft().take() if self._ready else None
+
+    def _receive_round(self, timeout: float) -> Delivery | None:
+        """One rollout from each worker, in their order, whichever finished first."""
+        while len(self._round) < self._count:
+            missing = {child: index for index, child in enumerate(self._children) if index not in self._round}
+            ready = _readable(list(missing), timeout)
+            if not ready:
+                return None
+            self._round |= {missing[child]: delivery for child in ready if (delivery := child.take())}
+        deliveries = [self._round.pop(index) for index in range(self._count)]
+
+        def release() -> None:
+            for delivery in deliveries:
+                delivery.release()
+
+        return Delivery([entry for delivery in deliveries for entry in delivery.entries], release)
+
+    def supervise(self) -> None:
+        for index, child in enumerate(self._children):
+            if failure := child.failure(self._board.beats(index)):
+                self._policy.allow(index, failure, child.delivered)
+                self.restarts += 1
+                child.process.kill()
+                # The learner may still be reading the old child's queue or slots; they go with its last reference.
+                self._children[index] = self._launch(index)
+                child.end(0)
+
+    def close(self) -> None:
+        self._board.announce_closing()
+        children, self._children = self._children, []
+        for child in children:
+            child.free(None)
+        deadline = time.monotonic() + _EXIT_GRACE_SECONDS
+        for child in children:
+            child.end(max(0.0, deadline - time.monotonic()))
+        self._ready.clear()
+        self._round.clear()
+
+
+def _readable(children: list[_Child], timeout: float) -> list[_Child]:
+    readers: dict[Any, _Child] = {child.reader: child for child in children if not child.silent}
+    if not readers:
+        time.sleep(min(timeout, 0.01))
+        return []
+    return [readers[reader] for reader in wait(list(readers), timeout)]

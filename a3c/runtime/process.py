@@ -1,0 +1,117 @@
+"""The inside of a worker process."""
+
+import multiprocessing
+import os
+import random
+import signal
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from multiprocessing.queues import Queue
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from a3c.experience import Rollout
+from a3c.memory import SharedArrays
+from a3c.runtime.board import Board
+from a3c.runtime.parcel import Parcel
+from a3c.runtime.supervision import Failure
+
+
+class Message(NamedTuple):
+    """What goes on the queue for each rollout. None in `entries` stands for the rollout in `slot`."""
+
+    slot: int
+    entries: list[Any]
+
+
+@dataclass
+class Assignment:
+    index: int
+    seed: tuple[int, ...]
+    parcel: Parcel
+    board: Board
+    slots: SharedArrays
+    queue: "Queue[Message]"
+    control: Connection
+    """In come the numbers of free slots; out goes a `Failure`."""
+    environ: dict[str, str]
+
+
+def slot_rollouts(slots: SharedArrays) -> list[Rollout]:
+    return [Rollout(**fields) for fields in slots.arrays.values()]
+
+
+def isolate(seed: tuple[int, ...]) -> None:
+    """Give this process one thread, and global random streams of its own for envs that use them."""
+    torch.set_num_threads(1)  # first: after a fork, a parallel op would hang
+    threadpool_limits(1)
+    number = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    random.seed(number)
+    np.random.seed(number)
+    torch.default_generator.manual_seed(number)
+
+
+def run_worker(job: Assignment) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides how a run stops
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _die_with_parent()
+    multiprocessing.current_process().daemon = False  # so that an env may start processes
+    os.environ.update(job.environ)  # the fork server's are those of its first run
+    job.queue.cancel_join_thread()
+    worker = None
+    try:
+        isolate(job.seed)
+        worker = job.parcel.unpack()
+        beat = partial(job.board.beat, job.index)
+        worker.open(job.seed, beat)
+        rollouts, version = slot_rollouts(job.slots), None
+        while (slot := _next_slot(job)) is not None:
+            version = job.board.fetch(worker.weights, version)
+            entries = worker.produce(rollouts[slot], version, job.board.progress)
+            job.queue.put(Message(slot, [None if isinstance(entry, Rollout) else entry for entry in entries]))
+    except Exception as error:
+        with suppress(OSError):
+            job.control.send(Failure.of(error))
+    finally:
+        if worker is not None:
+            with suppress(Exception):
+                worker.close()
+
+
+def _next_slot(job: Assignment) -> int | None:
+    """Wait for a free slot; None when the run is over. Waiting counts as being alive."""
+    while not job.board.closing:
+        job.board.beat(job.index)
+        try:
+            if job.control.poll(0.1):
+                ticket = job.control.recv_bytes()
+                return ticket[0] if ticket else None
+        except (EOFError, OSError):
+            break
+    return None
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if sys.platform == "linux":
+        import fcntl
+
+        # The kernel sends a fatal SIGIO when the parent's end closes, even if an env is stuck holding the GIL.
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch(first_parent: int) -> None:
+        # Under fork, other children can hold the parent's end open.
+        while not wait([parent.sentinel], 0.5) and os.getppid() == first_parent:
+            pass
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()

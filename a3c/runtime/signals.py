@@ -1,0 +1,34 @@
+"""Ctrl-C and SIGTERM ask a run to stop."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def stop_on_signals(stop: threading.Event) -> Iterator[None]:
+    """Set `stop` at the first signal, and exit at once at a second Ctrl-C. Does nothing off the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signalled = False
+
+    def handle(number: int, frame: object) -> None:
+        nonlocal signalled
+        if not signalled:
+            signalled = True
+            # From a thread of its own, because the interrupted code may hold the event's lock.
+            setter = threading.Thread(target=stop.set)
+            setter.start()
+            setter.join(0.1)
+        elif number == signal.SIGINT:
+            os._exit(128 + number)
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,0 +1,77 @@
+"""How a learner and its workers reach each other."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import torch
+
+from a3c.experience import Entry
+from a3c.memory import copy_into
+from a3c.models.network import PolicyNetwork
+from a3c.runtime.worker import Worker
+
+
+class Delivery(NamedTuple):
+    entries: list[Entry]
+    """From one worker, or in lockstep from each in turn."""
+    release: Callable[[], None]
+    """Says that the rollouts have been used, so that their workers may collect again."""
+
+
+class Transport(ABC):
+    """The learner thread calls `publish` and `receive`; the thread that owns the run calls the rest."""
+
+    restarts: int = 0
+
+    @abstractmethod
+    def start(self, max_lag: int) -> None:
+        """Start the workers, after a first `publish`. Each may run `max_lag` rollouts ahead; 0 is lockstep."""
+
+    @abstractmethod
+    def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
+        """Offer new weights to the workers, or with None only the share of the run that is done."""
+
+    @abstractmethod
+    def receive(self, timeout: float) -> Delivery | None: ...
+
+    @abstractmethod
+    def supervise(self) -> None:
+        """Replace dead and hung workers. Raises `TrainingError` when that does not help."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End every worker. Safe to call twice, or without `start`."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class InlineTransport(Transport):
+    """One worker that runs in the learner's thread: no processes, so a debugger sees everything."""
+
+    def __init__(self, worker: Worker, seed: int | tuple[int, ...] = 0) -> None:
+        self._worker, self._seed = worker, seed
+        self._rollout = worker.empty_rollout()
+        self._unsent: PolicyNetwork | None = None
+
+    def start(self, max_lag: int) -> None:
+        self._worker.open(self._seed)
+
+    def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
+        self._unsent, self._version, self._progress = policy or self._unsent, version, progress
+
+    def receive(self, timeout: float) -> Delivery:
+        if self._unsent is not None:
+            copy_into(torch.from_numpy(self._worker.weights), self._unsent.weights())
+            self._unsent = None
+        return Delivery(self._worker.produce(self._rollout, self._version, self._progress), lambda: None)
+
+    def supervise(self) -> None:
+        """An error here is the learner thread's own."""
+
+    def close(self) -> None:
+        self._worker.close()

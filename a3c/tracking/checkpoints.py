@@ -1,0 +1,106 @@
+"""Checkpoints: tensors and plain values only, so that they load with `weights_only=True`.
+
+Format 1 has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. `best.pt` adds `score`.
+`last.pt`, and `previous.pt` before it, add `algorithm`, `counters`, `tracker` and `worker_restarts`.
+"""
+
+import io
+import logging
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from a3c.config import Config
+from a3c.errors import CheckpointError, NonFiniteError
+from a3c.models.network import PolicyNetwork
+from a3c.tracking.files import write_atomically
+
+FORMAT_VERSION = 1
+logger = logging.getLogger("a3c")
+
+
+class DamagedCheckpointError(CheckpointError):
+    """An older checkpoint may stand in for this one."""
+
+
+def snapshot(config: Config, policy: PolicyNetwork, env_steps: int) -> dict[str, Any]:
+    """What every checkpoint holds, copied so that training cannot change it."""
+    weights = {name: tensor.to("cpu", copy=True) for name, tensor in policy.state_dict().items()}
+    for name, tensor in weights.items():
+        if not tensor.isfinite().all():
+            raise NonFiniteError(f"the weights {name} are not finite, so they were not saved; lower optim.lr")
+    return {
+        "format_version": FORMAT_VERSION,
+        "config": config.model_dump(mode="json"),
+        "spaces": policy.spaces.to_json(),
+        "policy": weights,
+        "env_steps": env_steps,
+    }
+
+
+def save_checkpoint(path: Path, checkpoint: dict[str, Any], keep_old_as: Path | None = None) -> None:
+    content = io.BytesIO()
+    torch.save(checkpoint, content)
+    write_atomically(path, content.getbuffer(), keep_old_as)
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        # torch does not verify the archive's checksums.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile("a checksum does not match")
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError:
+        raise DamagedCheckpointError(f"there is no checkpoint {path}") from None
+    except Exception as error:  # damage can surface as nearly any exception
+        cause = str(error).partition("\n")[0][:200]
+        raise DamagedCheckpointError(f"{path} is truncated or damaged ({cause})") from None
+    if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("format_version"), int):
+        raise CheckpointError(f"{path} is not an a3c checkpoint: it has no format version")
+    if checkpoint["format_version"] > FORMAT_VERSION:
+        raise CheckpointError(
+            f"{path} has checkpoint format {checkpoint['format_version']}, "
+            f"newer than this release's {FORMAT_VERSION}; upgrade a3c"
+        )
+    return checkpoint
+
+
+def load_first_whole(folder: Path, names: Sequence[str]) -> tuple[Path, dict[str, Any]]:
+    """The first of `names` that opens. A damaged one is passed over with a warning; a newer format never is."""
+    problems: list[str] = []
+    for path in (folder / name for name in names if (folder / name).exists()):
+        try:
+            checkpoint = load_checkpoint(path)
+        except DamagedCheckpointError as error:
+            problems.append(str(error))
+            continue
+        if problems:
+            logger.warning("%s; using %s instead", "; ".join(problems), path.name)
+        return path, checkpoint
+    raise CheckpointError("; ".join(problems) or f"there is no checkpoint in {folder}")
+
+
+def load_for_acting(path: Path) -> tuple[Path, dict[str, Any]]:
+    """A checkpoint file, or a run folder's best one, or else its latest."""
+    if not path.is_dir():
+        return path, load_checkpoint(path)
+    return load_first_whole(path / "checkpoints", ("best.pt", "last.pt", "previous.pt"))
+
+
+def restore_weights(policy: PolicyNetwork, checkpoint: dict[str, Any], path: Path) -> None:
+    """In place, so that shared weights stay shared."""
+    saved, own = (
+        {name: list(tensor.shape) for name, tensor in weights.items()}
+        for weights in (checkpoint["policy"], policy.state_dict())
+    )
+    for name in {**own, **saved}:
+        if saved.get(name) != own.get(name):
+            raise CheckpointError(
+                f"{path} does not fit the config (see algo, model.* and env.*): {name} is "
+                f"{saved.get(name, 'absent')} in the checkpoint and {own.get(name, 'absent')} in the model"
+            )
+    policy.load_state_dict(checkpoint["policy"])

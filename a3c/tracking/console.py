@@ -1,0 +1,46 @@
+"""Progress on standard error: a bar in a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+_BAR_EVERY_SECONDS = 0.25
+_LINE_EVERY_SECONDS = 5.0
+
+
+class ConsoleProgress:
+    def __init__(self, total_steps: int) -> None:
+        self._total, self._due = total_steps, 0.0
+        self._bar: Progress | None = None
+        if sys.stderr.isatty():
+            columns = BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+            console = Console(stderr=True)
+            self._bar = Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+            self._task = self._bar.add_task("starting", total=total_steps)
+
+    def show(self, env_steps: int, train_seconds: float, mean_reward: float | None) -> None:
+        now = time.monotonic()
+        if now < self._due or not train_seconds:
+            return
+        self._due = now + (_BAR_EVERY_SECONDS if self._bar else _LINE_EVERY_SECONDS)
+        rate = env_steps / train_seconds
+        left = timedelta(seconds=round(min(max(self._total - env_steps, 0) / rate, 1e9)))
+        reward = "-" if mean_reward is None else f"{mean_reward:.4g}"
+        text = f"{rate:,.0f} steps/s  reward {reward}  {left} left"
+        if self._bar:
+            self._bar.update(self._task, completed=env_steps, description=text, refresh=True)
+        else:
+            print(f"{env_steps:,}/{self._total:,} steps  {text}", file=sys.stderr, flush=True)
+
+    def __enter__(self) -> Self:
+        if self._bar:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar:
+            self._bar.stop()

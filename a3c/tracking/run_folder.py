@@ -1,0 +1,124 @@
+"""The folder that holds everything about one run."""
+
+import itertools
+import json
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from a3c.config import Config, load_config
+from a3c.config.yaml_text import dump_yaml
+from a3c.errors import InputError
+from a3c.tracking.files import write_atomically
+
+FORMAT_VERSION = 1
+_LOCK = ".lock"
+_CONTENTS = ("run.json", "config.yaml", "summary.json", "history.jsonl", "checkpoints", "tensorboard", "report.html")
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.checkpoints = self.path / "checkpoints"
+        self.tensorboard = self.path / "tensorboard"
+        self.history_file = self.path / "history.jsonl"
+
+    @classmethod
+    @contextmanager
+    def claim(cls, path: str | None, name: str, *, new: bool) -> Iterator["RunFolder"]:
+        """Hold a folder against other runs. For None, it is a new one under `runs/`, named by the time and `name`."""
+        try:
+            made = path is None or not Path(path).expanduser().exists()
+            folder = cls(_make_dated_folder(name) if path is None else path)
+            folder.path.mkdir(parents=True, exist_ok=True)
+            # The kernel lets go of this lock however the process ends.
+            lock = FileLock(folder.path / _LOCK)
+            lock.acquire(timeout=0 if new else 1)  # the workers of a killed run may take a moment to follow it
+        except Timeout:
+            raise InputError(f"run_dir: {path} is in use by a running process") from None
+        except OSError as error:
+            raise InputError(f"run_dir: cannot write to {error.filename}: {error.strerror}") from None
+        try:
+            if new and (found := [name for name in _CONTENTS if (folder.path / name).exists()]):
+                raise InputError(
+                    f"run_dir: {path} already holds a run ({found[0]}). "
+                    "Continue it with --resume, or choose another folder"
+                )
+            yield folder
+        finally:
+            refused = made and [entry.name for entry in folder.path.glob("*")] == [_LOCK]
+            lock.release()
+            if refused:
+                (folder.path / _LOCK).unlink(missing_ok=True)
+                folder.path.rmdir()
+
+    def begin(self, config: Config) -> None:
+        """Describe a run that is starting or continuing. Until it ends, it has no summary."""
+        self._write_json("run.json", {"format_version": FORMAT_VERSION})
+        # Without its own folder, so that the file can start another run and the folder can be moved.
+        values = config.model_dump(mode="json") | {"run_dir": None}
+        write_atomically(self.path / "config.yaml", dump_yaml(values).encode())
+        self.checkpoints.mkdir(exist_ok=True)
+        (self.path / "summary.json").unlink(missing_ok=True)
+
+    def read_config(self) -> Config:
+        if not (self.path / "run.json").is_file():
+            raise InputError(f"{self.path} is not a run folder: it has no run.json")
+        if (version := self._read_json("run.json").get("format_version", 0)) > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has run format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c"
+            )
+        return load_config(self.path / "config.yaml")
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        self._write_json("summary.json", summary)
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty for a run that was killed or is still going."""
+        return self._read_json("summary.json") if (self.path / "summary.json").exists() else {}
+
+    def read_history(self) -> list[dict[str, Any]]:
+        """One dict for each logging step, with `env_steps` and the tags. A line cut off by a kill is left out."""
+        lines = self.history_file.read_bytes().splitlines() if self.history_file.exists() else []
+        return [json.loads(line) for line in lines if line.endswith(b"}")]
+
+    def _read_json(self, name: str) -> dict[str, Any]:
+        try:
+            values: dict[str, Any] = json.loads((self.path / name).read_bytes())
+        except ValueError as error:
+            raise InputError(f"{self.path / name} is damaged: {error}") from None
+        return values
+
+    def _write_json(self, name: str, values: dict[str, Any]) -> None:
+        write_atomically(self.path / name, f"{to_json(values, indent=2)}\n".encode())
+
+
+def _make_dated_folder(name: str) -> Path:
+    Path("runs").mkdir(exist_ok=True)
+    path = first = Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}")
+    for number in itertools.count(2):
+        try:
+            path.mkdir()
+            break
+        except FileExistsError:
+            path = Path(f"{first}-{number}")
+    return path
+
+
+def to_json(values: Any, indent: int | None = None) -> str:
+    """Strict JSON, in which NaN and infinity become null."""
+
+    def strict(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: strict(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [strict(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(strict(values), indent=indent)

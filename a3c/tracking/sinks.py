@@ -1,0 +1,71 @@
+"""Where metrics go. Only the main process has sinks."""
+
+import io
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from a3c.tracking.files import write_atomically, write_error
+from a3c.tracking.run_folder import RunFolder, to_json
+
+
+class Sink(Protocol):
+    def log(self, env_steps: int, metrics: Mapping[str, float]) -> None:
+        """Called in the learner thread, so it must not wait for anything slow."""
+
+    def close(self, summary: Mapping[str, Any]) -> None:
+        """Called once, however the run ended."""
+
+
+class _AppendingSink:
+    """Unbuffered, so that a killed run loses nothing and a full disk shows at once."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._file = path, path.open("ab", buffering=0)
+
+    def _append(self, content: bytes) -> None:
+        try:
+            self._file.write(content)
+        except OSError as error:
+            raise write_error(self._path, len(content), error) from None
+
+    def close(self, summary: Mapping[str, Any]) -> None:
+        self._file.close()
+
+
+class HistorySink(_AppendingSink):
+    """`history.jsonl`, which reports read. Records beyond `start_step` belong to lost progress, and are dropped."""
+
+    def __init__(self, folder: RunFolder, start_step: int) -> None:
+        kept = [record for record in folder.read_history() if record["env_steps"] <= start_step]
+        write_atomically(folder.history_file, "".join(f"{to_json(record)}\n" for record in kept).encode())
+        super().__init__(folder.history_file)
+
+    def log(self, env_steps: int, metrics: Mapping[str, float]) -> None:
+        self._append(f"{to_json({'env_steps': env_steps, **metrics})}\n".encode())
+
+
+class TensorBoardSink(_AppendingSink):
+    """Writes TensorBoard's own records directly: torch's writer is slow to import and adds a thread."""
+
+    def __init__(self, folder: RunFolder, start_step: int) -> None:
+        folder.tensorboard.mkdir(exist_ok=True)
+        earlier = len(list(folder.tensorboard.iterdir()))  # TensorBoard reads files in the order of their names
+        super().__init__(folder.tensorboard / f"events.out.tfevents.{int(time.time())}.{earlier:04}")
+        self._write(file_version="brain.Event:2")
+        # This tells TensorBoard to discard what an interrupted run logged after its last checkpoint.
+        self._write(step=start_step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def log(self, env_steps: int, metrics: Mapping[str, float]) -> None:
+        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in metrics.items()]
+        self._write(step=env_steps, summary=Summary(value=values))
+
+    def _write(self, **fields: Any) -> None:
+        record = io.BytesIO()
+        RecordWriter(record).write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._append(record.getvalue())

@@ -1,0 +1,67 @@
+"""Build a run's parts from its config. Nothing is started here, and no file is written."""
+
+import threading
+from pathlib import Path
+
+import torch
+
+from a3c.algorithms import algorithm_class
+from a3c.algorithms.actor_critic import ActorCriticAlgorithm
+from a3c.algorithms.base import Algorithm, RunContext
+from a3c.config import Config
+from a3c.environments import EnvSource, Spaces
+from a3c.errors import InputError
+from a3c.runtime.hogwild import HogwildWorker
+from a3c.runtime.pool import WorkerPool
+from a3c.runtime.transport import InlineTransport, Transport
+from a3c.runtime.worker import Worker
+
+_SEEDING = threading.Lock()  # torch's generator is global, and runs may start on several threads
+
+
+def learner_device(config: Config) -> torch.device:
+    if config.device == "cpu":
+        return torch.device("cpu")
+    if config.device == "auto":
+        if config.algo == "hogwild" or config.workers.start_method == "fork":
+            return torch.device("cpu")
+        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    device = torch.device(config.device)
+    present = torch.get_device_module(device).device_count()
+    if (device.index or 0) >= present:
+        raise InputError(f"device: {config.device} is not available (torch finds {present} of that kind); use cpu")
+    return device
+
+
+def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algorithm:
+    with _SEEDING, torch.random.fork_rng(devices=[]):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # so that the first weights do not depend on the number of cores
+        try:
+            torch.default_generator.manual_seed(config.seed)
+            return algorithm_class(config.algo).build(config, spaces, context)
+        finally:
+            torch.set_num_threads(threads)
+
+
+def build_worker(config: Config, algorithm: Algorithm, source: EnvSource, run_dir: Path) -> Worker:
+    if algorithm.learns_in_workers:
+        assert isinstance(algorithm, ActorCriticAlgorithm)
+        return HogwildWorker(algorithm, source, run_dir.resolve() / ".update.lock" if config.hogwild.lock else None)
+    return Worker(
+        algorithm.policy, source, envs=config.workers.envs, steps=config.rollout.steps, recorders=algorithm.recorders
+    )
+
+
+def build_transport(config: Config, worker: Worker, count: int, start_step: int) -> Transport:
+    workers, seed = config.workers, (config.seed, start_step)  # a resumed run must not replay the first episodes
+    if count == 0:
+        return InlineTransport(worker, (*seed, 0, 0))
+    return WorkerPool(
+        worker,
+        count,
+        seed=seed,
+        start_method=workers.start_method,
+        timeout_seconds=workers.timeout_seconds,
+        max_restarts=workers.max_restarts,
+    )

@@ -1,0 +1,92 @@
+"""Fit a run to the machine, and refuse one that cannot fit, before anything starts."""
+
+import itertools
+import sys
+
+from a3c.algorithms.base import Algorithm
+from a3c.config import Config
+from a3c.environments import Spaces
+from a3c.environments.spaces import is_image
+from a3c.errors import InputError
+from a3c.memory import require_shared_memory, spec_bytes
+from a3c.runtime.resources import usable_cores, usable_memory
+from a3c.runtime.worker import Worker
+
+_WORKER_BYTES = 60 * 2**20  # a forked worker's own pages; a spawned one needs more
+_DESCRIPTORS_A_WORKER = 6
+_DESCRIPTORS_BESIDES = 48
+_MAX_AUTO_WORKERS = 16  # beyond this, policy lag or batch size changes what a config learns
+
+
+def auto_worker_count(config: Config, algorithm: Algorithm, spaces: Spaces, native: bool, cores: int) -> int:
+    if algorithm.learns_in_workers:
+        return min(cores, _MAX_AUTO_WORKERS)
+    if cores == 1:
+        return 0
+    if native and not is_image(spaces.observation):
+        return 1  # one worker on a vectorised env already outruns the learner, and more would only add lag
+    # In lockstep the learner's core is free while the workers collect.
+    return max(1, min(cores - (config.threads if algorithm.max_policy_lag else 0), _MAX_AUTO_WORKERS))
+
+
+def resolve_worker_count(config: Config, algorithm: Algorithm, native: bool) -> int:
+    count, batch = config.workers.count, config.rollout.batch
+    rollout = config.workers.envs * config.rollout.steps
+    must_divide = batch is not None and algorithm.max_policy_lag == 0
+    if count == "auto":
+        count = auto_worker_count(config, algorithm, algorithm.policy.spaces, native, usable_cores())
+        while must_divide and count > 1 and (batch or 0) % (count * rollout):
+            count -= 1
+    if must_divide and (batch or 0) % (max(count, 1) * rollout):
+        raise InputError(
+            f"rollout.batch ({batch}) must be a multiple of workers.count x workers.envs x rollout.steps "
+            f"({max(count, 1) * rollout}), because {config.algo} runs in lockstep"
+        )
+    return count
+
+
+def check_model_size(config: Config) -> None:
+    """From the config alone, since building an absurd model is itself what would fail."""
+    model = config.model
+    weights = sum(a * b for a, b in itertools.pairwise(model.hidden))
+    weights += 8 * model.recurrent_size**2 if model.recurrent else 0
+    # Weights, gradients, two moments, and the copies for workers and checkpoints.
+    _require_memory(weights * (1 if model.shared else 2) * 4 * 8, "model.hidden or model.recurrent_size")
+
+
+def check_run_size(config: Config, algorithm: Algorithm, worker: Worker, count: int) -> None:
+    local = count if config.workers.backend == "local" else 0
+    rollout_size, rollout_bytes = worker.width * worker.steps, spec_bytes(worker.rollout_spec())
+    lockstep = algorithm.max_policy_lag == 0
+    batch = config.rollout.batch or rollout_size * (max(count, 1) if lockstep else 1)
+    weight_bytes = 4 * worker.policy.weight_count()
+    slots = local * (algorithm.max_policy_lag + 1) * rollout_bytes
+    activations = batch * 4 * 4 * sum(config.model.hidden)
+    update = activations + 2 * rollout_bytes * batch // rollout_size
+    keys = "workers.count, workers.envs, rollout.steps or rollout.batch"
+    _require_memory(slots + update + local * (_WORKER_BYTES + 2 * weight_bytes), keys)
+    if local:
+        arrays = sum(array.nbytes for array in worker.source.arrays.values())
+        require_shared_memory(slots + arrays + 2 * weight_bytes, f", or lower {keys}")
+        _require_descriptors(local)
+
+
+def _require_memory(size: int, keys: str) -> None:
+    if size > (limit := usable_memory()):
+        raise InputError(
+            f"this run needs about {size / 2**30:,.1f} GB of memory, and the limit here is {limit / 2**30:,.1f} GB; "
+            f"lower {keys}"
+        )
+
+
+def _require_descriptors(workers: int) -> None:
+    if sys.platform != "win32":
+        import resource
+
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        needed = _DESCRIPTORS_BESIDES + _DESCRIPTORS_A_WORKER * workers
+        if 0 <= limit < needed:
+            raise InputError(
+                f"workers.count: {workers} workers need {needed} open files, and the limit is {limit}; "
+                "raise it with `ulimit -n`"
+            )
