@@ -12,12 +12,11 @@ from rich.text import Text
 from a3c.trading import tables
 
 _MAX_ROWS = 40
-_MAX_NOTES = 10
 _COLOURS = {"edge": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text("".join(char if char.isprintable() else ascii(char)[1:-1] for char in text), style)
+    return Text(tables.printable(text), style)
 
 
 def print_table(table: tables.Table, *, max_rows: int | None = _MAX_ROWS) -> None:
@@ -48,11 +47,8 @@ def print_result(result: Mapping[str, Any]) -> None:
             print_table(tables.fold_table(result), max_rows=None)
             print_table(tables.seed_table(result), max_rows=None)
         console.print()
-    notes = result.get("notes", [])
-    for note in notes[:_MAX_NOTES]:
+    for note in result.get("notes", []):
         console.print(plain(f"Note: {note}"))
-    if len(notes) > _MAX_NOTES:
-        console.print(plain(f"Note: {len(notes) - _MAX_NOTES} more notes are in the report and the JSON."))
     if "verdict" in result:
         console.print(plain(result["verdict"]["sentence"], _COLOURS[result["verdict"]["outcome"]]))
     elif "validation" in result:

@@ -1,18 +1,26 @@
 """A run's prices: where they come from, their fingerprints, and what the user should know about them."""
 
 import hashlib
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from a3c.config.data import DataConfig
 from a3c.config.trading import TradingConfig
 from a3c.errors import InputError
 from a3c.trading.backtest import Period
+from a3c.trading.tables import printable
 from a3c_envs.prices import PriceError, PriceSeries, price_files, read_prices
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.split import Split, calendar, iso_time, split_dates, tradable
+
+logger = logging.getLogger("a3c")
+_MAX_WARNINGS = 10
+SPLIT_KEYS = {"validation_fraction", "test_fraction", "train_start", "validation_start", "test_start", "test_end"}
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,18 @@ class Dataset:
     prices: list[PriceSeries]
     hashes: dict[str, str]
     """The SHA-256 of each file, by its name."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{bars.ticker}: {warning}" for bars in self.prices for warning in bars.warnings]
+
+    def remarks(self, window: int, tested: Collection[str] | None = None, notes: Sequence[str] = ()) -> dict[str, Any]:
+        """The part of a result that is about its data."""
+        return {
+            "notes": [*notes, *_ticker_notes(self.prices, window, tested)],
+            "warnings": self.warnings,
+            "hashes": self.hashes,
+        }
 
 
 def rules_of(trading: TradingConfig) -> Rules:
@@ -29,9 +49,20 @@ def rules_of(trading: TradingConfig) -> Rules:
 def read_files(data: DataConfig) -> Dataset:
     try:
         prices = read_prices(data.path, data.read_options())
-        return Dataset(prices, {file.name: _sha256(file) for file in price_files(data.path)})
+        dataset = Dataset(prices, {file.name: _sha256(file) for file in price_files(data.path, data.read_options())})
     except (PriceError, OSError) as error:
         raise InputError(str(error)) from None
+    _warn_once(tuple(dataset.warnings))
+    return dataset
+
+
+@lru_cache(maxsize=1)
+def _warn_once(warnings: tuple[str, ...]) -> None:
+    """A sweep or a walk-forward reads the same files many times."""
+    for warning in warnings[:_MAX_WARNINGS]:
+        logger.warning("%s", printable(warning))
+    if len(warnings) > _MAX_WARNINGS:
+        logger.warning("%d more warnings about the prices; the data command shows all", len(warnings) - _MAX_WARNINGS)
 
 
 def load_dataset(data: DataConfig, trading: TradingConfig) -> Dataset:
@@ -49,9 +80,8 @@ def _sha256(file: Path) -> str:
 
 
 def split_of(prices: Sequence[PriceSeries], trading: TradingConfig) -> Split:
-    keys = {"validation_fraction", "test_fraction", "train_start", "validation_start", "test_start", "test_end"}
     try:
-        return split_dates(calendar(prices), **trading.model_dump(include=keys))
+        return split_dates(calendar(prices), **trading.model_dump(include=SPLIT_KEYS))
     except ValueError as error:
         raise InputError(f"{error}. {_advice(prices)}") from None
 
@@ -82,11 +112,11 @@ def _advice(prices: Sequence[PriceSeries]) -> str:
 
 
 def listed(names: Sequence[str], limit: int = 20) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+    return printable(", ".join(names[:limit])) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
-def data_notes(prices: Sequence[PriceSeries], window: int, tested: Collection[str] | None = None) -> list[str]:
-    """Name the tickers that were left out or fill differently, and pass on the reader's warnings."""
+def _ticker_notes(prices: Sequence[PriceSeries], window: int, tested: Collection[str] | None) -> list[str]:
+    """Name the tickers that were left out or fill differently."""
     usable = [bars for bars in prices if len(bars.times) > window + 1]
     groups = {
         f"Too short to use, with fewer than {window + 2} bars": [
@@ -97,5 +127,4 @@ def data_notes(prices: Sequence[PriceSeries], window: int, tested: Collection[st
         ],
         "Closes only, so orders fill at the next bar's close": [bars.ticker for bars in usable if bars.closes_only],
     }
-    notes = [f"{reason}: {', '.join(tickers)}." for reason, tickers in groups.items() if tickers]
-    return notes + [f"{bars.ticker}: {warning}" for bars in prices for warning in bars.warnings]
+    return [f"{reason}: {', '.join(tickers)}." for reason, tickers in groups.items() if tickers]

@@ -19,6 +19,8 @@ _MANY_TICKERS = 64
 class Agent(Protocol):
     """What trading needs of an `a3c.policy.Policy`."""
 
+    greedy: bool
+
     def initial_state(self, count: int, /) -> NDArray[np.float32]: ...
 
     def act(self, observations: Any, state: NDArray[np.float32], /) -> tuple[NDArray[Any], NDArray[np.float32]]: ...

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from a3c.config import Config
-from a3c.errors import InputError
+from a3c.errors import InputError, TrainingError
+from a3c.tracking import RunFolder
 from a3c.trading.assessment import Assessment
 from a3c.trading.backtest import Period, Plan
-from a3c.trading.data import Dataset, data_notes, listed, load_dataset, period_of, read_files, rules_of
+from a3c.trading.data import Dataset, listed, load_dataset, period_of, read_files, rules_of
 from a3c.trading.decisions import Agent, Decider
 from a3c.trading.outputs import write_outputs
 from a3c.trading.record import Record
 from a3c.trading.selection import selection_of
-from a3c.trading.storage import BACKTEST_FILE
 from a3c_envs.trading.ledger import EQUITY_FLOOR, price_moves, replay
 from a3c_envs.trading.split import excerpt, iso_time, tradable
 
@@ -50,8 +50,9 @@ def run_test(
     result = assessment.result(
         set(record.trained_tickers), selection=selection_of(config.trading, run_dir), held_out=held_out
     )
-    notes += _mismatches(config, record, period) + data_notes(dataset.prices, window, set(period.tickers))
-    return assessment, result | {"notes": notes, "hashes": dataset.hashes}
+    return assessment, result | dataset.remarks(
+        window, set(period.tickers), notes + _mismatches(config, record, period)
+    )
 
 
 def _mismatches(config: Config, record: Record, period: Period) -> list[str]:
@@ -74,30 +75,33 @@ def dataset_of(config: Config, record: Record, data_path: str | None) -> Dataset
         # The choice of tickers for training was a choice within the training files.
         tickers = () if config.data.tickers == record.selected_tickers else config.data.tickers
         return read_files(config.data.model_copy(update={"path": data_path, "tickers": tickers}))
-    return load_dataset(config.data.model_copy(update={"path": record.data_path}), config.trading)
+    return load_dataset(config.data, config.trading)
 
 
 def evaluate_agent(config: Config, agent: Agent, run_dir: Path, data_path: str | None = None) -> dict[str, Any]:
     """The test's result, with `mean_reward`: the log of final over initial equity, averaged over the tickers.
 
-    A run's first test is stored in its folder. Other files' results go to a folder of their own inside it.
+    A run that has no test yet gets this one. Any other result goes to a folder of its own, inside the run's.
     """
     record = Record.load(run_dir)
     dataset = dataset_of(config, record, data_path)
     assessment, result = run_test(config, agent, run_dir, record, dataset, other_data=data_path is not None)
-    folder = run_dir
-    if data_path is not None or dataset.hashes != record.hashes:
-        folder = run_dir / "evaluations" / hashlib.sha256(json.dumps(dataset.hashes).encode()).hexdigest()[:12]
-    stored: str | None = str(folder)
-    if folder != run_dir or not (folder / BACKTEST_FILE).exists():
+    stored = RunFolder(run_dir).read_summary().get("test")
+    own_test = (
+        data_path is None and dataset.hashes == record.hashes and agent.greedy and stored in (None, result["test"])
+    )
+    name = hashlib.sha256(json.dumps([dataset.hashes, result["test"]]).encode()).hexdigest()[:12]
+    folder = run_dir if own_test else run_dir / "evaluations" / name
+    output_dir: str | None = str(folder)
+    if not own_test or stored is None:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             write_outputs(folder, assessment, result)
-        except OSError as error:
-            stored = None
-            result["notes"].append(f"The trades and the equity curve were not saved in {folder}: {error.strerror}.")
+        except (OSError, TrainingError):
+            output_dir = None
+            result["notes"].append(f"The trades and the equity curve could not be saved in {folder}.")
     rewards = [float(np.log(account.equity[-1])) for account in assessment.agent.accounts]
-    return {"mean_reward": float(np.mean(rewards)), "episodes": len(rewards), **result, "output_dir": stored}
+    return {"mean_reward": float(np.mean(rewards)), "episodes": len(rewards), **result, "output_dir": output_dir}
 
 
 def predict(config: Config, agent: Agent, run_dir: Path, data_path: str | None = None) -> list[dict[str, Any]]:

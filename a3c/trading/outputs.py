@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from a3c.tracking.files import write_atomically
 from a3c.trading.assessment import Assessment
 from a3c.trading.metrics import drawdowns
-from a3c.trading.storage import BACKTEST_FILE, save_backtest, write_text
+from a3c.trading.storage import BACKTEST_FILE, save_backtest
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.market import Rows
 from a3c_envs.trading.split import iso_times
@@ -59,7 +60,7 @@ def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object
     writer = csv.writer(text)
     writer.writerow(header)
     writer.writerows(rows)
-    write_text(path, text.getvalue())
+    write_atomically(path, text.getvalue().encode())
 
 
 def _trades(assessment: Assessment, plan: int) -> Iterator[tuple[Any, ...]]:

@@ -1,12 +1,12 @@
 """`trading.json`: what was fixed when training began, so that later use does not depend on the files staying so."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
 from a3c.errors import InputError
-from a3c.trading.storage import write_text
+from a3c.tracking.files import write_atomically
 from a3c_envs.trading.features import Scaler
 from a3c_envs.trading.split import Split
 
@@ -14,9 +14,9 @@ RECORD_FILE = "trading.json"
 
 
 class Record(BaseModel, frozen=True):
-    format: Literal[1] = 1
-    data_path: str | None
-    """Absolute, so that the run can be used from any folder."""
+    format_version: Literal[1] = 1
+    settings: dict[str, Any]
+    """The config keys that the rest was worked out from, or that give the model's inputs and outputs their meaning."""
     selected_tickers: tuple[str, ...]
     """`data.tickers` as it was in training."""
     hashes: dict[str, str]
@@ -29,7 +29,7 @@ class Record(BaseModel, frozen=True):
     bars_per_year: float
 
     def save(self, run_dir: Path) -> None:
-        write_text(run_dir / RECORD_FILE, self.model_dump_json(indent=2))
+        write_atomically(run_dir / RECORD_FILE, self.model_dump_json(indent=2).encode())
 
     @classmethod
     def load(cls, run_dir: Path) -> "Record":

@@ -1,26 +1,20 @@
 """`backtest.json`: a backtest's figures and curves, from which its report can be drawn without the price files."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from a3c.errors import InputError
+from a3c.tracking.files import write_atomically
+from a3c.tracking.run_folder import to_json
 
 BACKTEST_FILE = "backtest.json"
-FORMAT = 1
-
-
-def write_text(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, never a part."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(text, encoding="utf-8", newline="")
-    partial.replace(path)
+FORMAT_VERSION = 1
 
 
 def save_backtest(folder: Path, result: dict[str, Any], curves: dict[str, Any]) -> None:
-    document = {"format": FORMAT, "result": result, "curves": curves}
-    write_text(folder / BACKTEST_FILE, json.dumps(document, allow_nan=False))
+    document = {"format_version": FORMAT_VERSION, "result": result, "curves": curves}
+    write_atomically(folder / BACKTEST_FILE, to_json(document).encode())
 
 
 def load_backtest(folder: Path) -> dict[str, Any] | None:
@@ -32,6 +26,6 @@ def load_backtest(folder: Path) -> dict[str, Any] | None:
         document = json.loads(path.read_bytes())
     except ValueError:
         document = None
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
+    if not isinstance(document, dict) or document.get("format_version") != FORMAT_VERSION:
         raise InputError(f"{path} is damaged, or was written by a newer version of a3c")
     return document

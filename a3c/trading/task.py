@@ -10,7 +10,7 @@ from a3c.environments import EnvSource
 from a3c.errors import InputError
 from a3c.trading import baselines
 from a3c.trading.backtest import bar_rate, run_plans
-from a3c.trading.data import data_notes, load_dataset, period_of, require_bars, rules_of, split_of
+from a3c.trading.data import SPLIT_KEYS, load_dataset, period_of, require_bars, rules_of, split_of
 from a3c.trading.decisions import Agent, Decider
 from a3c.trading.evaluation import run_test
 from a3c.trading.outputs import remove_outputs, write_outputs
@@ -29,11 +29,6 @@ class TradingTask:
     score_tag = "validation/sharpe"
 
     def __init__(self, config: Config) -> None:
-        if config.env.kwargs or config.env.wrappers:
-            raise InputError(
-                "a trading run takes no env.kwargs or env.wrappers, which its backtest could not apply;"
-                " use the trading.* and data.* keys"
-            )
         self._config = config
         self._rules = rules_of(config.trading)
         self._dataset = load_dataset(config.data, config.trading)
@@ -42,13 +37,17 @@ class TradingTask:
 
     def attach(self, run_dir: Path) -> None:
         """Store the dates and statistics in a new run. A resumed run keeps its own, even if the files have grown."""
-        if (run_dir / RECORD_FILE).exists():
-            self._use(Record.load(run_dir))
-        else:
+        if not (run_dir / RECORD_FILE).exists():
             self._record.save(run_dir)
+            return
+        stored = Record.load(run_dir)
+        for key, value in stored.settings.items():
+            if self._record.settings[key] != value:
+                raise InputError(f"{key}: this run began with {value}. To change it, start a run with init_from")
+        self._use(stored)
 
     def _new_record(self) -> Record:
-        prices, trading, path = self._dataset.prices, self._config.trading, self._config.data.path
+        prices, trading = self._dataset.prices, self._config.trading
         split = split_of(prices, trading)
         training = require_bars(prices, trading.window, "training", *split.bounds("train"))
         if trading.run_test:
@@ -59,8 +58,10 @@ class TradingTask:
             raise InputError(f"trading.features: {error}") from None
         validation = require_bars(prices, trading.window, "validation", *split.bounds("validation"))
         times = calendar(training + validation)
+        fixed = trading.model_dump(mode="json", include=SPLIT_KEYS | {"window", "features", "positions"})
+        settings = {f"trading.{key}": value for key, value in fixed.items()}
         return Record(
-            data_path=None if path is None else str(Path(path).expanduser().absolute()),
+            settings=settings | {"data.features": list(self._config.data.features)},
             selected_tickers=self._config.data.tickers,
             hashes=self._dataset.hashes,
             split=split,
@@ -100,7 +101,7 @@ class TradingTask:
             "sweep_id": self._config.trading.sweep_id,
         }
         if status == "stopped" or not self._config.trading.run_test:
-            return summary | {"notes": data_notes(self._dataset.prices, self._rules.window)}
+            return summary | self._dataset.remarks(self._rules.window)
         assessment, result = run_test(self._config, policy, run_dir, self._record, self._dataset)
         write_outputs(run_dir, assessment, result)
         return summary | result

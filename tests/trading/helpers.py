@@ -45,6 +45,8 @@ def scrambled_after(bars, row):
 class Momentum:
     """Follows the last return. With `threshold` it keeps its position through small moves, so its path matters."""
 
+    greedy = True
+
     def __init__(self, sign=1, threshold=0.0, features=3):
         self.sign, self.threshold, self.column = sign, threshold, -1 - features
 

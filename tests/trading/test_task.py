@@ -122,6 +122,22 @@ def test_grown_files_keep_the_runs_dates_and_statistics(tmp_path, prices):
     np.testing.assert_array_equal(resumed.source.arrays["features"], arrays["features"])
 
 
+def test_a_resumed_run_cannot_move_its_dates(tmp_path, prices):
+    config = config_for(tmp_path, prices)
+    concluded(tmp_path, config, Momentum())
+    with pytest.raises(InputError, match=r"trading\.test_fraction: this run began with 0\.15"):
+        TradingTask(config.updated({"trading.test_fraction": 0.3})).attach(tmp_path)
+
+
+def test_another_policys_result_does_not_replace_the_runs_own(tmp_path, prices):
+    config = config_for(tmp_path, prices)
+    (tmp_path / "summary.json").write_text(json.dumps(concluded(tmp_path, config, Momentum())))
+    trades = (tmp_path / "trades.csv").read_text()
+    assert evaluate_agent(config, Momentum(), tmp_path)["output_dir"] == str(tmp_path)
+    assert "evaluations" in evaluate_agent(config, Momentum(-1), tmp_path)["output_dir"]
+    assert (tmp_path / "trades.csv").read_text() == trades
+
+
 def test_other_files_are_tested_only_on_dates_that_training_never_saw(tmp_path, prices):
     config = config_for(tmp_path, prices, **{"data.tickers": ["SYN1"]})
     summary = concluded(tmp_path, config, Momentum())
@@ -193,7 +209,6 @@ def test_a_sweeps_trials_deflate_the_sharpe_ratio(tmp_path, prices):
         ({"trading.features": []}, "trading.features"),
         ({"trading.positions": [1, 1]}, "trading.positions"),
         ({"trading.synthetic.seed": 1}, "both set"),
-        ({"env.kwargs.window": 5}, "env.kwargs"),
         ({"data.path": "missing.csv"}, "missing.csv"),
     ],
 )
@@ -206,6 +221,6 @@ def test_a_record_from_a_newer_version_is_refused(tmp_path, prices):
     config = config_for(tmp_path, prices)
     concluded(tmp_path, config, Momentum())
     record = tmp_path / "trading.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
     with pytest.raises(InputError, match="newer version"):
         evaluate_agent(config, Momentum(), tmp_path)

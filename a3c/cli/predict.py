@@ -1,0 +1,49 @@
+"""Print each ticker's target position for the next open."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from a3c.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_dir", type=Path, help="the folder of a trading run")
+    parser.add_argument("--data", metavar="PATH", help="a price file or folder; by default the run's own, as it is now")
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def run(args: argparse.Namespace) -> int:
+    from a3c.config import parse_overrides
+    from a3c.tracking import RunFolder
+
+    overrides = parse_overrides(args.overrides)
+    if refused := [key for key in overrides if not key.startswith("data.") or key in ("data.path", "data.features")]:
+        raise InputError(f"{refused[0]} cannot change after training; predict takes --data and keys that help read it")
+    folder = RunFolder(args.run_dir)
+    config = folder.read_config()
+    if not config.is_trading:
+        raise InputError(f"{args.run_dir} is not a trading run: its env.id is {config.env.id}")
+
+    from a3c.cli.trading_output import print_table
+    from a3c.policy import load_policy
+    from a3c.trading.evaluation import predict
+    from a3c.trading.tables import Table
+
+    rows = predict(config.updated(overrides), load_policy(folder.path), folder.path, args.data)
+    if args.json:
+        print(json.dumps(rows, indent=2))
+    else:
+        header = ["Ticker", "Last bar", "Close", "Held", "Target", "At the next open"]
+        title = "Positions as fractions of each ticker's equity"
+        print_table(Table(title, header, [_cells(row) for row in rows]), max_rows=None)
+    return 0
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    known = [row["ticker"] + (" (unseen)" if row["unseen"] else ""), row["as_of"], f"{row['close']:.8g}"]
+    held, target = row["position"], row["target"]
+    if target is None:
+        return [*known, "", "", "too few bars"]
+    return [*known, f"{held:g}", f"{target:g}", "hold" if target == held else "buy" if target > held else "sell"]

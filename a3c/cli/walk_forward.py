@@ -1,0 +1,39 @@
+"""Retrain over rolling folds and several seeds, and report the stitched out-of-sample result."""
+
+import argparse
+import sys
+from itertools import count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", required=True, metavar="FILE", help="a trading config file, or a shipped name")
+    parser.add_argument("--folds", type=int, default=4, metavar="N", help="test periods (default: %(default)s)")
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs in each fold (default: %(default)s)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from a3c.config import load_config, parse_overrides
+
+    config = load_config(args.config, parse_overrides(args.overrides))
+
+    from a3c.cli.trading_output import print_result
+    from a3c.walk_forward import Outcome, Stopped, walk_forward
+
+    finished = count(1)
+
+    def announce(outcome: Outcome) -> None:
+        job, validation, test = outcome.job, outcome.summary["validation"], outcome.summary["test"]
+        print(
+            f"Run {next(finished)} of {args.folds * args.seeds} (fold {job.fold}, seed {job.config.seed}):"
+            f" Sharpe ratio {validation['sharpe']:.2f} on validation, {test['sharpe']:.2f} on test",
+            file=sys.stderr,
+        )
+
+    try:
+        folder, summary = walk_forward(config, folds=args.folds, seeds=args.seeds, on_outcome=announce)
+    except (Stopped, KeyboardInterrupt):
+        print("Stopped. The finished runs are kept, but there is no stitched result.", file=sys.stderr)
+        return 0
+    print_result(summary)
+    print(f"Report: {folder / 'report.html'}")
+    return 0

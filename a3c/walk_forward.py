@@ -1,0 +1,150 @@
+"""Retrain over rolling folds and several seeds, and judge the stitched out-of-sample record."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from a3c.config import Config
+from a3c.errors import InputError
+from a3c.policy import load_policy
+from a3c.reporting import write_report
+from a3c.tracking import RunFolder
+from a3c.trading.assessment import Assessment
+from a3c.trading.backtest import Period, Plan
+from a3c.trading.data import Dataset, load_dataset
+from a3c.trading.evaluation import plan_of
+from a3c.trading.folds import rolling_folds
+from a3c.trading.outputs import write_outputs
+from a3c.trading.record import Record
+from a3c.trading.verdict import Selection
+from a3c.training import train
+from a3c_envs.trading.ledger import Floats
+from a3c_envs.trading.split import Split
+
+
+class Job(NamedTuple):
+    fold: int
+    config: Config
+
+
+class Outcome(NamedTuple):
+    job: Job
+    summary: dict[str, Any]
+    hashes: dict[str, str]
+    targets: dict[str, Floats]
+    """Each ticker's positions through the fold's test dates."""
+
+
+class Stopped(Exception):
+    """A fold's training was stopped on request."""
+
+
+JobMap = Callable[[Callable[[Job], Outcome], Sequence[Job]], Iterable[Outcome]]
+
+
+def run_job(job: Job) -> Outcome:
+    """Train one fold with one seed. It needs only its argument and the prices, so it can run in any process."""
+    config = job.config
+    result = train(config)
+    if result.status == "stopped":
+        raise Stopped
+    record, dataset = Record.load(result.run_dir), load_dataset(config.data, config.trading)
+    period = Period(dataset.prices, config.trading.window, *record.split.bounds("test"))
+    plan = plan_of(config, load_policy(result.run_dir), record, period)
+    return Outcome(job, result.summary, dataset.hashes, dict(zip(period.tickers, plan, strict=True)))
+
+
+def walk_forward(
+    config: Config,
+    *,
+    folds: int,
+    seeds: int,
+    map_jobs: JobMap = map,
+    on_outcome: Callable[[Outcome], None] = lambda outcome: None,
+) -> tuple[Path, dict[str, Any]]:
+    """The folder and its summary. Each (fold, seed) is an ordinary run, in a folder inside it."""
+    if not config.is_trading:
+        raise InputError(f"walk-forward needs a trading config, such as a3c_stock; env.id is {config.env.id}")
+    if folds < 1 or seeds < 1:
+        raise InputError("walk-forward needs at least one fold and one seed")
+    dataset = load_dataset(config.data, config.trading)
+    splits = rolling_folds(dataset.prices, config.trading, folds)
+    with RunFolder.claim(config.run_dir, "walk-forward", new=True) as folder:
+        folder.begin(config)
+        folder.checkpoints.rmdir()  # the weights are in the folds
+        outcomes = []
+        for outcome in map_jobs(run_job, list(_jobs(config, splits, seeds, folder.path))):
+            if outcome.hashes != dataset.hashes:
+                raise InputError("the price files changed during the walk-forward, so its folds cannot be joined")
+            on_outcome(outcome)
+            outcomes.append(outcome)
+        summary = _conclude(config, dataset, splits, outcomes, folder.path)
+        folder.write_summary(summary)
+        write_report(folder.path)
+    return folder.path, summary
+
+
+def _jobs(config: Config, splits: Sequence[Split], seeds: int, folder: Path) -> Iterator[Job]:
+    for fold, split in enumerate(splits, 1):
+        for seed in range(config.seed, config.seed + seeds):
+            trading = asdict(split) | {"run_test": True, "sweep_id": None}
+            run_dir = str(folder / f"fold{fold}_seed{seed}")
+            yield Job(fold, config.updated({"seed": seed, "run_dir": run_dir, "trading": trading}))
+
+
+def _conclude(
+    config: Config, dataset: Dataset, splits: Sequence[Split], outcomes: Sequence[Outcome], folder: Path
+) -> dict[str, Any]:
+    """Join each seed's positions, not its returns, so that the ledger also charges the trades between folds."""
+    trading = config.trading
+    outcomes = sorted(outcomes, key=lambda outcome: (outcome.job.fold, outcome.job.config.seed))
+    period = Period(dataset.prices, trading.window, splits[0].test_start, splits[-1].test_end)
+    seeds = sorted({outcome.job.config.seed for outcome in outcomes})
+    plans = {seed: _stitch(period, [each for each in outcomes if each.job.config.seed == seed]) for seed in seeds}
+    trained = {row["ticker"] for outcome in outcomes for row in outcome.summary["tickers"] if not row["unseen"]}
+    selection = None if trading.sweep_trials is None else Selection(trading.sweep_trials, trading.sweep_variance)
+
+    seed_rows, equities = [], {}
+    for seed, plan in plans.items():
+        alone = Assessment(period, [plan], trading)
+        own = alone.result(trained, selection=selection)
+        seed_rows.append({"seed": seed, "test": own["test"], "verdict": own["verdict"]})
+        equities[seed] = alone.agent.equity
+    together = Assessment(period, list(plans.values()), trading)
+    notes = ["The agent is all seeds together, with equal starting money: none was picked for its result."]
+    if selection is not None:
+        notes.append("This config came from a sweep, whose validation dates may lie within these test dates.")
+    result = together.result(trained, selection=selection) | {
+        "seeds": seed_rows,
+        "folds": [
+            _fold_row(split, [each for each in outcomes if each.job.fold == fold])
+            for fold, split in enumerate(splits, 1)
+        ],
+        **dataset.remarks(trading.window, set(period.tickers), notes),
+    }
+    write_outputs(folder, together, result, equities)
+    return {"status": "finished", "env_steps": sum(outcome.summary["env_steps"] for outcome in outcomes), **result}
+
+
+def _stitch(period: Period, outcomes: Sequence[Outcome]) -> Plan:
+    return [
+        np.concatenate([outcome.targets[ticker] for outcome in outcomes if ticker in outcome.targets])
+        for ticker in period.tickers
+    ]
+
+
+def _fold_row(split: Split, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    shared = outcomes[0].summary
+    runs = [
+        {
+            "seed": outcome.job.config.seed,
+            "run_dir": Path(str(outcome.job.config.run_dir)).name,
+            "validation": outcome.summary["validation"],
+            "test": outcome.summary["test"],
+        }
+        for outcome in outcomes
+    ]
+    return {**asdict(split), **shared["period"], "buy_and_hold": shared["buy_and_hold"], "runs": runs}
