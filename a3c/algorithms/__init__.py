@@ -9,6 +9,9 @@ _CLASSES = {
     "a2c": "a2c:A2C",
     "hogwild": "hogwild:Hogwild",
     "ppo": "ppo:PPO",
+    "cem": "cem:CrossEntropy",
+    "reinforce": "reinforce:Reinforce",
+    "sac": "sac:SAC",
 }
 
 

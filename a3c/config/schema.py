@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 
 from a3c.config.base import Float, Int, Section
 from a3c.config.data import DataConfig
+from a3c.config.episodic import CEMConfig, ReinforceConfig
 from a3c.config.overrides import apply_overrides
+from a3c.config.sac import SACConfig
 from a3c.config.sections import (
     CheckpointConfig,
     EnvConfig,
@@ -29,7 +31,7 @@ TRADING_ENV_ID = "a3c_envs:Trading-v0"
 
 
 class Config(Section):
-    algo: Literal["a3c", "a2c", "hogwild", "ppo"] = "a3c"
+    algo: Literal["a3c", "a2c", "hogwild", "ppo", "cem", "reinforce", "sac"] = "a3c"
     """The algorithm."""
     seed: Int = Field(0, ge=0, le=2**32 - 1)
     """Seeds the weights, the envs and the sampling."""
@@ -55,6 +57,9 @@ class Config(Section):
     reward: RewardConfig = RewardConfig()
     ppo: PPOConfig = PPOConfig()
     hogwild: HogwildConfig = HogwildConfig()
+    cem: CEMConfig = CEMConfig()
+    reinforce: ReinforceConfig = ReinforceConfig()
+    sac: SACConfig = SACConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
     wandb: WandbConfig = WandbConfig()

@@ -1,0 +1,27 @@
+"""The cross-entropy method: play some episodes, and imitate the best of them."""
+
+import numpy as np
+
+from a3c.algorithms.base import Metrics
+from a3c.algorithms.episodes import Steps, join
+from a3c.algorithms.episodic import EpisodicAlgorithm
+
+
+def select_elite(episodes: list[Steps], percentile: float) -> tuple[list[Steps], float]:
+    """The episodes whose undiscounted return is at or above the percentile, and that bound."""
+    returns = np.array([episode.rewards.sum(dtype=np.float64) for episode in episodes])
+    bound = float(np.percentile(returns, percentile))
+    return [episode for episode, total in zip(episodes, returns, strict=True) if total >= bound], bound
+
+
+class CrossEntropy(EpisodicAlgorithm):
+    def episodes_a_batch(self) -> int:
+        return self.config.cem.episodes
+
+    def learn_from(self, episodes: list[Steps]) -> Metrics:
+        elite, bound = select_elite(episodes, self.config.cem.percentile)
+        steps = join(elite)
+        for _ in range(self.config.cem.epochs):
+            log_probs, entropies = self.score(steps)
+            metrics = self.minimize(-log_probs.mean(), entropies)
+        return {**metrics, "train/elite_bound": bound, "train/elite_episodes": len(elite)}

@@ -1,0 +1,70 @@
+"""What the cross-entropy method and REINFORCE share."""
+
+from abc import abstractmethod
+from typing import Any
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from a3c.algorithms.actor_critic import ActorCriticAlgorithm
+from a3c.algorithms.base import Metrics, resolve
+from a3c.algorithms.episodes import EpisodeCollector, Steps
+from a3c.config import Config
+from a3c.errors import InputError
+from a3c.experience import Rollout
+from a3c.models.actor_critic import ActorCritic
+from a3c.trees import Array, map_tree
+
+
+class EpisodicAlgorithm(ActorCriticAlgorithm):
+    """Most rollouts only add to the batch of episodes; the one that completes it changes the policy."""
+
+    def __init__(self, model: ActorCritic, optimizer: Optimizer, config: Config) -> None:
+        if config.model.recurrent:
+            raise InputError(f"model.recurrent: {config.algo} has no recurrent form; set it to null, or use ppo")
+        if config.rollout.batch is not None:
+            raise InputError(f"rollout.batch: set it to null; the batch of {config.algo} is {config.algo}.episodes")
+        super().__init__(model, optimizer, config)
+        self.collector = EpisodeCollector(self.episodes_a_batch())
+        self.batches = 0
+        self._latest: Metrics = {}
+
+    @abstractmethod
+    def episodes_a_batch(self) -> int: ...
+
+    @abstractmethod
+    def learn_from(self, episodes: list[Steps]) -> Metrics: ...
+
+    def learn(self, rollout: Rollout, rewards: Array) -> Metrics:
+        if episodes := self.collector.add(rollout, rewards):
+            self._latest = resolve(self.learn_from(episodes))
+            self.batches += 1
+        return {**self._latest, "train/episode_batches": self.batches}
+
+    def score(self, steps: Steps) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of the actions, and the entropies: both [N], with gradients."""
+        policy = self.policy
+        observations, actions, masks = (map_tree(policy.tensor, field) for field in steps[:3])
+        outputs, _ = policy.policy_outputs(observations, policy.tensor(policy.initial_state(len(actions))))
+        return policy.distribution.log_prob_and_entropy(outputs, actions, masks)
+
+    def minimize(self, loss_policy: Tensor, entropies: Tensor) -> Metrics:
+        """One gradient step, with the entropy bonus and without a value loss."""
+        entropy = entropies.mean()
+        loss_entropy = -self.config.loss.entropy_coef * entropy
+        loss = loss_policy + loss_entropy
+        return {
+            "train/grad_norm": self.descent.step(loss),
+            "train/loss_policy": loss_policy.item,
+            "train/loss_entropy": loss_entropy.item,
+            "train/loss_total": loss.item,
+            "train/entropy": entropy.item,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """A resumed run's envs start afresh, so the unfinished batch is not kept."""
+        return super().state_dict() | {"batches": self.batches}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.batches = state["batches"]

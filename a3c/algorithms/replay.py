@@ -1,0 +1,85 @@
+"""Preallocated storage for past transitions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+from a3c.errors import InputError
+from a3c.trees import Array
+
+
+class Ring:
+    """The latest `capacity` rows. Rows are numbered from 0 as they come, and row n lies at n % capacity."""
+
+    def __init__(self, capacity: int, shape: tuple[int, ...] = (), dtype: Any = np.float32) -> None:
+        self.data = np.zeros((capacity, *shape), dtype)
+        self.count = 0
+        self.oldest = 0
+
+    def __len__(self) -> int:
+        return self.count - self.oldest
+
+    def __getitem__(self, numbers: Array) -> Array:
+        return self.data.take(numbers % len(self.data), 0)
+
+    def numbers(self) -> Array:
+        """Of the rows held, oldest first."""
+        return np.arange(self.oldest, self.count)
+
+    def extend(self, rows: Array) -> None:
+        self.count += len(rows)
+        self.oldest = max(self.oldest, self.count - len(self.data))
+        kept = rows[-len(self.data) :]
+        self.data[np.arange(self.count - len(kept), self.count) % len(self.data)] = kept
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": torch.from_numpy(self[self.numbers()]), "count": self.count}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Into any capacity."""
+        self.count = self.oldest = state["count"] - len(state["rows"])
+        self.extend(state["rows"].numpy())
+
+
+class Batch(NamedTuple):
+    states: Tensor
+    actions: Tensor
+    next_states: Tensor
+    rewards: Tensor
+    continues: Tensor
+    """0 where the episode terminated, else 1: a time limit is bootstrapped through."""
+
+
+class Replay(Ring):
+    """A transition is one row, in the order of `Batch`, so that a batch is one gather."""
+
+    def __init__(self, capacity: int, state_size: int, action_size: int) -> None:
+        self.state_size, self.input_size = state_size, state_size + action_size
+        self._widths = [state_size, action_size, state_size, 1, 1]
+        if (size := 4 * capacity * sum(self._widths)) > psutil.virtual_memory().total:
+            raise InputError(f"sac.buffer_size: {capacity:,} transitions need {size / 2**30:,.1f} GB; lower it")
+        super().__init__(capacity, (sum(self._widths),))
+
+    def add(self, states: Array, actions: Array, next_states: Array, rewards: Array, terminated: Array) -> None:
+        self.extend(np.column_stack([states, actions, next_states, rewards, ~terminated]))
+
+    def sample(self, count: int, rng: np.random.Generator, device: torch.device) -> Batch:
+        rows = torch.from_numpy(self[rng.integers(self.oldest, self.count, count)]).to(device)
+        states, actions, next_states, rewards, continues = rows.split_with_sizes(self._widths, 1)
+        return Batch(states, actions, next_states, rewards[:, 0], continues[:, 0])
+
+    def states(self, numbers: Array) -> Array:
+        return self.data[numbers % len(self.data), : self.state_size]
+
+    def inputs(self, numbers: Array) -> Array:
+        """States and actions, side by side."""
+        return self.data[numbers % len(self.data), : self.input_size]
+
+    def rewards(self, numbers: Array) -> Array:
+        return self.data[numbers % len(self.data), -2]
+
+    def set_rewards(self, numbers: Array, rewards: Array) -> None:
+        self.data[numbers % len(self.data), -2] = rewards

@@ -1,0 +1,118 @@
+"""SAC's actor: a Gaussian squashed into the action range by tanh."""
+
+import math
+
+import numpy as np
+import torch
+from gymnasium import Space
+from gymnasium import spaces as gym_spaces
+from torch import Tensor
+
+from a3c.config.sections import ModelConfig
+from a3c.environments.spaces import Spaces, is_image
+from a3c.errors import InputError
+from a3c.models.distributions import Gaussian
+from a3c.models.encoders import Flat, build_encoder
+from a3c.models.network import ArrayForward, PolicyNetwork
+from a3c.models.normalization import RunningMoments
+from a3c.models.numpy_forward import mirror, view
+from a3c.models.stacked import StackedMLP
+from a3c.trees import Array, Tree
+
+# The log standard deviation is LOG_STD_MIDDLE + LOG_STD_RADIUS * tanh(output), so within -5..2.
+LOG_STD_MIDDLE, LOG_STD_RADIUS = -1.5, 3.5
+_HALF_LOG_TWO_PI, _LOG_TWO = 0.5 * math.log(2 * math.pi), math.log(2)
+_NUMPY_ACTIVATIONS = {"relu": lambda values: np.maximum(values, 0), "tanh": np.tanh}
+
+
+def squashed_log_prob(unsquashed: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:
+    """[N]: the log-density of tanh(unsquashed), where unsquashed = mean + exp(log_std) * noise."""
+    # log(1 - tanh(u)^2) = 2 (log 2 - log(e^u + e^-u)), which stays finite when tanh rounds to 1.
+    terms = torch.logaddexp(unsquashed, -unsquashed).mul(2).sub(log_std).addcmul(noise, noise, value=-0.5)
+    return terms.sum(1).sub(noise.shape[1] * (_HALF_LOG_TWO_PI + 2 * _LOG_TWO))
+
+
+class SquashedGaussian(Gaussian):
+    """Outputs are means, log standard deviations, and one column that is 1 while actions are to be uniform."""
+
+    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        count, size = len(outputs), self.head_size
+        if outputs[0, -1]:
+            return rng.uniform(-1, 1, (count, size)).astype(np.float32), np.full(count, -size * _LOG_TWO)
+        unsquashed, log_probs = super().sample(outputs[:, :-1], masks, rng)
+        return np.tanh(unsquashed), log_probs + 2 * (np.logaddexp(unsquashed, -unsquashed) - _LOG_TWO).sum(1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The entropy has no closed form, so it is estimated from the actions given."""
+        mean, log_std = outputs[:, :-1].chunk(2, 1)
+        unsquashed = actions.clamp(-1 + 1e-6, 1 - 1e-6).atanh()
+        log_probs = squashed_log_prob(unsquashed, (unsquashed - mean) / log_std.exp(), log_std)
+        return log_probs, -log_probs
+
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return outputs[:, : self.head_size].tanh()
+
+
+class SquashedActor(PolicyNetwork):
+    acts_randomly: Tensor
+    """1 during the warm-up. A buffer, so that it reaches the workers with the weights; it is not saved."""
+
+    def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
+        super().__init__()
+        self.spaces = spaces
+        self.distribution = SquashedGaussian(_checked_action_space(spaces, config))
+        self.encoder, self.state_features = build_encoder(spaces.observation, config)
+        self.moments = RunningMoments((self.state_features,)) if config.normalize_observations else None
+        self.action_size = self.distribution.head_size
+        self.body = StackedMLP(1, [self.state_features, *config.hidden, 2 * self.action_size], config.activation)
+        self.register_buffer("acts_randomly", torch.zeros(()), persistent=False)
+
+    def encode(self, observations: Tree) -> Array:
+        """[T, B, ...] observations as states [T * B, F]. The encoder has no weights, so states can be stored."""
+        states: Array = self.encoder(self.rows(observations)).numpy(force=True)
+        return states
+
+    def normalize(self, states: Tensor) -> Tensor:
+        return states if self.moments is None else self.moments.forward(states)
+
+    def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.body(self.normalize(self.encoder(observations)))[0]
+        mean, spread = outputs[:, : self.action_size], outputs[:, self.action_size :]
+        switch = torch.ones_like(mean[:, :1]) * self.acts_randomly
+        return torch.cat([mean, LOG_STD_MIDDLE + LOG_STD_RADIUS * spread.tanh(), switch], 1), state
+
+    def array_forward(self) -> ArrayForward:
+        prepare, activate = mirror([self.encoder, self.moments]), _NUMPY_ACTIVATIONS.get(self.body.activation)
+        if not isinstance(self.encoder, Flat) or prepare is None or activate is None:
+            return super().array_forward()
+        *hidden, (last_weight, last_bias) = [(view(weight)[0], view(bias)[0]) for weight, bias in self.body.layers]
+        size, switch = self.action_size, view(self.acts_randomly)
+
+        def forward(observations: Array, state: Array) -> tuple[Array, Array]:
+            values = prepare(observations)
+            for weight, bias in hidden:
+                values = activate(values @ weight + bias)
+            outputs = np.empty((len(values), 2 * size + 1), np.float32)
+            outputs[:, :-1], outputs[:, -1] = values @ last_weight + last_bias, switch
+            outputs[:, size:-1] = LOG_STD_MIDDLE + LOG_STD_RADIUS * np.tanh(outputs[:, size:-1])
+            return outputs, state
+
+        return forward
+
+
+def _checked_action_space(spaces: Spaces, config: ModelConfig) -> gym_spaces.Box:
+    action = spaces.action
+    if not isinstance(action, gym_spaces.Box):
+        raise InputError(f"sac and pebble need a Box action space, and this env has {action}; use ppo or a3c")
+    if not (np.abs([action.low, action.high], dtype=np.float64) < 1e30).all():
+        raise InputError(f"sac and pebble need bounds on every action axis, and this env has {action}")
+    if _has_image(spaces.observation):
+        raise InputError("sac and pebble do not learn from images; use the env's state as its observation, or ppo")
+    for key in ("recurrent", "encoder"):
+        if getattr(config, key) is not None:
+            raise InputError(f"model.{key}: sac and pebble use plain MLPs; set it to null")
+    return action
+
+
+def _has_image(space: Space[object]) -> bool:
+    return any(map(_has_image, space.spaces.values())) if isinstance(space, gym_spaces.Dict) else is_image(space)
