@@ -7,14 +7,17 @@ workers:
   envs: 256
 rollout:
   steps: 8
+# Every training bar is seen many times. A small net, weight decay and entropy keep the agent from memorising them.
 model:
-  hidden: [64, 64]
-  activation: relu
+  hidden: [32, 32]
 optim:
-  lr: 1.0e-3
+  lr: 3.0e-3
   schedule: linear
+  weight_decay: 3.0e-3
 loss:
+  entropy_coef: 0.05
+  # A trade changes no prices, so an action matters for only a few bars, and later rewards are mostly noise.
   gamma: 0.9
   gae_lambda: 0.5
 reward:
-  normalize: true
+  normalize: true  # so that minute bars and daily bars learn alike

@@ -8,12 +8,13 @@ workers:
 rollout:
   steps: 8
 model:
-  hidden: [64, 64]
-  activation: relu
+  hidden: [32, 32]
 optim:
-  lr: 1.0e-3
+  lr: 3.0e-3
   schedule: linear
+  weight_decay: 3.0e-3
 loss:
+  entropy_coef: 0.05
   gamma: 0.9
   gae_lambda: 0.5
 reward:

@@ -1,21 +1,27 @@
-# Trade the shipped daily stock prices, or your own with data.path=FILE_OR_FOLDER. See docs/trading.md.
+# The original A3C with an LSTM, across tickers. For your own, set data.path to a folder of <TICKER>.csv files;
+# a tickers.csv in it, with a Symbol column, selects among them.
 algo: hogwild
 total_steps: 1_000_000
 env:
   id: a3c_envs:Trading-v0
 workers:
-  envs: 256
+  envs: 64
 rollout:
-  steps: 8
+  steps: 16
 model:
-  hidden: [64, 64]
-  activation: relu
+  hidden: [32]
+  shared: true
   recurrent: lstm
+  recurrent_size: 32
 optim:
-  lr: 1.0e-3
+  lr: 3.0e-3
   schedule: linear
+  weight_decay: 5.0e-4
 loss:
+  entropy_coef: 0.05
   gamma: 0.9
   gae_lambda: 0.5
 reward:
   normalize: true
+trading:
+  window: 1  # the LSTM keeps the history
