@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from a3c.runtime.learner import Learner as Learner
     from a3c.runtime.pool import WorkerPool as WorkerPool
     from a3c.runtime.worker import Worker as Worker
+    from a3c.sweeps.agent import sweep_function as sweep_function
     from a3c.tracking.rewards import RewardTracker as RewardTracker
     from a3c.training import TrainResult as TrainResult
     from a3c.training import resume as resume
@@ -50,6 +51,7 @@ _HOMES = {
     "load_config": "config",
     "load_policy": "policy",
     "resume": "training",
+    "sweep_function": "sweeps.agent",
     "train": "training",
 }
 __all__ = list(_HOMES)

@@ -3,12 +3,17 @@
 import argparse
 import shlex
 import threading
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from a3c.config import Config, load_config, parse_overrides, shipped_configs
 from a3c.config.reference import key_reference
+from a3c.errors import InputError
 from a3c.runtime.launching import exit_if_importing_main, process_context
 from a3c.runtime.signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from a3c.training import TrainResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,17 +34,12 @@ def run(args: argparse.Namespace) -> int:
     with stop_on_signals(stop):
         from a3c.tracking.run_folder import RunFolder, to_json
 
-        base = load_config(args.config, overrides) if args.resume is None else RunFolder(args.resume).read_config()
-        config = base.updated(overrides)
-        _warm_up(config)
-        from a3c.training import resume, train
-
-        result = train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
+        result = _train(args, overrides, stop)
         if args.json:
             print(to_json({"run_dir": str(result.run_dir), **result.summary}))
             return 0
         _print_summary(result.summary)
-        if config.is_trading and result.status != "stopped":
+        if RunFolder(result.run_dir).read_config().is_trading and result.status != "stopped":
             from a3c.cli.trading_output import print_result
 
             print_result(result.summary)
@@ -47,6 +47,22 @@ def run(args: argparse.Namespace) -> int:
         if result.status == "stopped":
             print(f"Continue with: a3c train --resume {shlex.quote(str(result.run_dir))}")
     return 0
+
+
+def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.Event) -> "TrainResult":
+    from a3c.sweeps.agent import AgentTrial
+    from a3c.tracking.run_folder import RunFolder
+
+    if args.resume is None and (trial := AgentTrial.current()):
+        with suppress(InputError):  # the trial reports it, to wandb too
+            _warm_up(trial.config(args.config, overrides))
+        return trial.run(args.config, overrides, None, stop)
+    base = load_config(args.config, overrides) if args.resume is None else RunFolder(args.resume).read_config()
+    config = base.updated(overrides)
+    _warm_up(config)
+    from a3c.training import resume, train
+
+    return train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
 
 
 def _warm_up(config: Config) -> None:

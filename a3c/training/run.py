@@ -26,7 +26,9 @@ from a3c.tracking.checkpoints import load_first_whole, load_for_acting, restore_
 from a3c.tracking.console import ConsoleProgress
 from a3c.tracking.rewards import RewardTracker
 from a3c.tracking.sinks import HistorySink, Sink, TensorBoardSink
+from a3c.tracking.wandb_sink import prepare_wandb, wandb_sinks
 from a3c.training.assembly import build_algorithm, build_transport, build_worker, learner_device
+from a3c.training.closing_episodes import log_closing_episodes
 from a3c.training.monitor import Monitor
 from a3c.training.sizing import check_model_size, check_run_size, resolve_worker_count
 from a3c.training.task import build_task
@@ -100,6 +102,7 @@ def _run(
         if stop is None:
             cleanup.enter_context(stop_on_signals(halt))
         cleanup.enter_context(threadpool_limits(1, "blas"))
+        prepare_wandb(config)
         monitor = _open(config, env, halt, resuming, cleanup)
         config, folder, learner = monitor.config, monitor.folder, monitor.learner
         start_step = learner.counters.env_steps
@@ -108,9 +111,11 @@ def _run(
         cleanup.callback(lambda: [sink.close(summary) for sink in monitor.sinks])
         try:
             monitor.sinks += [HistorySink(folder, start_step), TensorBoardSink(folder, start_step)]
+            monitor.sinks += wandb_sinks(config, folder, halt)
             monitor.save()
             _learn(config, learner, stop)
             monitor.flush()
+            log_closing_episodes(monitor)
             monitor.save()
             status = "solved" if learner.tracker.solved else "finished" if learner.done else "stopped"
             summary = _summary(monitor, status) | monitor.task.conclude(load_policy(folder.path), folder.path, status)

@@ -1,0 +1,136 @@
+"""`a3c sweep`."""
+
+import argparse
+import json
+import re
+import shlex
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from a3c.config import parse_overrides
+from a3c.errors import InputError, TrainingError
+from a3c.runtime.launching import exit_if_importing_main, process_context
+from a3c.runtime.signals import stop_on_signals
+from a3c.trading.tables import printable
+
+if TYPE_CHECKING:
+    from a3c.sweeps.local import LocalSweep
+    from a3c.sweeps.state import Trial
+
+_LEADERBOARD_ROWS = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="SWEEP_FILE", type=Path, help="a wandb sweep file")
+    parser.add_argument(
+        "--count", type=int, metavar="N", help="trials in all (default: the file's run_cap, the whole grid, or 20)"
+    )
+    parser.add_argument("--seeds", type=int, default=1, metavar="N", help="score each trial by its mean over N seeds")
+    parser.add_argument("--config", metavar="FILE_OR_NAME", help="the config to train, in place of the file's own")
+    parser.epilog = (
+        "Any config key can follow, as key=value; it holds for every trial. run_dir=FOLDER is the sweep's folder. "
+        "To continue an interrupted sweep, repeat its command."
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    exit_if_importing_main()
+    if args.count is not None and args.count < 1:
+        raise InputError(f"--count must be at least 1, got {args.count}")
+    if not 1 <= args.seeds <= 1000:
+        raise InputError(f"--seeds must be within 1..1000, got {args.seeds}")
+    overrides, stop = parse_overrides(args.overrides), threading.Event()
+    with stop_on_signals(stop):
+        from a3c.sweeps.plan import load_plan
+
+        chosen = {"run_dir": overrides.pop("run_dir")} if "run_dir" in overrides else {}
+        plan = load_plan(args.file, args.config, overrides, args.seeds)
+        config = plan.common_config.updated(chosen)
+        if config.workers.count != 0 and config.workers.backend == "local":
+            process_context(config.workers.start_method)  # it imports torch while this process does
+
+        from a3c.sweeps.executor import InProcessExecutor
+        from a3c.sweeps.local import HOPELESS_FAILURES, LocalSweep, trial_count
+        from a3c.tracking.run_folder import RunFolder
+
+        name = re.sub(r"[^\w.-]+", "_", f"sweep-{args.file.stem}-{plan.fingerprint}")
+        with RunFolder.claim(config.run_dir or str(Path("runs", name)), name, new=True) as folder:
+            sweep, count = LocalSweep(plan, folder.path), trial_count(plan, args.count)
+            if sweep.trials:
+                _tell(f"Continuing {folder.path}: {sum(trial.ended for trial in sweep.trials)} of {count} trials done")
+            ending = sweep.run(count, InProcessExecutor(), stop, partial(_show_progress, sweep, count))
+        scored = _print_results(sweep)
+    if ending == "stopped":
+        print("Stopped. Repeat the command to continue.")
+    elif ending == "reached_target":
+        print(f"The target of {plan.metric.target:g} was reached.")
+    elif not scored:
+        gave_up = f", so the sweep gave up after {HOPELESS_FAILURES}" if ending == "hopeless" else ""
+        raise TrainingError(printable(f"every trial failed{gave_up}. The last: {sweep.trials[-1].error}"))
+    return 0
+
+
+def _show_progress(sweep: "LocalSweep", count: int, trial: "Trial") -> None:
+    from a3c.sweeps.results import best_trial
+
+    if trial.status == "running":
+        values = " ".join(f"{name}={_brief(value)}" for name, value in trial.values.items())
+        _tell(f"Trial {trial.number} of {count}: {values}")
+    elif trial.status == "failed":
+        _tell(f"warning: trial {trial.number} failed: {trial.error}")
+    elif trial.ended and (best := best_trial(sweep.plan, sweep.trials)):
+        _tell(
+            f"  {trial.status} in {trial.seconds:.1f} s: {sweep.plan.metric.name} {_brief(trial.score)}"
+            f" (best {_brief(best.score)}, trial {best.number})"
+        )
+
+
+def _print_results(sweep: "LocalSweep") -> bool:
+    """Whether any trial has a score."""
+    from a3c.sweeps.results import BEST_FILE, RESULTS_FILE, best_trial
+
+    _print_leaderboard(sweep)
+    print(f"All trials: {_path(sweep.folder / RESULTS_FILE)}")
+    if (best := best_trial(sweep.plan, sweep.trials)) is None:
+        return False
+    print(f"Train the best config: a3c train --config {_path(sweep.folder / BEST_FILE)}")
+    purpose = "Run the test dates for" if sweep.plan.config_at(best.point).is_trading else "Evaluate"
+    print(f"{purpose} the best trial: a3c evaluate {_path(sweep.folder / best.run_dirs[0])}")
+    return True
+
+
+def _print_leaderboard(sweep: "LocalSweep") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from a3c.sweeps.results import seed_spread
+    from a3c.sweeps.state import ranked
+
+    plan = sweep.plan
+    names = ["trial", "status", plan.metric.name, *plan.searched]
+    table = Table(*(Column(printable(name), overflow="fold") for name in names), box=None, pad_edge=False)
+    for trial in ranked(sweep.trials, plan.metric.sign)[:_LEADERBOARD_ROWS]:
+        score = "-" if trial.score is None else _brief(trial.score)
+        if (spread := seed_spread(trial)) is not None:
+            score += f" (sd {spread:.3g})"
+        values = [printable(_brief(trial.values[name])) for name in plan.searched]
+        table.add_row(str(trial.number), trial.status, score, *values)
+    width = None if sys.stdout.isatty() else 10_000  # in a file, a row is one line
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _path(path: Path) -> str:
+    return printable(shlex.quote(str(path)))
+
+
+def _tell(text: str) -> None:
+    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)

@@ -1,0 +1,120 @@
+"""A trial under a wandb agent, of either kind. Both describe it in environment variables."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from a3c.config import Config, load_config
+from a3c.config.yaml_text import read_yaml
+from a3c.errors import InputError
+from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, as_trial, layered, train_or_continue
+
+if TYPE_CHECKING:
+    from a3c.environments import EnvFactory
+    from a3c.training import TrainResult
+
+ConfigSource = Config | str | os.PathLike[str] | None
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class AgentTrial:
+    sweep_id: str
+    run_id: str
+    swept: dict[str, Any]
+
+    @classmethod
+    def current(cls) -> "AgentTrial | None":
+        """None unless an agent is running this."""
+        sweep_id, run_id, path = (
+            os.environ.get(f"WANDB_{name}") for name in ("SWEEP_ID", "RUN_ID", "SWEEP_PARAM_PATH")
+        )
+        if not (sweep_id and run_id and path):
+            return None
+        entries = read_yaml(Path(path))
+        return cls(sweep_id, run_id, {key: entry["value"] for key, entry in entries.items() if isinstance(entry, dict)})
+
+    def config(self, source: ConfigSource, overrides: Mapping[str, Any]) -> Config:
+        """Swept values win, whether or not the sweep's command passes them on."""
+        source = self.swept.get(CONFIG_PARAMETER, source)
+        base = source if isinstance(source, Config) else load_config(source)
+        fixed = {key: value for key, value in overrides.items() if key not in self.swept}
+        config = as_trial(layered(base, fixed, as_overrides(self.swept)), self.sweep_id)
+        return config.updated({"run_dir": Path(config.run_dir or "runs", self.run_id), "wandb.mode": "online"})
+
+    def run(
+        self, source: ConfigSource, overrides: Mapping[str, Any], env: "EnvFactory | None", stop: threading.Event
+    ) -> "TrainResult":
+        witness = _Witness()
+        try:
+            return train_or_continue(self.config(source, overrides), env, stop, [witness])
+        except Exception as error:
+            if not witness.run_began:
+                from a3c.tracking.wandb_client import report_failed_start
+
+                report_failed_start(error)
+            raise
+
+
+class _Witness:
+    """A sink is closed only if its run began, and such a run reports its own failure."""
+
+    run_began = False
+
+    def log(self, env_steps: int, metrics: Mapping[str, float]) -> None:
+        pass
+
+    def close(self, summary: Mapping[str, Any]) -> None:
+        self.run_began = True
+
+
+def sweep_function(
+    config: ConfigSource = None, overrides: Mapping[str, Any] | None = None, *, env: "EnvFactory | None" = None
+) -> "Callable[[], TrainResult]":
+    """The `function` for `wandb.agent`: each call trains afresh, with the swept values laid over `config`.
+
+    `config` is a `Config`, a file or a shipped name. `env` is as for `train()`.
+    """
+    fixed = dict(overrides or {})
+    layered(config if isinstance(config, Config) else load_config(config), fixed)  # a mistake shows now, and once
+
+    def trial() -> "TrainResult":
+        if (current := AgentTrial.current()) is None:
+            raise InputError("no sweep trial is waiting: pass this function to wandb.agent(id, function=...)")
+        return _shielded(lambda stop: current.run(config, fixed, env, stop))
+
+    return trial
+
+
+def _shielded(work: "Callable[[threading.Event], TrainResult]") -> "TrainResult":
+    """wandb stops a trial by raising a bare `Exception` at any point in its thread. So that thread only waits."""
+    stop, ended = threading.Event(), False
+    outcome: Future[TrainResult] = Future()
+
+    def run() -> None:
+        nonlocal ended
+        try:
+            outcome.set_result(work(stop))
+        except BaseException as error:
+            outcome.set_exception(error)
+        ended = True
+
+    thread = threading.Thread(target=run, name="a3c-trial")
+    try:
+        thread.start()
+        while not ended:  # not `join`, which the exception cannot interrupt
+            time.sleep(_POLL_SECONDS)
+    except BaseException as interruption:
+        stop.set()
+        if not thread.is_alive() and not ended:
+            raise
+        thread.join()
+        if type(interruption) is not Exception:
+            raise
+    thread.join()
+    return outcome.result()

@@ -1,0 +1,121 @@
+"""One local trial. A job and its outcome are picklable, and `run_job` needs nothing else, so it can run anywhere."""
+
+import gc
+import math
+import shutil
+import threading
+import time
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from a3c.config import Config
+from a3c.errors import InputError, TrainingError
+from a3c.sweeps.hyperband import Cutoffs
+from a3c.sweeps.state import Status
+from a3c.sweeps.trials import train_or_continue
+from a3c.tracking.run_folder import RunFolder
+from a3c.tracking.wandb_values import final_values, missing_metric_message
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    configs: tuple[Config, ...]
+    """One for each seed, each with a `run_dir` of its own."""
+    metric: str
+    cutoffs: Cutoffs
+    """They judge the first seed. The others run only if it passes."""
+
+
+@dataclass
+class TrialOutcome:
+    status: Status
+    seed_scores: list[float] = field(default_factory=list)
+    brackets: dict[int, float] = field(default_factory=dict)
+    env_steps: int = 0
+    seconds: float = 0.0
+    memory_mb: float | None = None
+    error: str | None = None
+
+
+def run_job(job: TrialJob, stop: threading.Event | None = None) -> TrialOutcome:
+    """A trial that fails is an outcome, not an exception. Setting `stop` interrupts it; running it again goes on."""
+    began, outcome = time.monotonic(), TrialOutcome("finished")
+    try:
+        for index, config in enumerate(job.configs):
+            if outcome.status == "finished":
+                _run_seed(config, _Judge(job.metric, Cutoffs() if index else job.cutoffs, stop), outcome)
+    except Exception as error:
+        outcome.status, outcome.error = "failed", str(error)
+        if not isinstance(error, InputError | TrainingError):
+            outcome.error = f"{type(error).__name__}: {error}"
+            traceback.print_exc()
+    gc.collect()  # a finished run's buffers would otherwise wait for the collector
+    outcome.seconds, outcome.memory_mb = time.monotonic() - began, psutil.Process().memory_info().rss / 2**20
+    return outcome
+
+
+def _run_seed(config: Config, judge: "_Judge", outcome: TrialOutcome) -> None:
+    folder = RunFolder(config.run_dir or "")
+    if (folder.path / "run.json").exists() and not (folder.checkpoints / "last.pt").exists():
+        shutil.rmtree(folder.path)  # killed before its first checkpoint, so there is nothing to go on from
+    judge.earlier = folder.read_history()
+    summary = folder.read_summary()
+    if summary.get("status") not in ("finished", "solved"):
+        summary = train_or_continue(config, None, judge, [judge]).summary
+    judge.catch_up(math.inf)
+    outcome.env_steps += summary["env_steps"]
+    outcome.brackets |= judge.cutoffs.at_brackets(judge.curve)
+    if summary["status"] == "stopped":
+        outcome.status = "pruned" if judge.pruned else "interrupted"
+        if not judge.pruned:
+            return
+    values = final_values(judge.last, summary)
+    if message := missing_metric_message(judge.metric, values):
+        raise InputError(message)
+    if not math.isfinite(score := values[judge.metric]):
+        raise TrainingError(f"{judge.metric} is {score}")
+    outcome.seed_scores.append(float(score))
+
+
+class _Judge(threading.Event):
+    """A run's sink and its stop event: set when the trial falls behind, or when the whole sweep is stopped."""
+
+    def __init__(self, metric: str, cutoffs: Cutoffs, sweep_stop: threading.Event | None) -> None:
+        super().__init__()
+        self.metric, self.cutoffs, self._sweep_stop = metric, cutoffs, sweep_stop
+        self.earlier: list[dict[str, Any]] = []
+        self.curve: list[float] = []
+        self.last: dict[str, float] = {}
+
+    @property
+    def pruned(self) -> bool:
+        return super().is_set()
+
+    def is_set(self) -> bool:
+        return self.pruned or (self._sweep_stop is not None and self._sweep_stop.is_set())
+
+    def catch_up(self, env_steps: float) -> None:
+        """Take in what was logged before an interruption, apart from progress that a kill lost."""
+        earlier, self.earlier = self.earlier, []
+        for record in earlier:
+            if record["env_steps"] < env_steps:
+                self._note({tag: math.nan if value is None else value for tag, value in record.items()})
+
+    def log(self, env_steps: int, metrics: Mapping[str, float]) -> None:
+        self.catch_up(env_steps)
+        self._note(metrics)
+
+    def _note(self, metrics: Mapping[str, float]) -> None:
+        self.last |= metrics
+        if self.metric in metrics and not self.pruned:
+            self.curve.append(metrics[self.metric])
+            if self.cutoffs.fails(self.curve):
+                self.set()
+
+    def close(self, summary: Mapping[str, Any]) -> None:
+        pass

@@ -1,0 +1,65 @@
+"""What a local sweep leaves for its user: `results.csv` and `best.yaml`."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import stdev, variance
+from typing import Any
+
+from a3c.config import Config
+from a3c.config.yaml_text import dump_yaml
+from a3c.sweeps.plan import Plan
+from a3c.sweeps.state import Trial, ranked
+from a3c.tracking.files import write_atomically
+from a3c.trading.outputs import spreadsheet_text
+
+RESULTS_FILE = "results.csv"
+BEST_FILE = "best.yaml"
+
+
+def best_trial(plan: Plan, trials: Sequence[Trial]) -> Trial | None:
+    return next((trial for trial in ranked(trials, plan.metric.sign) if trial.score is not None), None)
+
+
+def seed_spread(trial: Trial) -> float | None:
+    return stdev(trial.seed_scores) if len(trial.seed_scores) > 1 else None
+
+
+def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
+    write_atomically(folder / RESULTS_FILE, _table(plan, trials).encode(errors="backslashreplace"))
+    if best := best_trial(plan, trials):
+        values = _config_of(plan, best, trials).model_dump(mode="json")
+        write_atomically(folder / BEST_FILE, f"# Trial {best.number} of {len(trials)}.\n{dump_yaml(values)}".encode())
+
+
+def _config_of(plan: Plan, best: Trial, trials: Sequence[Trial]) -> Config:
+    config = plan.config_at(best.point).updated({"run_dir": None})
+    if not config.is_trading:
+        return config
+    # A run of this config is the pick of all these trials, and its verdict must allow for that.
+    scores = [trial.score for trial in trials if trial.score is not None]
+    spread = variance(scores) if plan.metric.name == "validation/sharpe" and len(scores) > 1 else None
+    return config.updated(
+        {"trading": {"run_test": True, "sweep_id": None, "sweep_trials": len(scores), "sweep_variance": spread}}
+    )
+
+
+def _table(plan: Plan, trials: Sequence[Trial]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    header = ["trial", "status", plan.metric.name, "seed_std", *plan.searched]
+    writer.writerow(map(_cell, [*header, "trial_steps", "seconds", "memory_mb", "run_dir", "error"]))
+    for trial in ranked(trials, plan.metric.sign):
+        swept = ["null" if trial.values[name] is None else trial.values[name] for name in plan.searched]
+        costs = [trial.env_steps, round(trial.seconds, 2), trial.memory_mb and round(trial.memory_mb, 1)]
+        row = [trial.number, trial.status, trial.score, seed_spread(trial), *swept, *costs]
+        writer.writerow(map(_cell, [*row, " ".join(trial.run_dirs), trial.error]))
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return spreadsheet_text(value) if isinstance(value, str) else value

@@ -1,0 +1,82 @@
+"""`sweep.json`: every trial so far, rewritten whole at each change so that a sweep can be continued."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from a3c.errors import InputError
+from a3c.tracking.files import write_atomically
+
+FORMAT_VERSION = 1
+STATE_FILE = "sweep.json"
+
+Status = Literal["running", "interrupted", "finished", "pruned", "failed"]
+_STANDING = {"finished": 0, "pruned": 1, "failed": 2, "running": 3, "interrupted": 3}
+
+
+class Trial(BaseModel):
+    number: int
+    """From 1."""
+    point: dict[str, float]
+    values: dict[str, Any]
+    status: Status = "interrupted"
+    deaths: int = 0
+    """Times that the sweep's process died during this trial."""
+    score: float | None = None
+    """The mean of `seed_scores`."""
+    seed_scores: list[float] = Field(default_factory=list)
+    brackets: dict[int, float] = Field(default_factory=dict)
+    """The metric at each hyperband bracket that was reached, by how many times it had been logged."""
+    env_steps: int = 0
+    seconds: float = 0.0
+    memory_mb: float | None = None
+    run_dirs: list[str] = Field(default_factory=list)
+    """Within the sweep's folder."""
+    error: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("running", "interrupted")
+
+
+class SweepState(BaseModel):
+    format_version: int = FORMAT_VERSION
+    fingerprint: str
+    trials: list[Trial] = Field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / STATE_FILE, f"{self.model_dump_json(indent=1)}\n".encode())
+
+
+def load_state(folder: Path, fingerprint: str) -> SweepState:
+    path = folder / STATE_FILE
+    if not path.exists():
+        if any(folder.glob("trial-[0-9][0-9][0-9]*")):
+            raise InputError(f"run_dir: {folder} holds trials but no {STATE_FILE}; choose another folder")
+        return SweepState(fingerprint=fingerprint)
+    try:
+        stored = json.loads(path.read_bytes())
+        version = int(stored["format_version"])
+        state = SweepState.model_validate(stored) if version <= FORMAT_VERSION else None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}); give the sweep another run_dir") from None
+    if state is None:
+        raise InputError(f"{path} has sweep format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c")
+    if state.fingerprint != fingerprint:
+        raise InputError(
+            f"run_dir: {folder} holds a sweep with another file, config, overrides or --seeds; choose another folder"
+        )
+    return state
+
+
+def ranked(trials: Iterable[Trial], sign: int) -> list[Trial]:
+    """Best first. A trial that was stopped early ranks below all that went further, whatever its score."""
+
+    def standing(trial: Trial) -> tuple[float, ...]:
+        reached = len(trial.brackets) if trial.status == "pruned" else 0
+        return _STANDING[trial.status], -reached, -sign * (trial.score or 0.0), trial.number
+
+    return sorted(trials, key=standing)

@@ -1,0 +1,55 @@
+"""What a trial is, whoever runs it: swept values laid over a config, and a run that may be continued."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from a3c.config import Config
+from a3c.config.overrides import Text, apply_overrides
+from a3c.config.validation import validate
+from a3c.tracking.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from a3c.environments import EnvFactory
+    from a3c.tracking.sinks import Sink
+    from a3c.training import TrainResult
+
+CONFIG_PARAMETER = "config"
+"""A parameter of this name chooses the config file, since `${args}` turns it into `--config`."""
+
+
+def layered(base: Config, *layers: Mapping[str, Any]) -> Config:
+    """Each layer wins over those before it, whether its keys are dotted or nested. Only the result must be valid."""
+    values = base.model_dump()
+    for layer in layers:
+        values = apply_overrides(Config, values, layer)
+    return validate(Config, values)
+
+
+def as_overrides(swept: Mapping[str, Any]) -> dict[str, Any]:
+    """Text is read as on a command line, so that a value means the same under every agent."""
+    return {
+        key: Text(value) if isinstance(value, str) else value for key, value in swept.items() if key != CONFIG_PARAMETER
+    }
+
+
+def as_trial(config: Config, sweep_id: str) -> Config:
+    """A trial always reports a reward, and never spends the test dates."""
+    trading = {"run_test": False, "sweep_id": sweep_id, "sweep_trials": None, "sweep_variance": None}
+    return config.updated({"wandb.ensure_reward": True, "trading": trading if config.is_trading else None})
+
+
+def train_or_continue(
+    config: Config, env: "EnvFactory | None", stop: threading.Event | None, sinks: "Sequence[Sink]"
+) -> "TrainResult":
+    """Train in `config.run_dir`, from its checkpoint if this same trial was interrupted there."""
+    from a3c.training import resume, train
+
+    assert config.run_dir is not None
+    folder = RunFolder(config.run_dir)
+    if (folder.checkpoints / "last.pt").exists():
+        stored = folder.read_config()
+        decided_at_start = {"run_dir": None, "workers.count": stored.workers.count, "data.path": stored.data.path}
+        if config.updated(decided_at_start | ({"env.id": stored.env.id} if env else {})) == stored:
+            return resume(folder.path, env=env, stop=stop, sinks=sinks)
+    return train(config, env, stop=stop, sinks=sinks)

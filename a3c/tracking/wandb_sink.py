@@ -1,0 +1,74 @@
+"""Weights & Biases as a sink. One thread does all the talking, so that training never waits for the server."""
+
+import logging
+import queue
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from a3c.config import Config
+from a3c.tracking.run_folder import RunFolder
+from a3c.tracking.wandb_values import final_values, missing_metric_message
+
+if TYPE_CHECKING:
+    from a3c.tracking.wandb_client import WandbRun
+
+logger = logging.getLogger("a3c")
+_SPARE_SECONDS = 30.0  # for wandb's own grace periods
+
+
+def prepare_wandb(config: Config) -> None:
+    """Refuse an online run that has no API key, before anything is written."""
+    if config.wandb.mode != "disabled":
+        from a3c.tracking.wandb_client import start_client
+
+        start_client(config.wandb)
+
+
+def wandb_sinks(config: Config, folder: RunFolder, stop: threading.Event) -> list["WandbSink"]:
+    """None when wandb is disabled, and then it is not imported. The web page's Stop button sets `stop`."""
+    if config.wandb.mode == "disabled":
+        return []
+    from a3c.tracking.wandb_client import WandbRun
+
+    return [WandbSink(WandbRun(config, folder, stop.set), config.wandb.timeout_seconds)]
+
+
+class WandbSink:
+    def __init__(self, run: "WandbRun", timeout: float) -> None:
+        self._run, self._timeout = run, timeout
+        self._records: queue.SimpleQueue[tuple[int, dict[str, float]] | None] = queue.SimpleQueue()
+        self._last: dict[str, float] = {}
+        self._summary: dict[str, Any] = {}
+        self._abandoned = False
+        self._thread = threading.Thread(target=self._relay, name="a3c-wandb", daemon=True)
+        self._thread.start()
+
+    def log(self, env_steps: int, metrics: Mapping[str, float]) -> None:
+        self._last |= metrics
+        if not self._abandoned:
+            self._records.put((env_steps, dict(metrics)))
+
+    def close(self, summary: Mapping[str, Any]) -> None:
+        self._summary = final_values(self._last, summary)
+        self._records.put(None)
+        # One timeout for connecting, which may still be under way, and one for the uploads.
+        self._thread.join(2 * self._timeout + _SPARE_SECONDS)
+        if self._thread.is_alive():
+            logger.warning("wandb did not finish in time; the run folder is complete")
+        metric = self._run.sweep_metric
+        if metric and summary["status"] in ("finished", "solved"):
+            if message := missing_metric_message(metric, self._summary):
+                logger.warning("warning: %s", message)
+            elif "validation" in summary and not metric.startswith("validation/"):
+                logger.warning("%s is not a validation metric, so the sweep may choose an overfitted agent", metric)
+
+    def _relay(self) -> None:
+        try:
+            self._run.open()
+            while (record := self._records.get()) is not None:
+                self._run.log(*record)
+            self._run.finish(self._summary)
+        except Exception as error:
+            self._abandoned = True
+            logger.warning("wandb failed, and gets no more of this run (%s); the run folder has everything", error)
