@@ -123,7 +123,7 @@ def _conclude(
             _fold_row(split, [each for each in outcomes if each.job.fold == fold])
             for fold, split in enumerate(splits, 1)
         ],
-        **dataset.remarks(trading.window, set(period.tickers), notes),
+        **dataset.remarks(trading.window, set(period.tickers), notes + together.notes()),
     }
     write_outputs(folder, together, result, equities)
     return {"status": "finished", "env_steps": sum(outcome.summary["env_steps"] for outcome in outcomes), **result}

@@ -46,4 +46,6 @@ def _cells(row: dict[str, Any]) -> list[str]:
     held, target = row["position"], row["target"]
     if target is None:
         return [*known, "", "", "too few bars"]
+    if row["ruined"]:
+        return [*known, "0", "0", "ruined in the backtest"]
     return [*known, f"{held:g}", f"{target:g}", "hold" if target == held else "buy" if target > held else "sell"]

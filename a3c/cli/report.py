@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dir", type=Path, help="a run folder, or a walk-forward folder")
+    parser.add_argument("run_dir", type=Path, help="a run folder, one of its evaluations, or a walk-forward folder")
 
 
 def run(args: argparse.Namespace) -> int:

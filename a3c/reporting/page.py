@@ -13,16 +13,18 @@ from a3c.reporting import figures
 from a3c.tracking import RunFolder
 from a3c.tracking.files import write_atomically
 from a3c.trading import tables
-from a3c.trading.storage import load_backtest
+from a3c.trading.storage import EVALUATIONS, load_backtest
 
 Summary = Mapping[str, Any]
 
 
-def write_report(run_dir: Path) -> Path:
-    """Write `report.html` for a run of any kind, finished or not, or for a walk-forward folder."""
-    run = RunFolder(run_dir)
+def write_report(folder: Path) -> Path:
+    """Write `report.html` for a run of any kind, finished or not, for one of its evaluations, or for a walk-forward."""
+    folder = folder.expanduser()
+    backtest, parent = load_backtest(folder), folder.resolve().parent
+    is_evaluation = parent.name == EVALUATIONS and not (folder / "config.yaml").exists()
+    run = RunFolder(parent.parent if is_evaluation else folder)
     run_dir, config, summary = run.path, run.read_config(), run.read_summary()
-    backtest = load_backtest(run_dir)
     result = summary if backtest is None else backtest["result"]
     config_bytes = (run_dir / "config.yaml").read_bytes()
     environment = jinja2.Environment(
@@ -43,7 +45,7 @@ def write_report(run_dir: Path) -> Path:
         hashes=[("config.yaml", hashlib.sha256(config_bytes).hexdigest()), *result.get("hashes", {}).items()],
         config_text=config_bytes.decode(errors="replace"),
     )
-    path = run_dir / "report.html"
+    path = folder / "report.html"
     write_atomically(path, page.encode(errors="replace"))
     return path
 

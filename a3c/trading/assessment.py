@@ -70,6 +70,11 @@ class Assessment:
             "tickers": [self._ticker(index, name not in trained) for index, name in enumerate(period.tickers)],
         }
 
+    def notes(self) -> list[str]:
+        by_ticker = zip(self.period.tickers, *self.agent.statements, strict=True)
+        ruined = [ticker for ticker, *accounts in by_ticker if any(account.ruined for account in accounts)]
+        return [f"The agent's account fell to the equity floor, and was closed: {', '.join(ruined)}."] if ruined else []
+
     def _at_costs(self, factor: float) -> dict[str, Any]:
         """The same decisions, charged more or less."""
         benchmark = self._run([baselines.constant(self.period, 1)], factor)

@@ -17,7 +17,8 @@ from a3c.trading.decisions import Agent, Decider
 from a3c.trading.outputs import write_outputs
 from a3c.trading.record import Record
 from a3c.trading.selection import selection_of
-from a3c_envs.trading.ledger import EQUITY_FLOOR, price_moves, replay
+from a3c.trading.storage import EVALUATIONS
+from a3c_envs.trading.ledger import price_moves, replay
 from a3c_envs.trading.split import excerpt, iso_time, tradable
 
 
@@ -50,9 +51,8 @@ def run_test(
     result = assessment.result(
         set(record.trained_tickers), selection=selection_of(config.trading, run_dir), held_out=held_out
     )
-    return assessment, result | dataset.remarks(
-        window, set(period.tickers), notes + _mismatches(config, record, period)
-    )
+    notes += assessment.notes() + _mismatches(config, record, period)
+    return assessment, result | dataset.remarks(window, set(period.tickers), notes)
 
 
 def _mismatches(config: Config, record: Record, period: Period) -> list[str]:
@@ -87,11 +87,10 @@ def evaluate_agent(config: Config, agent: Agent, run_dir: Path, data_path: str |
     dataset = dataset_of(config, record, data_path)
     assessment, result = run_test(config, agent, run_dir, record, dataset, other_data=data_path is not None)
     stored = RunFolder(run_dir).read_summary().get("test")
-    own_test = (
-        data_path is None and dataset.hashes == record.hashes and agent.greedy and stored in (None, result["test"])
-    )
+    own_data = data_path is None and dataset.hashes == record.hashes
+    own_test = own_data and agent.greedy and stored in (None, result["test"])
     name = hashlib.sha256(json.dumps([dataset.hashes, result["test"]]).encode()).hexdigest()[:12]
-    folder = run_dir if own_test else run_dir / "evaluations" / name
+    folder = run_dir if own_test else run_dir / EVALUATIONS / name
     output_dir: str | None = str(folder)
     if not own_test or stored is None:
         try:
@@ -126,15 +125,16 @@ def predict(config: Config, agent: Agent, run_dir: Path, data_path: str | None =
             "close": float(bars.raw_close[-1]),
             "position": None,
             "target": None,
+            "ruined": False,
             "unseen": bars.ticker not in record.trained_tickers,
         }
     if not excerpts:
         raise InputError(f"an observation needs {rules.window + 1} bars, and {listed(list(rows))} has fewer")
     for bars, targets in zip(excerpts, Decider(excerpts, record.scaler, rules).decide(agent), strict=True):
-        position, target = 0.0, float(targets[-1])
+        row = rows[bars.ticker]
+        row["position"], row["target"] = np.append(0.0, targets)[-2:].tolist()
         if len(targets) > 1:
             moves = price_moves(bars.times, bars.open, bars.close)[rules.window :]
-            ruined = replay(targets[:-1], moves, rules.costs).equity[-1] <= EQUITY_FLOOR
-            position, target = (0.0, 0.0) if ruined else (float(targets[-2]), target)
-        rows[bars.ticker] |= {"position": position, "target": target}
+            if replay(targets[:-1], moves, rules.costs).ruined:
+                row |= {"position": 0.0, "target": 0.0, "ruined": True}
     return list(rows.values())

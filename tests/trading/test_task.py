@@ -12,7 +12,16 @@ from a3c.errors import InputError
 from a3c.trading.evaluation import evaluate_agent, predict
 from a3c.trading.task import TradingTask
 from a3c_envs.synthetic import generate_prices, write_csv
-from tests.trading.helpers import Constant, Momentum, Remembering, concluded, config_for, rows, scrambled_after
+from tests.trading.helpers import (
+    PRICE_FIELDS,
+    Constant,
+    Momentum,
+    Remembering,
+    concluded,
+    config_for,
+    rows,
+    scrambled_after,
+)
 
 
 @pytest.fixture
@@ -172,6 +181,19 @@ def test_predict_needs_only_one_window_and_names_shorter_tickers(tmp_path, price
     concluded(tmp_path, config, Constant(-1))
     write_csv([rows(prices[0], slice(-11, None)), rows(prices[1], slice(-10, None))], config.data.path)
     assert [row["target"] for row in predict(config, Constant(-1), tmp_path)] == [-1, None]
+
+
+def test_ruin_is_named_and_ends_the_predictions(tmp_path, prices):
+    squeeze = np.where(np.arange(1000) >= 900, 10, 1)
+    prices[1] = replace(prices[1], **{name: getattr(prices[1], name) * squeeze for name in PRICE_FIELDS})
+    config = config_for(tmp_path, prices)
+    summary = concluded(tmp_path, config, Constant(-1))
+    assert summary["tickers"][1]["test"]["total_return"] == pytest.approx(-0.99)
+    assert summary["notes"] == ["The agent's account fell to the equity floor, and was closed: SYN2."]
+    assert [(row["target"], row["ruined"]) for row in predict(config, Constant(-1), tmp_path)] == [
+        (-1, False),
+        (0, True),
+    ]
 
 
 def test_a_sweeps_trials_deflate_the_sharpe_ratio(tmp_path, prices):

@@ -48,6 +48,10 @@ class Statement(NamedTuple):
     traded: Floats
     """Value bought or sold at the open, as a signed fraction of the equity at the previous close."""
 
+    @property
+    def ruined(self) -> bool:
+        return bool(self.equity[-1] <= EQUITY_FLOOR)
+
 
 def price_moves(times: NDArray[np.datetime64], opens: Floats, closes: Floats) -> Floats:
     """`[T - 1, 3]`: for each bar but the first, open / previous close, close / open, and the years that passed."""
