@@ -1,7 +1,7 @@
 """Play a trained agent and report its returns."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from a3c.config import Config
 from a3c.environments import EnvBatch, EnvFactory, env_source
+from a3c.environments.spaces import observation_spec
 from a3c.errors import InputError
 from a3c.policy import Policy, rebuild_network
 from a3c.tracking.checkpoints import load_for_acting
@@ -29,15 +30,22 @@ def evaluate(
     env: EnvFactory | None = None,
     video: str | os.PathLike[str] | None = None,
     data: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Evaluate a run folder's best checkpoint, or a checkpoint file. `env` is the factory that `train()` was given.
 
-    `video` records the first episode. A trading run is backtested on its test dates instead, or on the prices in `data`.
+    `video` records the first episode. A trading run is backtested instead, on its test dates or the prices in `data`.
+    `overrides` may change the `env.*` and `data.*` keys.
     """
+    if refused := [
+        key for key in overrides or {} if key.partition(".")[0] not in ("env", "data") or key == "data.path"
+    ]:
+        raise InputError(f"{refused[0]}: evaluation takes only env.* and data.* keys, and other prices as --data")
     if episodes < 1 or not 0 <= seed < 2**30:
         raise InputError(f"episodes must be at least 1 and seed within 0..2**30, got {episodes} and {seed}")
     path, checkpoint = load_for_acting(Path(run_dir).expanduser())
     config, network = rebuild_network(path, checkpoint)
+    config = config.updated(overrides or {})
     policy = Policy(network, greedy=greedy, seed=seed)
     header = {"checkpoint": str(path), "env_steps": checkpoint["env_steps"], "greedy": greedy}
     if config.is_trading:
@@ -48,7 +56,12 @@ def evaluate(
         raise InputError("--data is for trading runs, and this is not one")
 
     played: list[Array] = []
-    env_source(config.env, env).probe()
+    spaces, _ = env_source(config.env, env).probe()
+    if (observation_spec(spaces.observation), spaces.action) != (
+        observation_spec(network.spaces.observation),
+        network.spaces.action,
+    ):
+        raise InputError(f"{path} does not fit the env: it was trained on {network.spaces}, and the env has {spaces}")
     if video is not None:
         source = env_source(config.env, env, render=True)
         source.probe()
@@ -93,6 +106,6 @@ def _backtest(config: Config, policy: Policy, run_dir: Path, data: str | os.Path
     from a3c.trading.evaluation import evaluate_agent
 
     result = evaluate_agent(config, policy, run_dir, None if data is None else os.fspath(data))
-    if data is None:
-        write_report(run_dir)
+    if result["output_dir"]:
+        write_report(Path(result["output_dir"]))
     return result

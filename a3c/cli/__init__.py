@@ -13,11 +13,11 @@ from a3c.errors import InputError, TrainingError
 # name: (whether it takes key=value overrides, what it does)
 _COMMANDS = {
     "train": (True, "train an agent, or resume a run (the default command)"),
-    "evaluate": (False, "play or backtest a trained agent"),
+    "evaluate": (True, "play or backtest a trained agent"),
     "data": (True, "show what is read from a price file or folder"),
     "report": (False, "write a run's report.html"),
     "walk-forward": (True, "retrain over rolling folds and seeds, and stitch the out-of-sample results"),
-    "predict": (False, "give each ticker's target position for the next open"),
+    "predict": (True, "give each ticker's target position for the next open"),
     "sweep": (True, "run a wandb sweep file locally"),
     "export": (False, "write the greedy policy as ONNX"),
 }
@@ -47,7 +47,7 @@ def _run(name: str, words: list[str]) -> int:
     parser = argparse.ArgumentParser(f"a3c {name}", description=description, allow_abbrev=False)
     command.add_arguments(parser)
     if takes_overrides:
-        parser.epilog = parser.epilog or "Any config key can follow, as key=value or --key=value."
+        parser.epilog = parser.epilog or "Config keys can follow, as key=value or --key=value."
     args, args.overrides = parser.parse_known_args(words)
     if args.overrides and not takes_overrides:
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")

@@ -13,9 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--video", metavar="FILE", help="record the first episode as .mp4 or .gif")
     parser.add_argument("--data", metavar="PATH", help="trading: backtest on these prices instead of the test dates")
     parser.add_argument("--json", action="store_true", help="print only JSON")
+    parser.epilog = "The env.* and data.* config keys can follow, as key=value."
 
 
 def run(args: argparse.Namespace) -> int:
+    from a3c.config import parse_overrides
     from a3c.evaluation import MAX_EPISODE_STEPS, evaluate
     from a3c.tracking.run_folder import to_json
 
@@ -27,6 +29,7 @@ def run(args: argparse.Namespace) -> int:
             seed=args.seed,
             video=args.video,
             data=args.data,
+            overrides=parse_overrides(args.overrides),
         )
     if args.json:
         print(to_json(result))

@@ -77,7 +77,7 @@ class ModelConfig(Section):
     encoder_kwargs: dict[str, Any] = Field(default_factory=dict)
     """Its arguments."""
     normalize_observations: bool = False
-    """Standardise vector observations by running statistics, which are saved with the model."""
+    """Standardise observations by running statistics, which are saved with the model. Images lose their background."""
     log_std_init: Float = Field(0.0, ge=-10, le=2)
     """Box actions: the starting log standard deviation, where the action range is -1..1."""
 

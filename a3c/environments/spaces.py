@@ -76,7 +76,7 @@ def _to_json(space: Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.MultiDiscrete):
         return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
     if isinstance(space, spaces.MultiBinary):
-        return {"type": "MultiBinary", "shape": list(space.shape)}
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     assert isinstance(space, spaces.Box)
     low, high = (
         bound.flat[0].item() if (bound == bound.flat[0]).all() else bound.tolist() for bound in (space.low, space.high)
@@ -93,6 +93,6 @@ def _from_json(values: dict[str, Any]) -> Space[Any]:
         case "MultiDiscrete":
             return spaces.MultiDiscrete(values["nvec"], start=values["start"])
         case "MultiBinary":
-            return spaces.MultiBinary(values["shape"])
+            return spaces.MultiBinary(values["n"])
     low, high = (np.full(values["shape"], values[bound], values["dtype"]) for bound in ("low", "high"))
     return spaces.Box(low, high, dtype=values["dtype"])

@@ -12,6 +12,7 @@ from a3c.environments.spaces import is_image, observation_spec
 from a3c.errors import InputError
 from a3c.importing import import_callable
 from a3c.models.layers import initialized
+from a3c.models.normalization import ObservationNormalizer
 from a3c.trees import Tree, map_tree
 
 # (channels, kernel, stride, padding) of each convolution
@@ -67,7 +68,9 @@ class Convolutions(nn.Module):
         return images.movedim(-1, -3).flatten(1, -3) if self.channels_come_last else images
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = self._channels_first(images).contiguous(memory_format=torch.channels_last).float().mul_(1 / 255)
+        pixels = self._channels_first(images).contiguous(memory_format=torch.channels_last)
+        if not pixels.is_floating_point():  # normalised images are scaled already
+            pixels = pixels.float().mul_(1 / 255)
         maps: Tensor = self.layers(pixels)
         return maps.permute(0, 2, 3, 1).flatten(1)  # a view, in this memory format
 
@@ -86,11 +89,11 @@ def build_encoder(space: Space[Any], config: ModelConfig) -> tuple[nn.Module, in
     """The encoder and its number of features."""
     if config.encoder is None:
         encoder = _built_in(space, config.cnn)
-        return encoder, _try(encoder, space).shape[1]
+        return encoder, _try(encoder, space, config).shape[1]
     make = import_callable(config.encoder, "model.encoder")
     try:
         encoder = make(space, **config.encoder_kwargs)
-        features = _try(encoder, space)
+        features = _try(encoder, space, config)
     except (TypeError, RuntimeError, AttributeError) as error:
         raise InputError(f"model.encoder: {config.encoder} must make a module that reads {space}: {error}") from error
     if not isinstance(features, Tensor) or features.dim() != 2 or len(features) != 2:
@@ -107,8 +110,8 @@ def _built_in(space: Space[Any], cnn: str) -> nn.Module:
 
 
 @torch.no_grad()
-def _try(encoder: nn.Module, space: Space[Any]) -> Any:
+def _try(encoder: nn.Module, space: Space[Any], config: ModelConfig) -> Any:
     zeros = map_tree(lambda spec: torch.from_numpy(np.zeros((2, *spec.shape), spec.dtype)), observation_spec(space))
-    features = encoder.eval()(zeros)
+    features = encoder.eval()(ObservationNormalizer(space, config.normalize_observations)(zeros))
     encoder.train()
     return features

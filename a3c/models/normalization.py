@@ -11,6 +11,7 @@ from a3c.trees import Tree
 
 CLIP = 10.0
 EPSILON = 1e-8
+_IMAGES_AN_UPDATE = 16
 
 
 class RunningMoments(nn.Module):
@@ -39,16 +40,33 @@ class RunningMoments(nn.Module):
         return ((values - self.mean) / self.deviation()).clamp(-CLIP, CLIP)
 
 
+class ImageMoments(RunningMoments):
+    """Removes each pixel's mean, which is the background, and scales all pixels alike.
+
+    A pixel's own deviation would blow up the noise of those that hardly change.
+    """
+
+    def update(self, samples: Tensor) -> None:
+        # Neighbouring frames are much alike, so a few suffice. An odd stride keeps to no single env.
+        super().update(samples[:: len(samples) // _IMAGES_AN_UPDATE | 1].float())
+
+    def deviation(self) -> Tensor:
+        return torch.where(self.count > 0, self.variance.mean() + 1, 255.0**2).sqrt()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.float().sub(self.mean).mul_(1 / self.deviation())
+
+
 class ObservationNormalizer(nn.Module):
-    """Standardises the vector parts of an observation; images and categories pass through."""
+    """Standardises the Box parts of an observation; categories pass through."""
 
     def __init__(self, space: Space[Any], enabled: bool = True) -> None:
         super().__init__()
         parts = space.spaces if enabled and isinstance(space, spaces.Dict) else {}
         self.keys = list(parts)
         self.parts = nn.ModuleList(ObservationNormalizer(part) for part in parts.values())
-        is_vector = enabled and isinstance(space, spaces.Box) and not is_image(space)
-        self.moments = RunningMoments(space.shape or ()) if is_vector else None
+        kind = ImageMoments if is_image(space) else RunningMoments
+        self.moments = kind(space.shape or ()) if enabled and isinstance(space, spaces.Box) else None
 
     def update(self, observations: Tree) -> None:
         if self.moments is not None:

@@ -31,7 +31,7 @@ def mirror(modules: Iterable[nn.Module | None]) -> Callable[[Array], Array] | No
             functions.append(partial(np.maximum, np.float32(0)))
         elif isinstance(module, Flat):
             functions.append(lambda inputs: inputs.reshape(len(inputs), -1))
-        elif isinstance(module, RunningMoments):
+        elif type(module) is RunningMoments:
             functions.append(partial(_standardize, view(module.mean), view(module.variance)))
         elif module is not None:
             return None

@@ -21,7 +21,7 @@ _MAX_AUTO_WORKERS = 16  # beyond this, policy lag or batch size changes what a c
 def auto_worker_count(config: Config, algorithm: Algorithm, spaces: Spaces, native: bool, cores: int) -> int:
     if algorithm.learns_in_workers:
         return min(cores, _MAX_AUTO_WORKERS)
-    if cores == 1:
+    if cores == 1 and config.workers.backend == "local":
         return 0
     if native and not is_image(spaces.observation):
         return 1  # one worker on a vectorised env already outruns the learner, and more would only add lag

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: install run test test-slow lint bench soak
+
+install: .venv/.installed
+
+run: install
+	$(BIN)/python main.py --config configs/a3c_stock.yaml
+
+test: .venv/.installed-test
+	$(BIN)/python -m pytest
+
+test-slow: .venv/.installed-test
+	$(BIN)/python -m pytest -m slow
+
+# mypy reads the libraries of every extra.
+lint: .venv/.installed-test .venv/.installed-bench .venv/.installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks.speed
+
+soak: install
+	$(BIN)/python -m benchmarks.soak
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.installed-%: .venv/.installed
+	$(INSTALL) ".[$*]"
+	touch $@

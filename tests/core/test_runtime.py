@@ -1,0 +1,191 @@
+import multiprocessing
+import threading
+
+import gymnasium as gym
+import numpy as np
+import psutil
+import pytest
+import torch
+
+import a3c
+from a3c.algorithms.a2c import A2C
+from a3c.algorithms.base import RunContext
+from a3c.environments import EnvSource, Spaces, env_source
+from a3c.runtime.batching import Batcher
+from a3c.runtime.board import Board
+from a3c.runtime.parcel import Parcel
+from a3c.runtime.resources import usable_cores, usable_memory
+from a3c.runtime.transport import InlineTransport
+from a3c.tracking import RunFolder
+from a3c.tracking.checkpoints import load_checkpoint
+from a3c.training.assembly import build_algorithm, build_transport, build_worker
+from a3c.training.sizing import auto_worker_count
+from tests.tiny_envs import Constant
+
+CARTPOLE = Spaces(gym.make("CartPole-v1").observation_space, gym.spaces.Discrete(2))
+
+
+def model():
+    return a3c.ActorCritic(CARTPOLE.observation, CARTPOLE.action).share_memory()
+
+
+def last(run):
+    return load_checkpoint(run.run_dir / "checkpoints/last.pt")
+
+
+def first_delivery(pool, policy):
+    pool.publish(policy, 7, 0.0)
+    pool.start(max_lag=0)
+    while (delivery := pool.receive(0.1)) is None:
+        pool.supervise()
+    return [entry for entry in delivery.entries if isinstance(entry, a3c.Rollout)]
+
+
+@pytest.mark.parametrize(
+    ("algo", "start_method"),
+    [("a3c", "forkserver"), ("a3c", "fork"), ("ppo", "fork"), ("hogwild", "spawn"), ("hogwild", "fork")],
+)
+def test_start_methods_train_and_leave_nothing(configure, algo, start_method):
+    threads = set(threading.enumerate())
+    run = a3c.train(configure({"algo": algo, "workers.count": 2, "workers.start_method": start_method}))
+    assert (run.status, run.summary["env_steps"], run.summary["worker_restarts"]) == ("finished", 1024, 0)
+    assert last(run)["algorithm"]["optimizer"]["state"][0]["step"] >= run.summary["updates"] // 2 > 0
+    assert not multiprocessing.active_children()
+    assert set(threading.enumerate()) <= threads
+
+
+def test_repeated_runs_hold_no_descriptors(configure):
+    counts = []
+    for _ in range(3):
+        a3c.train(configure({"workers.count": 2}))
+        counts.append(psutil.Process().num_fds())
+    assert counts[2] <= counts[0]
+
+
+def test_train_works_off_the_main_thread_and_stops_on_request(configure):
+    stop, results = threading.Event(), []
+
+    class StopAtFirstRecord:
+        def log(self, env_steps, metrics):
+            stop.set()
+
+        def close(self, summary):
+            results.append(summary["status"])
+
+    config = configure({"total_steps": 10**12, "workers.count": 1, "log.every_steps": 1})
+    thread = threading.Thread(target=a3c.train, args=(config,), kwargs={"stop": stop, "sinks": [StopAtFirstRecord()]})
+    thread.start()
+    thread.join(100)
+    assert results == ["stopped"]
+
+
+@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+def test_workers_trajectories_differ_even_with_numpys_global_generator(start_method):
+    class GlobalNoise(Constant):
+        def step(self, action):
+            return np.random.random(1), *super().step(action)[1:]
+
+    policy = a3c.ActorCritic(Constant.observation_space, Constant.action_space)
+    with a3c.WorkerPool(a3c.Worker(policy, GlobalNoise, envs=8, steps=4), 2, start_method=start_method) as pool:
+        one, other = first_delivery(pool, policy)
+    assert (one.observations[1:] != other.observations[1:]).all()
+    assert (one.actions != other.actions).any()
+    assert (one.versions == 7).all()
+
+
+@pytest.mark.parametrize(("algo", "workers"), [("a2c", 0), ("a2c", 3), ("ppo", 2)])
+def test_lockstep_is_bit_identical_for_a_seed(configure, algo, workers):
+    settings = {"algo": algo, "workers.count": workers, "total_steps": 3000, "model.normalize_observations": True}
+    runs = [a3c.train(configure(settings | {"seed": seed})) for seed in (1, 1, 2)]
+    first, again, other = map(last, runs)
+    torch.testing.assert_close(first["policy"], again["policy"], rtol=0, atol=0)
+    assert first["tracker"] == again["tracker"] != other["tracker"]
+    assert {record["train/policy_lag"] for record in RunFolder(runs[0].run_dir).read_history()} == {0}
+
+
+@pytest.mark.parametrize(("name", "plain"), [("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)])
+@pytest.mark.parametrize("lock", [False, True])
+def test_one_hogwild_workers_updates_equal_torchs(configure, tmp_path, name, plain, lock):
+    config = configure({"algo": "hogwild", "optim.name": name, "hogwild.lock": lock})
+    shared = build_algorithm(config, CARTPOLE, RunContext())
+    reference = shared.policy.acting_copy().train()
+    with build_transport(config, build_worker(config, shared, env_source(config.env), tmp_path), 1, 0) as pool:
+        pool.start(max_lag=0)
+        for update in range(6):
+            while (delivery := pool.receive(0.1)) is None:
+                pool.supervise()
+            if update < 5:
+                delivery.release()
+    assert {int(state["step"]) for state in shared.descent.optimizer.state.values()} == {6}
+
+    algorithm = A2C(reference, plain(reference.parameters(), lr=config.optim.lr, eps=config.optim.eps), config)
+    inline = InlineTransport(a3c.Worker(reference, "CartPole-v1", envs=8, steps=8), seed=(0, 0, 0, 0))
+    a3c.Learner(algorithm, inline, total_steps=6 * 64).run()
+    torch.testing.assert_close(shared.policy.state_dict(), reference.state_dict())
+
+
+@pytest.mark.parametrize("algo", ["a3c", "hogwild", "a2c"])
+def test_total_steps_rounds_up_to_a_whole_batch(configure, algo):
+    run = a3c.train(configure({"algo": algo, "workers.count": 2, "rollout.batch": 256, "total_steps": 1000}))
+    assert (run.summary["env_steps"], run.summary["updates"]) == (1024, 4)
+
+
+def test_batches_keep_every_column_once_though_the_slot_is_reused():
+    slot, batcher, seen = a3c.Worker(model(), "CartPole-v1", envs=3, steps=2).empty_rollout(), Batcher(4), []
+    for first in range(0, 12, 3):
+        slot.rewards[:] = slot.versions[:] = range(first, first + 3)
+        seen += [(batch.rewards[1].tolist(), batch.versions.tolist()) for batch in batcher.add([slot])]
+    assert seen == [([first, first + 1],) * 2 for first in range(0, 12, 2)]
+
+
+def test_a_copy_that_a_write_overlapped_is_made_again():
+    policy = model()
+    board, weights = Board(policy.weight_count(), 1), policy.flatten()
+    board.publish(policy, 1, 0.0)
+
+    class Interrupted(np.ndarray):
+        def __setitem__(self, index, values):
+            super().__setitem__(index, values)
+            if weights[0] != 5:
+                weights[:] = 5
+                board.publish(policy, 2, 0.0)
+
+    copy = np.zeros_like(weights).view(Interrupted)
+    assert board.fetch(copy, None) == 2
+    assert (copy == 5).all()
+
+
+def test_workers_share_one_read_only_copy_of_an_envs_arrays():
+    parcel = Parcel(a3c.Worker(model(), EnvSource(print, {"prices": np.arange(5.0)})))
+    one, other = (parcel.unpack().source.arrays["prices"] for _ in range(2))
+    assert one.tolist() == [0, 1, 2, 3, 4]
+    assert np.shares_memory(one, other)
+    assert not one.flags.writeable
+
+
+def test_solved_needs_a_full_window_of_episodes():
+    tracker = a3c.RewardTracker(stop_reward=10)
+    for _ in range(99):
+        tracker.add(a3c.TotalReward(10.0))
+    assert not tracker.solved
+    tracker.add(a3c.TotalReward(10.0))
+    assert tracker.solved
+
+
+def test_cgroup_limits_count(tmp_path):
+    (tmp_path / "jobs/mine").mkdir(parents=True)
+    (tmp_path / "membership").write_text("0::/jobs/mine\n")
+    (tmp_path / "jobs/mine/cpu.max").write_text("max 100000\n")
+    (tmp_path / "jobs/cpu.max").write_text("50000 100000\n")
+    (tmp_path / "jobs/mine/memory.max").write_text("1000000\n")
+    assert usable_cores(tmp_path, tmp_path / "membership") == 1
+    assert usable_memory(tmp_path, tmp_path / "membership") == 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("algo", "native", "cores", "count"),
+    [("a3c", False, 8, 7), ("a3c", True, 8, 1), ("a2c", False, 8, 8), ("hogwild", True, 8, 8), ("a3c", False, 1, 0)],
+)
+def test_auto_worker_count(configure, algo, native, cores, count):
+    config = configure({"algo": algo})
+    assert auto_worker_count(config, build_algorithm(config, CARTPOLE, RunContext()), CARTPOLE, native, cores) == count

@@ -1,0 +1,124 @@
+"""Workers that die, hang, raise or produce NaN."""
+
+import multiprocessing
+import multiprocessing.connection
+import os
+import threading
+from pathlib import Path
+
+import pytest
+
+import a3c
+from a3c.algorithms.a2c import A2C
+from a3c.cli import main
+from a3c.errors import NonFiniteError
+from a3c.tracking.checkpoints import load_checkpoint
+from tests.processes import summary_of
+from tests.tiny_envs import Constant, Counter
+
+RUNNERS = ["a3c", "a2c", "hogwild"]
+
+
+def faulty(fault, once=None, **settings):
+    kwargs = {"fault": fault, "once": once and str(once)}
+    return {"env.id": "tests.tiny_envs:Faulty", "env.kwargs": kwargs, "workers.count": 1, **settings}
+
+
+def assert_failed_whole(run_dir):
+    checkpoint = load_checkpoint(Path(run_dir) / "checkpoints/last.pt")
+    moments = [tensor for state in checkpoint["algorithm"]["optimizer"]["state"].values() for tensor in state.values()]
+    assert all(tensor.isfinite().all() for tensor in [*checkpoint["policy"].values(), *moments])
+    assert summary_of(run_dir)["status"] == "failed"
+    assert not multiprocessing.active_children()
+    assert "a3c-learner" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.parametrize("algo", RUNNERS)
+@pytest.mark.parametrize("fault", ["kill", "raise", "hang"])
+def test_a_worker_is_named_and_replaced(configure, tmp_path, caplog, algo, fault):
+    settings = faulty(fault, tmp_path / "once", algo=algo) | {"workers.timeout_seconds": 2}
+    summary = a3c.train(configure(settings)).summary
+    assert (summary["status"], summary["worker_restarts"], summary["env_steps"]) == ("finished", 1, 1024)
+    assert {"kill": "worker 0 was killed", "raise": "worker 0 raised", "hang": "worker 0 hung"}[fault] in caplog.text
+
+
+@pytest.mark.parametrize("algo", RUNNERS)
+def test_a_worker_killed_inside_put_hangs_nothing(configure, tmp_path, algo):
+    parent, once = os.getpid(), str(tmp_path / "once")
+
+    def dying_mid_message():
+        if os.getpid() != parent and not os.path.exists(once):
+            Path(once).touch()
+
+            def send_half(self, content):
+                os.write(self.fileno(), content[: len(content) // 2])
+                os.kill(os.getpid(), 9)
+
+            multiprocessing.connection.Connection._send = send_half
+        return Constant()
+
+    summary = a3c.train(configure({"algo": algo, "workers.count": 1}), dying_mid_message).summary
+    assert (summary["status"], summary["worker_restarts"]) == ("finished", 1)
+
+
+def test_a_half_written_rollout_is_never_trained_on_and_the_seed_is_fresh(configure, tmp_path, monkeypatch):
+    once, seeds, batches = str(tmp_path / "once"), tmp_path / "seeds", []
+
+    class DiesMidRollout(Counter):
+        def reset(self, *, seed=None, options=None):
+            if seed:
+                self.age = 0
+                with seeds.open("a") as file:
+                    print(seed, file=file)
+            return super().reset()
+
+        def step(self, action):
+            self.age = getattr(self, "age", 0) + 1
+            if self.age == 20 and not os.path.exists(once):
+                Path(once).touch()
+                os.kill(os.getpid(), 9)
+            return super().step(action)
+
+    monkeypatch.setattr(A2C, "learn", lambda self, rollout, rewards: batches.append(rollout.copy()) or {})
+    a3c.train(configure({"workers.count": 1, "workers.envs": 1, "total_steps": 80}), DiesMidRollout)
+    assert len(batches) == 10
+    for batch in batches:
+        assert ((batch.observations[:-1] + 1) % 5 == batch.observations[1:]).all()
+    assert len(set(seeds.read_text().split())) == 2
+
+
+@pytest.mark.parametrize("algo", RUNNERS)
+def test_workers_that_keep_failing_end_the_run_with_their_traceback(configure, algo):
+    config = configure(faulty("raise", algo=algo) | {"workers.max_restarts": 2, "total_steps": 10**9})
+    with pytest.raises(a3c.TrainingError, match=r"(?s)after 2 restarts.*Traceback.*tiny_envs\.py.*own complaint"):
+        a3c.train(config)
+    assert_failed_whole(config.run_dir)
+
+
+def test_an_error_in_the_learner_reaches_the_caller(configure, monkeypatch):
+    def broken_update(*_):
+        raise KeyError("in the learner")
+
+    monkeypatch.setattr(A2C, "learn", broken_update)
+    config = configure({"workers.count": 2})
+    with pytest.raises(KeyError, match="in the learner") as caught:
+        a3c.train(config)
+    assert caught.traceback[-1].name == "broken_update"
+    assert_failed_whole(config.run_dir)
+
+
+@pytest.mark.parametrize(("algo", "workers"), [("a3c", 1), ("hogwild", 2), ("ppo", 0)])
+@pytest.mark.parametrize(
+    ("fault", "source"), [("nan_observation", "observation"), ("inf_reward", "reward from"), ("huge_reward", "loss is")]
+)
+def test_nan_is_traced_to_its_source_and_never_saved(configure, algo, workers, fault, source):
+    config = configure(faulty(fault, algo=algo) | {"workers.count": workers, "model.normalize_observations": True})
+    with pytest.raises(NonFiniteError, match=source):
+        a3c.train(config)
+    assert_failed_whole(config.run_dir)
+
+
+def test_a_failed_run_exits_with_1(tmp_path, capsys):
+    words = ["env.id=tests.tiny_envs:Faulty", "env.kwargs.fault=inf_reward", f"run_dir={tmp_path}", "workers.count=0"]
+    assert main(["--config", "a3c_cartpole", *words]) == 1
+    assert "error: a reward from the env is not finite" in capsys.readouterr().err

@@ -1,0 +1,58 @@
+"""Run the real command in its own process group, and watch what it leaves behind."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+MAIN = [sys.executable, str(ROOT / "main.py")]
+ENVIRON = {**os.environ, "PYTHONPATH": str(ROOT)}
+
+
+def run(command, cwd, timeout=150, env=ENVIRON):
+    return subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True, timeout=timeout)
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def alive(processes):
+    living = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                living.append(process)
+    return living
+
+
+@contextlib.contextmanager
+def training(run_dir, *words):
+    command = [*MAIN, "--config", "a3c_cartpole", f"run_dir={run_dir}", "stop_reward=null", "total_steps=1e12", *words]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with psutil.Popen([*command, "log.every_steps=1000"], env=ENVIRON, start_new_session=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_for_updates(run_dir):
+    history = run_dir / "history.jsonl"
+    wait_until(lambda: history.exists() and history.stat().st_size > 2000)
+
+
+def summary_of(run_dir):
+    return json.loads((Path(run_dir) / "summary.json").read_text())
