@@ -6,17 +6,20 @@ import re
 import shlex
 import sys
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from a3c.config import parse_overrides
+from a3c.cli.ray_options import add_ray_arguments, check_ray_arguments
+from a3c.config import Config, parse_overrides
 from a3c.errors import InputError, TrainingError
 from a3c.runtime.launching import exit_if_importing_main, process_context
 from a3c.runtime.signals import stop_on_signals
 from a3c.trading.tables import printable
 
 if TYPE_CHECKING:
+    from a3c.sweeps.executor import Executor
     from a3c.sweeps.local import LocalSweep
     from a3c.sweeps.state import Trial
 
@@ -30,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="score each trial by its mean over N seeds")
     parser.add_argument("--config", metavar="FILE_OR_NAME", help="the config to train, in place of the file's own")
+    add_ray_arguments(parser)
     parser.epilog = (
         "Any config key can follow, as key=value; it holds for every trial. run_dir=FOLDER is the sweep's folder. "
         "To continue an interrupted sweep, repeat its command."
@@ -42,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--count must be at least 1, got {args.count}")
     if not 1 <= args.seeds <= 1000:
         raise InputError(f"--seeds must be within 1..1000, got {args.seeds}")
+    check_ray_arguments(args)
     overrides, stop = parse_overrides(args.overrides), threading.Event()
     with stop_on_signals(stop):
         from a3c.sweeps.plan import load_plan
@@ -49,19 +54,21 @@ def run(args: argparse.Namespace) -> int:
         chosen = {"run_dir": overrides.pop("run_dir")} if "run_dir" in overrides else {}
         plan = load_plan(args.file, args.config, overrides, args.seeds)
         config = plan.common_config.updated(chosen)
-        if config.workers.count != 0 and config.workers.backend == "local":
+        if config.workers.count != 0 and config.workers.backend == "local" and args.ray is None:
             process_context(config.workers.start_method)  # it imports torch while this process does
 
-        from a3c.sweeps.executor import InProcessExecutor
         from a3c.sweeps.local import HOPELESS_FAILURES, LocalSweep, trial_count
         from a3c.tracking.run_folder import RunFolder
 
         name = re.sub(r"[^\w.-]+", "_", f"sweep-{args.file.stem}-{plan.fingerprint}")
-        with RunFolder.claim(config.run_dir or str(Path("runs", name)), name, new=True) as folder:
+        with (
+            RunFolder.claim(config.run_dir or str(Path("runs", name)), name, new=True) as folder,
+            _executor(args, config) as executor,
+        ):
             sweep, count = LocalSweep(plan, folder.path), trial_count(plan, args.count)
             if sweep.trials:
                 _tell(f"Continuing {folder.path}: {sum(trial.ended for trial in sweep.trials)} of {count} trials done")
-            ending = sweep.run(count, InProcessExecutor(), stop, partial(_show_progress, sweep, count))
+            ending = sweep.run(count, executor, stop, partial(_show_progress, sweep, count))
         scored = _print_results(sweep)
     if ending == "stopped":
         print("Stopped. Repeat the command to continue.")
@@ -71,6 +78,17 @@ def run(args: argparse.Namespace) -> int:
         gave_up = f", so the sweep gave up after {HOPELESS_FAILURES}" if ending == "hopeless" else ""
         raise TrainingError(printable(f"every trial failed{gave_up}. The last: {sweep.trials[-1].error}"))
     return 0
+
+
+def _executor(args: argparse.Namespace, config: Config) -> AbstractContextManager["Executor"]:
+    from a3c.sweeps.executor import InProcessExecutor
+    from a3c.sweeps.job import run_job
+
+    if args.ray is None:
+        return nullcontext(InProcessExecutor())
+    from a3c.runtime.ray_trials import RayTrials
+
+    return RayTrials(run_job, args.ray, config, args.parallel)
 
 
 def _show_progress(sweep: "LocalSweep", count: int, trial: "Trial") -> None:

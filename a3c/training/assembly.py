@@ -1,4 +1,4 @@
-"""Build a run's parts from its config. Nothing is started here, and no file is written."""
+"""Build a run's parts from its config. No worker is started here, and no file is written."""
 
 import threading
 from pathlib import Path
@@ -55,8 +55,23 @@ def build_worker(config: Config, algorithm: Algorithm, source: EnvSource, run_di
 
 def build_transport(config: Config, worker: Worker, count: int, start_step: int) -> Transport:
     workers, seed = config.workers, (config.seed, start_step)  # a resumed run must not replay the first episodes
+    if workers.address is not None and workers.backend != "ray":
+        raise InputError("workers.address names a Ray cluster, so workers.backend must be ray")
+    if count == 0 and workers.backend == "ray":
+        raise InputError("workers.count: 0 runs in the calling process, so workers.backend must be local")
     if count == 0:
         return InlineTransport(worker, (*seed, 0, 0))
+    if workers.backend == "ray":
+        from a3c.runtime.ray_pool import RayPool
+
+        return RayPool(
+            worker,
+            count,
+            seed=seed,
+            address=workers.address,
+            timeout_seconds=workers.timeout_seconds,
+            max_restarts=workers.max_restarts,
+        )
     return WorkerPool(
         worker,
         count,

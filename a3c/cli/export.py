@@ -1,0 +1,19 @@
+"""`a3c export`."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
+    parser.add_argument("--out", required=True, metavar="FILE.onnx", help="the file to write")
+
+
+def run(args: argparse.Namespace) -> int:
+    from a3c.export import export_policy
+
+    signature = export_policy(args.run_dir, args.out)
+    print(f"Wrote {args.out}")
+    for side, values in signature.items():
+        for name, description in values.items():
+            print(f"  {side.removesuffix('s'):<8}{name}: {description}")
+    return 0

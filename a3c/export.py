@@ -1,0 +1,192 @@
+"""The greedy policy as one ONNX graph: from the env's observations to the env's actions."""
+
+import io
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from a3c.environments.spaces import observation_spec
+from a3c.errors import InputError, TrainingError
+from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
+from a3c.models.network import PolicyNetwork
+from a3c.policy import Policy, load_policy
+from a3c.tracking.files import write_atomically
+from a3c.trees import Array, Tree, leaves, map_tree
+
+OPSET = 18
+_TRACED_BATCH = 3  # torch.export takes a size of 0 or 1 for a constant
+_CHECKED_BATCHES = (1, 64)
+_TOLERANCE = 1e-3
+_MIN_AGREEMENT = 0.95  # rounding may decide a near tie the other way
+
+
+def export_policy(run_dir: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str, dict[str, str]]:
+    """Write the agent in a run folder or checkpoint to `out`. Returns the `inputs` and `outputs` with their types."""
+    if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
+        raise InputError(f"export needs {', '.join(missing)}; add the extra: pip install 'a3c[onnx]'")
+    path = Path(out).expanduser()
+    if path.suffix != ".onnx" or path.is_dir():
+        raise InputError(f"--out must name a file that ends in .onnx, not {path}")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"--out: {path.parent} is not a folder that can be written to")
+    policy = load_policy(run_dir)
+    model = _convert(policy.network)
+    session = _checked_session(model, policy)
+    write_atomically(path, model)
+    sides = {"inputs": session.get_inputs(), "outputs": session.get_outputs()}
+    return {side: {value.name: _describe(value) for value in values} for side, values in sides.items()}
+
+
+class _GreedyPolicy(nn.Module):
+    """Takes the tensors that `_sample_inputs` names, in that order."""
+
+    def __init__(self, network: PolicyNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        network = self.network
+        observations, masks, state = _split_inputs(network, inputs)
+        if state is None:
+            state = torch.zeros(inputs[0].shape[0], 0)
+        outputs, state = network.policy_outputs(observations, state)
+        actions = _to_env(network.distribution, network.distribution.mode(outputs, masks))
+        return (actions, state) if network.state_size else (actions,)
+
+
+def _split_inputs(network: PolicyNetwork, inputs: list[Any]) -> tuple[Tree, Any, Any]:
+    """The observations, the masks and the state; None for what the network does not take."""
+    remaining = iter(inputs)
+    observations = map_tree(lambda _: next(remaining), observation_spec(network.spaces.observation))
+    masks = next(remaining) if network.spaces.masked else None
+    return observations, masks, next(remaining, None)
+
+
+def _to_env(distribution: Distribution, actions: Tensor) -> Tensor:
+    """`Distribution.to_env` in torch. Every kind of integer comes out as int64, which all runtimes can hold."""
+    if isinstance(distribution, Categorical):
+        return actions + distribution.start
+    assert isinstance(distribution, MultiCategorical | Bernoulli | Gaussian)
+    if isinstance(distribution, MultiCategorical):
+        actions = actions + torch.tensor(distribution.space.start.ravel(), dtype=torch.int64)
+    elif isinstance(distribution, Gaussian):
+        centre, radius, low, high = (
+            torch.tensor(values).float()
+            for values in (distribution.centre, distribution.radius, distribution.low, distribution.high)
+        )
+        actions = torch.minimum(torch.maximum(centre + radius * actions, low), high)
+        if np.issubdtype(distribution.space.dtype, np.floating):
+            return actions.reshape(-1, *distribution.space.shape)
+        actions = actions.round()
+    return actions.reshape(-1, *distribution.space.shape).long()
+
+
+def _names(tree: Tree, name: str) -> Iterator[str]:
+    if isinstance(tree, dict):
+        for key, branch in tree.items():
+            yield from _names(branch, f"{name}.{key}")
+    else:
+        yield name
+
+
+def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:
+    """The graph's inputs by name, with random values."""
+    space, rng = network.spaces.observation, np.random.default_rng(count)
+    space.seed(count)
+    specs, samples = observation_spec(space), [_sample(space, rng) for _ in range(count)]
+    batch = map_tree(lambda spec, *rows: np.array(rows, spec.dtype), specs, *samples)
+    inputs = dict(zip(_names(specs, "observation"), leaves(batch), strict=True))
+    if network.spaces.masked:
+        inputs["action_mask"] = rng.random((count, network.distribution.head_size)) < 0.7
+    if network.state_size:
+        inputs["state"] = rng.uniform(-1, 1, (count, network.state_size)).astype(np.float32)
+    return inputs
+
+
+def _sample(space: Any, rng: np.random.Generator) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {key: _sample(part, rng) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        # Not its own sample: bounds that stand for "unbounded" would give numbers that overflow in the first layer.
+        return rng.standard_normal(space.shape).clip(space.low, space.high)
+    return space.sample()
+
+
+def _convert(network: PolicyNetwork) -> bytes:
+    inputs, batch = _sample_inputs(network, _TRACED_BATCH), torch.export.Dim("batch")
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                _GreedyPolicy(network).eval(),
+                ([torch.from_numpy(array) for array in inputs.values()],),
+                input_names=list(inputs),
+                output_names=["action", "next_state"] if network.state_size else ["action"],
+                dynamic_shapes=([{0: batch} for _ in inputs],),
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(f"torch cannot turn this model into ONNX; check model.encoder: {cause}") from error
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    model.metadata_props.add(key="spaces", value=json.dumps(network.spaces.to_json()))
+    return bytes(model.SerializeToString())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns about its own internals, and prints whole graphs when it fails."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _checked_session(model: bytes, policy: Policy) -> Any:
+    """Tracing can silently fix a branch or the batch size of a custom encoder, so the graph is run first."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        batches = [_sample_inputs(policy.network, count) for count in _CHECKED_BATCHES]
+        results = [session.run(None, inputs) for inputs in batches]
+    except Exception as error:  # ONNX Runtime's errors have no narrower base
+        raise TrainingError(f"ONNX Runtime cannot run the exported graph, so it was not written: {error}") from error
+    agreed: list[bool] = []
+    for inputs, outputs in zip(batches, results, strict=True):
+        observations, masks, state = _split_inputs(policy.network, list(inputs.values()))
+        pairs = list(zip(outputs, policy.act(observations, state, masks), strict=False))
+        agreed += [
+            all(np.allclose(got[row], expected[row], _TOLERANCE, _TOLERANCE) for got, expected in pairs)
+            for row in range(len(outputs[0]))
+        ]
+    if np.mean(agreed) < _MIN_AGREEMENT:
+        raise TrainingError(
+            f"the exported graph differs from the policy on {agreed.count(False)} of {len(agreed)} random inputs, "
+            "so it was not written; check model.encoder for randomness, or for code outside torch"
+        )
+    return session
+
+
+def _describe(value: Any) -> str:
+    kind = value.type.removeprefix("tensor(").removesuffix(")")
+    return f"{'float32' if kind == 'float' else kind} [{', '.join(map(str, value.shape))}]"

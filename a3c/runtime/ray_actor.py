@@ -1,0 +1,90 @@
+"""The inside of a Ray actor that runs a worker, and the form in which its rollouts travel."""
+
+import faulthandler
+import pickle
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from a3c.experience import Entry, Rollout
+from a3c.runtime.process import isolate
+from a3c.runtime.ray_cluster import process_folder
+from a3c.runtime.ray_files import Files, install_modules
+from a3c.runtime.supervision import Failure
+from a3c.runtime.worker import Worker
+from a3c.trees import Array, map_tree, put, take
+
+
+def compacted(rollout: Rollout) -> Rollout:
+    """Keep only the final observations of episodes that ended: the rest would be half of an image rollout."""
+    return replace(rollout, final_observations=take(rollout.final_observations, rollout.done))
+
+
+def expanded(compact: Rollout) -> Rollout:
+    """Undo `compacted`, into writable arrays: those from Ray are read-only, which torch does not support."""
+    done = compact.done
+    finals = map_tree(lambda rows: np.zeros((*done.shape, *rows.shape[1:]), rows.dtype), compact.final_observations)
+    put(finals, done, compact.final_observations)
+    return replace(compact.copy(), final_observations=finals)
+
+
+class _Watchdog:
+    """Prints the stack and ends this process when an env step takes too long, even if the env holds the GIL."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._slack = min(seconds, 1e6), min(seconds / 10, 1.0)
+        self._renew_at = 0.0
+
+    def beat(self) -> None:
+        # Setting the timer starts a thread, which is too slow for every step.
+        if (now := time.monotonic()) >= self._renew_at:
+            self._renew_at = now + self._slack
+            faulthandler.dump_traceback_later(self._seconds + self._slack, exit=True, file=2)
+
+    def rest(self) -> None:
+        self._renew_at = 0.0
+        faulthandler.cancel_dump_traceback_later()
+
+
+class WorkerActor:
+    """Errors are returned as a `Failure`, since the user's exception might not survive pickling."""
+
+    def __init__(self) -> None:
+        self._worker: Worker | None = None
+
+    def open(
+        self, modules: Files, pickled: bytes, arrays: dict[str, Array], seed: tuple[int, ...], timeout_seconds: float
+    ) -> Failure | None:
+        """`arrays` are views of the node's object store, so its workers share one copy."""
+        self._watchdog = _Watchdog(timeout_seconds)
+        try:
+            isolate(seed)
+            install_modules(modules, process_folder())
+            self._worker = worker = pickle.loads(pickled)
+            worker.source = replace(worker.source, arrays=arrays)
+            worker.open(seed, self._watchdog.beat)
+            self._rollout = worker.empty_rollout()
+        except Exception as error:
+            return Failure.of(error)
+        return None
+
+    def produce(self, weights: Array | None, version: int, progress: float) -> list[Entry] | Failure:
+        """`weights` is None when this actor has that version already."""
+        assert self._worker is not None
+        if weights is not None:
+            self._worker.weights[:] = weights
+        self._watchdog.beat()
+        try:
+            entries = self._worker.produce(self._rollout, version, progress)
+        except Exception as error:
+            return Failure.of(error)
+        finally:
+            self._watchdog.rest()
+        return [compacted(entry) if isinstance(entry, Rollout) else entry for entry in entries]
+
+    def close(self) -> None:
+        if self._worker is not None:
+            with suppress(Exception):
+                self._worker.close()

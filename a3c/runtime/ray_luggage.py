@@ -1,0 +1,87 @@
+"""What a whole training run takes to another node, and what it brings back.
+
+Files lie on the node under a temporary root, at their full original path. Removing the root gives that path again.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from a3c.config import Config, load_config
+from a3c.config.yaml_text import dump_yaml
+from a3c.environments import env_source
+from a3c.errors import InputError
+from a3c.importing import import_callable
+from a3c.runtime.ray_files import Files, files_under, user_modules
+
+_TEXT = (".yaml", ".json", ".html")
+
+
+def with_absolute_paths(config: Config, root: Path | None = None) -> Config:
+    """`config` with its paths made absolute, and then moved under `root`."""
+    moved: dict[str, Any] = {}
+    for key, value in (("run_dir", config.run_dir), ("init_from", config.init_from), ("data.path", config.data.path)):
+        if value is not None:
+            moved[key] = os.path.abspath(os.path.expanduser(value)) if root is None else root / _rootless(Path(value))
+    return config.updated(moved)
+
+
+def needed_modules(config: Config) -> Files:
+    """The user's code that a run imports, found by trying its env here."""
+    if not config.is_trading:
+        env_source(config.env).probe()
+    if config.model.encoder is not None:
+        import_callable(config.model.encoder, "model.encoder")
+    return user_modules()
+
+
+def input_files(config: Config) -> Files:
+    """The prices and the first weights."""
+    paths: list[Path] = []
+    if config.data.path is not None:
+        from a3c_envs.prices import PriceError, price_files
+
+        try:
+            paths += price_files(config.data.path, config.data.read_options())
+        except PriceError as error:
+            raise InputError(str(error)) from None
+    if config.init_from is not None:
+        start = Path(config.init_from)
+        paths += files_under(start / "checkpoints") if start.is_dir() else [start]
+    try:
+        return _read(paths)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def earlier_progress(config: Config) -> Files:
+    """The run's folder, if an interrupted attempt left one."""
+    return _read(files_under(Path(str(config.run_dir))))
+
+
+def adopt_progress(config: Config) -> None:
+    """On the node: a resumed run reads its stored config, whose inputs must be this node's copies."""
+    if (file := Path(str(config.run_dir), "config.yaml")).exists():
+        stored = load_config(file).updated({"data.path": config.data.path, "init_from": config.init_from})
+        file.write_text(dump_yaml(stored.model_dump(mode="json")), encoding="utf-8")
+
+
+def run_files(config: Config, root: Path) -> Files:
+    """On the node: the run's folder, as if it had been written at home. The summary, a sign of the end, is last."""
+    folder = Path(str(config.run_dir))
+    files = {}
+    for path in sorted(files_under(folder), key=lambda path: path.name == "summary.json"):
+        content = path.read_bytes()
+        files[path.relative_to(folder).as_posix()] = (
+            content.replace(bytes(root), b"") if path.suffix in _TEXT else content
+        )
+    return files
+
+
+def _read(paths: Iterable[Path]) -> Files:
+    return {_rootless(path): path.read_bytes() for path in paths}
+
+
+def _rootless(path: Path) -> str:
+    return path.relative_to(path.anchor).as_posix()

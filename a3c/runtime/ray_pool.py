@@ -1,0 +1,234 @@
+"""Workers as Ray actors, on this machine or a cluster."""
+
+import logging
+import time
+from collections import deque
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+
+from a3c.errors import InputError
+from a3c.experience import Entry, Rollout
+from a3c.memory import copy_into
+from a3c.models.network import PolicyNetwork
+from a3c.runtime.parcel import pickled_worker
+from a3c.runtime.ray_actor import WorkerActor, expanded
+from a3c.runtime.ray_cluster import cause_of, connected, node_cpus, ray
+from a3c.runtime.ray_files import user_modules
+from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
+from a3c.runtime.transport import Delivery, Transport
+from a3c.runtime.worker import Worker
+
+logger = logging.getLogger("a3c")
+
+_EXIT_GRACE_SECONDS = 1.5
+_CHECK_EVERY_SECONDS = 0.5
+_SLOW_START_SECONDS = 30.0
+_NETWORK_SECONDS = 10.0
+
+
+class _Actor:
+    """One life of a worker. The learner thread asks for its rollouts and takes them; the supervisor only looks."""
+
+    def __init__(self, handle: Any, opening: Any, seed: tuple[int, ...], cpus: int, timeout: float, steps: int) -> None:
+        self.handle, self.seed, self.cpus = handle, seed, cpus
+        self.opened, self.delivered = False, 0
+        self.version: int | None = None
+        self.requests: deque[Any] = deque()
+        self.failure: Failure | None = None
+        self.busy_since = time.monotonic()
+        self._opening, self._timeout, self._steps = opening, timeout, steps
+        self._pulse, self._idle_checks = Pulse(0, timeout), 0
+
+    def request(self, weights: Any, version: int, progress: float) -> None:
+        if not self.requests:
+            self.busy_since = time.monotonic()
+        self.requests.append(self.handle.produce.remote(weights, version, progress))
+        self.version = version
+
+    def take(self) -> list[Entry] | None:
+        entries = self._result(self.requests.popleft())
+        if self.failure:
+            return None
+        self.delivered, self.busy_since = self.delivered + 1, time.monotonic()
+        return [expanded(entry) if isinstance(entry, Rollout) else entry for entry in entries]
+
+    def check_opening(self) -> None:
+        if _finished(self._opening):
+            self._result(self._opening)
+            # The actor times its own steps. This is for one that cannot, because its whole process is frozen.
+            self._pulse = Pulse(-1, self._timeout * (self._steps + 1) + _NETWORK_SECONDS)
+            self.opened = self.failure is None
+        elif self._pulse.check(0):
+            self.failure = Failure("did not start: no CPU of the cluster became free, or making its envs hung")
+
+    def check_pulse(self) -> None:
+        newest = list(self.requests.copy())[-1:]
+        self._idle_checks += not newest or _finished(newest[0])  # waiting for the learner counts as being alive
+        if failure := self._pulse.check(self.delivered + self._idle_checks):
+            self.failure = failure
+
+    def _result(self, reference: Any) -> Any:
+        try:
+            result = ray.get(reference, timeout=self._timeout + _NETWORK_SECONDS)
+        except ray.exceptions.RayError as error:
+            result = Failure(f"was lost ({cause_of(error)})")
+            if self.opened and time.monotonic() - self.busy_since > self._timeout:
+                result = Failure(f"hung for more than {self._timeout:g} s (workers.timeout_seconds), or was lost")
+        if isinstance(result, Failure):
+            self.failure = result
+        return result
+
+
+class RayPool(Transport):
+    """Runs `count` copies of `worker` as actors, seeded as in `WorkerPool`, and replaces those that are lost."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        count: int,
+        *,
+        seed: int | tuple[int, ...] = 0,
+        address: str | None = None,
+        timeout_seconds: float = 60.0,
+        max_restarts: int = 5,
+    ) -> None:
+        if count < 1:
+            raise InputError(f"a pool needs at least one worker, got {count}")
+        shared: list[torch.Tensor] = []
+        pickled, modules = pickled_worker(worker, shared), user_modules()
+        if shared:
+            raise InputError("this worker uses shared memory, which Ray's nodes lack; set workers.backend to local")
+        self._count, self._timeout, self._steps = count, timeout_seconds, worker.steps
+        self._seed = (seed,) if isinstance(seed, int) else seed
+        self._policy = RestartPolicy(max_restarts)
+        self._block = torch.zeros(worker.policy.weight_count(), dtype=torch.float32)
+        self._unsent: PolicyNetwork | None = None
+        self._weights: Any = None
+        self._actors: list[_Actor] = []
+        self._turns = list(range(count))
+        self._held = [0] * count
+        self._round: dict[int, Delivery] = {}
+        self._check_at, self._warned = 0.0, set[str]()
+        # Joining now refuses a wrong address before the run folder is written.
+        with ExitStack() as connection:
+            connection.enter_context(connected(address, count))
+            self._parcel = [ray.put(part) for part in (modules, pickled, worker.source.arrays)]
+            self._connection = connection.pop_all()
+
+    def start(self, max_lag: int) -> None:
+        self._max_lag = max_lag
+        cpus = sum(node_cpus())
+        for index in range(self._count):
+            self._actors.append(self._launch((*self._seed, index, 0), cpus=int(index < cpus)))
+        if cpus < self._count:
+            self._warn_of_sharing(cpus)
+
+    def _launch(self, seed: tuple[int, ...], cpus: int) -> _Actor:
+        handle: Any = ray.remote(WorkerActor).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+        opening = handle.open.remote(*self._parcel, seed, self._timeout)
+        return _Actor(handle, opening, seed, cpus, self._timeout, self._steps)
+
+    def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
+        self._progress = progress
+        if policy is not None:
+            self._unsent, self._version = policy, version
+
+    def receive(self, timeout: float) -> Delivery | None:
+        if self._max_lag:
+            taken = self._take(timeout)
+            return taken[1] if taken else None
+        while len(self._round) < self._count:
+            if not (taken := self._take(timeout)):
+                return None
+            self._round[taken[0]] = taken[1]
+        entries = [entry for index in range(self._count) for entry in self._round.pop(index).entries]
+        return Delivery(entries, partial(self._release, *range(self._count)))
+
+    def _take(self, timeout: float) -> tuple[int, Delivery] | None:
+        """Keep every actor busy as far as the lag allows, then take a rollout from the one that has waited longest."""
+        actors, oldest = list(self._actors), {}
+        for index in self._turns if actors else ():
+            actor = actors[index]
+            if actor.opened and not actor.failure:
+                while len(actor.requests) + self._held[index] <= self._max_lag:
+                    weights = None if actor.version == self._version else self._stored_weights()
+                    actor.request(weights, self._version, self._progress)
+                if actor.requests:
+                    oldest[actor.requests[0]] = index
+        if not oldest:
+            time.sleep(min(timeout, 0.01))
+            return None
+        ready, _ = ray.wait(list(oldest), timeout=timeout)
+        if not ready or (entries := actors[index := oldest[ready[0]]].take()) is None:
+            return None
+        self._held[index] += 1
+        self._turns.remove(index)
+        self._turns.append(index)
+        return index, Delivery(entries, partial(self._release, index))
+
+    def _release(self, *indices: int) -> None:
+        for index in indices:
+            self._held[index] -= 1
+
+    def _stored_weights(self) -> Any:
+        """A version enters the object store once, when the first actor needs it, and leaves after the last has it."""
+        if self._unsent is not None:
+            copy_into(self._block, self._unsent.weights())
+            self._weights, self._unsent = ray.put(self._block.numpy()), None
+        return self._weights
+
+    def supervise(self) -> None:
+        if due := time.monotonic() >= self._check_at:
+            self._check_at = time.monotonic() + _CHECK_EVERY_SECONDS
+        for index, actor in enumerate(self._actors):
+            if not actor.opened:
+                actor.check_opening()
+            elif due:
+                actor.check_pulse()
+            if actor.failure:
+                self._policy.allow(index, actor.failure, actor.delivered)
+                self.restarts += 1
+                # One that never opened may have been waiting for a CPU that another job holds.
+                self._replace(index, (*self._seed, index, self.restarts), actor.cpus if actor.opened else 0)
+        if due:
+            self._fit_to_cluster()
+
+    def _fit_to_cluster(self) -> None:
+        """After a node is lost, its workers share the remaining CPUs, or a run in lockstep would wait for ever."""
+        waiting = [index for index, actor in enumerate(self._actors) if actor.cpus and not actor.opened]
+        if not waiting:
+            return
+        cpus = sum(node_cpus())
+        for index in waiting[: max(0, sum(actor.cpus for actor in self._actors) - cpus)]:
+            self._replace(index, self._actors[index].seed, cpus=0)
+            self._warn_of_sharing(cpus)
+        if any(time.monotonic() - self._actors[index].busy_since > _SLOW_START_SECONDS for index in waiting):
+            self._warn("some Ray workers have not started yet; other jobs may hold the CPUs (see `ray status`)")
+
+    def _replace(self, index: int, seed: tuple[int, ...], cpus: int) -> None:
+        ray.kill(self._actors[index].handle)
+        self._actors[index] = self._launch(seed, cpus)
+
+    def _warn_of_sharing(self, cpus: int) -> None:
+        self._warn(f"the Ray cluster has {cpus} CPUs for {self._count} workers, so they share them")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            logger.warning(message)
+
+    def close(self) -> None:
+        actors, self._actors = self._actors, []
+        with self._connection:
+            if closing := [actor.handle.close.remote() for actor in actors]:
+                ray.wait(closing, num_returns=len(closing), timeout=_EXIT_GRACE_SECONDS)
+            for actor in actors:
+                ray.kill(actor.handle)
+            self._parcel, self._weights = [], None
+
+
+def _finished(reference: Any) -> bool:
+    return bool(ray.wait([reference], timeout=0, fetch_local=False)[0])

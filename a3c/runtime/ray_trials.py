@@ -1,0 +1,197 @@
+"""Whole training runs as Ray tasks, for `sweep` and `walk-forward`."""
+
+import itertools
+import logging
+import pickle
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import cloudpickle
+
+from a3c.config import Config
+from a3c.errors import InputError, TrainingError
+from a3c.runtime import ray_luggage
+from a3c.runtime.ray_cluster import cause_of, connected, node_cpus, process_folder, ray
+from a3c.runtime.ray_files import Files, install_modules, write_files
+from a3c.runtime.supervision import Failure
+
+logger = logging.getLogger("a3c")
+
+
+class Trial(Protocol):
+    """A dataclass whose work is to train each of `configs` in its `run_dir`. They all read the same files."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def configs(self) -> tuple[Config, ...]: ...
+
+
+Job = TypeVar("Job", bound=Trial)
+Result = TypeVar("Result")
+
+_ATTEMPTS = 3
+_POLL_SECONDS = 0.2
+_STOP_SECONDS = 30.0
+
+
+class RayTrials(Generic[Job, Result]):
+    """Calls `run(job, stop)` on any node, with no shared disk. `address` is `local`, `auto` or HOST:PORT.
+
+    `slots` trials run at once: `parallel`, or else as many like `typical` as the cluster has CPUs for.
+    """
+
+    def __init__(
+        self, run: Callable[[Job, threading.Event], Result], address: str, typical: Config, parallel: int | None = None
+    ) -> None:
+        self._function = run
+        self._numbers, self._closing = itertools.count(), threading.Event()
+        self._packing = threading.Lock()
+        self._packed: dict[str, tuple[Any, Any]] = {}
+        with ExitStack() as held:
+            held.enter_context(connected(None if address == "local" else address, key="--ray"))
+            needed = _resources(_for_node(typical))["num_cpus"]
+            self.slots = parallel or sum(cpus // needed for cpus in node_cpus())
+            here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
+                ray.get_runtime_context().get_node_id(), soft=False
+            )
+            self._signals: Any = ray.remote(_StopSignals).options(num_cpus=0, scheduling_strategy=here).remote()
+            held.callback(ray.kill, self._signals)
+            self._threads = held.enter_context(ThreadPoolExecutor(self.slots, "a3c-trial"))
+            self._held = held.pop_all()
+
+    def submit(self, job: Job, stop: threading.Event) -> Future[Result]:
+        """The future ends once the run folders are here, also when the trial failed or `stop` interrupted it."""
+        return self._threads.submit(self._run, replace(job, configs=tuple(map(_for_node, job.configs))), stop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closing.set()
+        self._held.close()
+
+    def _run(self, job: Job, stop: threading.Event) -> Result:
+        name = Path(str(job.configs[0].run_dir)).name
+        for attempt in itertools.count(1):
+            try:
+                outcome, folders = self._attempt(job, stop)
+                break
+            except ray.exceptions.RayError as error:
+                if attempt == _ATTEMPTS or self._stopping(stop):
+                    raise TrainingError(f"{name} was lost on Ray: {cause_of(error)}") from None
+                logger.warning("%s was lost on Ray (%s); starting it again", name, cause_of(error))
+        for config, files in zip(job.configs, folders, strict=True):
+            try:
+                write_files(files, Path(str(config.run_dir)))
+            except OSError as error:
+                raise TrainingError(f"cannot write {error.filename or config.run_dir}: {error.strerror}") from None
+        if isinstance(outcome, Failure):
+            raise (outcome.fatal or TrainingError)(f"{name}: {outcome.reason}\n{outcome.traceback}".rstrip())
+        result: Result = pickle.loads(outcome)
+        return result
+
+    def _attempt(self, job: Job, stop: threading.Event) -> Any:
+        if self._stopping(stop):
+            raise ray.exceptions.TaskCancelledError
+        configs = job.configs
+        number, (modules, inputs) = next(self._numbers), self._luggage(configs[0])
+        progress = {name: data for config in configs for name, data in ray_luggage.earlier_progress(config).items()}
+        task: Any = ray.remote(_run_on_node).options(max_retries=0, **_resources(configs[0]))
+        reference = task.remote(
+            cloudpickle.dumps(self._function), job, modules, inputs, progress, self._signals, number
+        )
+        deadline = None
+        while not ray.wait([reference], timeout=_POLL_SECONDS)[0]:
+            if deadline is None and self._stopping(stop):
+                began = ray.get(self._signals.stop.remote(number))
+                deadline = time.monotonic() + (_STOP_SECONDS if began else 0)
+            if deadline is not None and time.monotonic() >= deadline:
+                ray.cancel(reference, force=True)
+                raise ray.exceptions.TaskCancelledError
+        return ray.get(reference)
+
+    def _stopping(self, stop: threading.Event) -> bool:
+        return stop.is_set() or self._closing.is_set()
+
+    def _luggage(self, config: Config) -> tuple[Any, Any]:
+        """Trials with the same env and inputs share one copy in the object store."""
+        key = repr((config.env, config.model.encoder, config.data, config.init_from))
+        with self._packing:
+            if key not in self._packed:
+                self._packed[key] = (
+                    ray.put(ray_luggage.needed_modules(config)),
+                    ray.put(ray_luggage.input_files(config)),
+                )
+            return self._packed[key]
+
+
+def _for_node(config: Config) -> Config:
+    """A trial keeps to one node. Many trials fill a cluster best with no workers, so `auto` is none."""
+    count = 0 if config.workers.count == "auto" else config.workers.count
+    workers = {"backend": "local", "address": None, "count": count}
+    return ray_luggage.with_absolute_paths(config.updated({"workers": workers, "log.console": False}))
+
+
+def _resources(config: Config) -> dict[str, int]:
+    """Never more than one node has, since Ray would wait for such a node for ever."""
+    gpus, most = int(config.device.startswith("cuda")), max(node_cpus())
+    if not most:
+        raise InputError("--ray: no node of the cluster offers a CPU")
+    if gpus and not ray.cluster_resources().get("GPU"):
+        raise InputError(f"device: {config.device} is not available, as the Ray cluster has no GPU; use cpu")
+    return {"num_cpus": min(int(config.workers.count) + config.threads, most), "num_gpus": gpus}
+
+
+class _StopSignals:
+    """An actor beside the caller, which trials ask whether to go on. Cancelling a task would lose its folder."""
+
+    def __init__(self) -> None:
+        self._begun: set[int] = set()
+        self._stopped: set[int] = set()
+
+    def stop(self, trial: int) -> bool:
+        """Returns whether the trial has begun."""
+        self._stopped.add(trial)
+        return trial in self._begun
+
+    def is_stopped(self, trial: int) -> bool:
+        self._begun.add(trial)
+        return trial in self._stopped
+
+
+def _run_on_node(
+    run: bytes, job: Trial, modules: Files, inputs: Files, progress: Files, signals: Any, number: int
+) -> tuple[bytes | Failure, list[Files]]:
+    stop = threading.Event()
+
+    def watch() -> None:
+        with suppress(ray.exceptions.RayError):
+            while not ray.get(signals.is_stopped.remote(number)) and not stop.wait(_POLL_SECONDS):
+                pass
+        stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    with tempfile.TemporaryDirectory(prefix="a3c-trial-") as folder:
+        root = Path(folder).resolve()
+        moved = tuple(ray_luggage.with_absolute_paths(config, root) for config in job.configs)
+        outcome: bytes | Failure
+        try:
+            install_modules(modules, process_folder())
+            write_files(inputs | progress, root)
+            for config in moved:
+                ray_luggage.adopt_progress(config)
+            outcome = cloudpickle.dumps(pickle.loads(run)(replace(job, configs=moved), stop))
+        except Exception as error:
+            failure = Failure(str(error)) if isinstance(error, TrainingError) else Failure.of(error)
+            outcome = failure._replace(reason=failure.reason.replace(str(root), ""))
+        finally:
+            stop.set()
+        return outcome, [ray_luggage.run_files(config, root) for config in moved]
