@@ -70,7 +70,7 @@ class SAC(Algorithm):
         self._updates_owed += learning_steps * self.config.sac.updates_per_step
         due = int(self._updates_owed + 1e-9)
         self._updates_owed -= due
-        self.learn(due, progress)
+        self.learn(due)
         return {**self.metrics(), "train/learning_rate": self.config.optim.lr * factor}
 
     def remember(self, rollout: Rollout) -> None:
@@ -97,7 +97,7 @@ class SAC(Algorithm):
         scale, clip = self.config.reward.scale, self.config.reward.clip
         return rewards * scale if clip is None else (rewards * scale).clip(-clip, clip)
 
-    def learn(self, updates: int, progress: float) -> None:
+    def learn(self, updates: int) -> None:
         for _ in range(updates):
             if self.context.stop.is_set():
                 return

@@ -7,23 +7,23 @@ from a3c.config.sections import Positive
 
 
 class SACConfig(Section):
-    buffer_size: Int = Field(1_000_000, ge=1, le=10**10)
+    buffer_size: Int = Field(default=1_000_000, ge=1, le=10**10)
     """Transitions that the replay buffer holds."""
-    batch: Int = Field(256, ge=1, le=65_536)
+    batch: Int = Field(default=256, ge=1, le=65_536)
     """Transitions drawn for each gradient update."""
-    random_steps: Int = Field(1000, ge=0)
+    random_steps: Int = Field(default=1000, ge=0)
     """Env steps of uniformly random actions before learning starts, rounded up to a whole rollout."""
-    updates_per_step: Float = Field(1.0, gt=0, le=1000)
+    updates_per_step: Float = Field(default=1.0, gt=0, le=1000)
     """Gradient updates for each env step after those; may be a fraction."""
-    actor_every: Int = Field(1, ge=1)
+    actor_every: Int = Field(default=1, ge=1)
     """The actor and the temperature learn in one of this many gradient updates."""
-    target_every: Int = Field(1, ge=1)
+    target_every: Int = Field(default=1, ge=1)
     """The target critics move in one of this many gradient updates."""
-    tau: Float = Field(0.005, gt=0, le=1)
+    tau: Float = Field(default=0.005, gt=0, le=1)
     """How far they then move towards the critics."""
     temperature: Positive = 0.1
     """The starting weight of the policy's entropy."""
-    temperature_lr: Float | None = Field(None, ge=0)
+    temperature_lr: Float | None = Field(default=None, ge=0)
     """Its learning rate; null is `optim.lr`, and 0 keeps it fixed."""
     target_entropy: Float | None = None
     """The entropy that the temperature steers to, for actions in -1..1; null is minus the number of action axes."""

@@ -1,7 +1,7 @@
 """The whole config, and the rules that span its sections."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,6 +9,7 @@ from a3c.config.base import Float, Int, Section
 from a3c.config.data import DataConfig
 from a3c.config.episodic import CEMConfig, ReinforceConfig
 from a3c.config.overrides import apply_overrides
+from a3c.config.pebble import PebbleConfig, RewardModelConfig, TeacherConfig
 from a3c.config.sac import SACConfig
 from a3c.config.sections import (
     CheckpointConfig,
@@ -31,7 +32,7 @@ TRADING_ENV_ID = "a3c_envs:Trading-v0"
 
 
 class Config(Section):
-    algo: Literal["a3c", "a2c", "hogwild", "ppo", "cem", "reinforce", "sac"] = "a3c"
+    algo: Literal["a3c", "a2c", "hogwild", "ppo", "cem", "reinforce", "sac", "pebble"] = "a3c"
     """The algorithm."""
     seed: Int = Field(0, ge=0, le=2**32 - 1)
     """Seeds the weights, the envs and the sampling."""
@@ -39,7 +40,7 @@ class Config(Section):
     """Env steps to train on, rounded up to a whole update."""
     stop_reward: Float | None = None
     """Stop, as solved, when the mean return of the last 100 episodes reaches this."""
-    run_dir: Annotated[str, Field(min_length=1)] | None = None
+    run_dir: str | None = Field(None, min_length=1)
     """The run folder; null makes a new one under `runs/`."""
     init_from: str | None = None
     """A run folder or checkpoint whose weights this run starts from."""
@@ -60,6 +61,9 @@ class Config(Section):
     cem: CEMConfig = CEMConfig()
     reinforce: ReinforceConfig = ReinforceConfig()
     sac: SACConfig = SACConfig()
+    pebble: PebbleConfig = PebbleConfig()
+    reward_model: RewardModelConfig = RewardModelConfig()
+    teacher: TeacherConfig = TeacherConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
     wandb: WandbConfig = WandbConfig()

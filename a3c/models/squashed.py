@@ -1,6 +1,7 @@
 """SAC's actor: a Gaussian squashed into the action range by tanh."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -22,7 +23,10 @@ from a3c.trees import Array, Tree
 # The log standard deviation is LOG_STD_MIDDLE + LOG_STD_RADIUS * tanh(output), so within -5..2.
 LOG_STD_MIDDLE, LOG_STD_RADIUS = -1.5, 3.5
 _HALF_LOG_TWO_PI, _LOG_TWO = 0.5 * math.log(2 * math.pi), math.log(2)
-_NUMPY_ACTIVATIONS = {"relu": lambda values: np.maximum(values, 0), "tanh": np.tanh}
+_NUMPY_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda values: np.maximum(values, 0),
+    "tanh": np.tanh,
+}
 
 
 def squashed_log_prob(unsquashed: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:

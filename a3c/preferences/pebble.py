@@ -1,0 +1,121 @@
+"""PEBBLE (Lee et al. 2021): SAC on a reward that is learned from preferences, after exploring without one."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from a3c.algorithms.base import Metrics, RunContext
+from a3c.algorithms.replay import Batch
+from a3c.algorithms.sac import SAC
+from a3c.config import Config
+from a3c.errors import CheckpointError, InputError
+from a3c.experience import Rollout
+from a3c.models.normalization import RunningMoments
+from a3c.models.squashed import SquashedActor
+from a3c.preferences.feedback import Feedback
+from a3c.preferences.novelty import neighbour_distances
+from a3c.preferences.teachers import SimulatedTeacher, Teacher
+from a3c.preferences.true_rewards import TrueRewards
+from a3c.trees import Array
+
+_RELABEL_AT_ONCE = 65_536
+
+
+class Pebble(SAC):
+    may_see_rewards = False
+
+    def __init__(self, policy: SquashedActor, config: Config, context: RunContext) -> None:
+        _check(config)
+        super().__init__(policy, config, context)
+        self.truth = TrueRewards(config.sac.buffer_size)
+        self.feedback = Feedback(config, self.replay, self._build_teacher(), context)
+        self.recorders = self.feedback.teacher.recorders
+        self.distance_moments = RunningMoments()
+
+    @classmethod
+    def needs_frames(cls, config: Config) -> bool:
+        return "human" in config.pebble.teacher
+
+    def _build_teacher(self) -> Teacher:
+        config = self.config
+        if not self.needs_frames(config):
+            return SimulatedTeacher(config.pebble.teacher, config.teacher, self.truth, config.seed)
+        from a3c.preferences.human import HumanTeacher
+
+        return HumanTeacher(config, self.context)
+
+    @property
+    def exploring(self) -> bool:
+        return not self.feedback.fitted_on
+
+    def remember(self, rollout: Rollout) -> None:
+        self.truth.add(rollout)
+        self.feedback.segments.add(rollout)
+        self.feedback.teacher.observe(rollout, self.replay.count)
+        super().remember(rollout)
+
+    def rewards_for(self, rollout: Rollout, states: Array, actions: Array) -> Array:
+        return self.feedback.model.rewards(np.concatenate([states, actions], 1))
+
+    def learn(self, updates: int) -> None:
+        was_exploring = self.exploring
+        if self.feedback.is_due() and self.feedback.hold_round():
+            self.relabel()
+            if was_exploring:
+                self.reset_critics()
+                updates += self.config.pebble.reset_updates
+        super().learn(updates)
+
+    def sample(self) -> Batch:
+        batch = super().sample()
+        return batch._replace(rewards=self.novelty(batch.states.numpy(force=True))) if self.exploring else batch
+
+    def novelty(self, states: Array) -> torch.Tensor:
+        stored = self.replay.states(self.replay.numbers())
+        distances = torch.from_numpy(neighbour_distances(states, stored, self.config.pebble.neighbours))
+        self.distance_moments.update(distances)
+        return (distances / self.distance_moments.deviation()).to(self.context.device)
+
+    def relabel(self) -> None:
+        """Give every stored transition the reward that the model now predicts."""
+        numbers = self.replay.numbers()
+        for chunk in np.split(numbers, range(_RELABEL_AT_ONCE, len(numbers), _RELABEL_AT_ONCE)):
+            self.replay.set_rewards(chunk, self.scaled(self.feedback.model.rewards(self.replay.inputs(chunk))))
+
+    def correlation(self) -> float:
+        """Pearson's, of the learned and the true rewards in the buffer; 0 if either is constant."""
+        numbers = self.replay.numbers()
+        rewards = np.stack([self.replay.rewards(numbers), self.truth.rewards[numbers]])
+        return float(np.corrcoef(rewards)[0, 1]) if np.ptp(rewards, 1).all() else 0.0
+
+    def metrics(self) -> Metrics:
+        metrics = {**super().metrics(), **self.feedback.metrics()}
+        return metrics if self.exploring else {**metrics, "reward_model/correlation": self.correlation}
+
+    def parts(self) -> dict[str, Any]:
+        own = {"true_rewards": self.truth, "feedback": self.feedback, "distance_moments": self.distance_moments}
+        return super().parts() | own
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"human": self.needs_frames(self.config)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["human"] != self.needs_frames(self.config):
+            raise CheckpointError("pebble.teacher: a run cannot change between a person and a simulated teacher")
+        super().load_state_dict(state)
+
+    def close(self) -> None:
+        self.feedback.teacher.close()
+
+
+def _check(config: Config) -> None:
+    if config.sac.asynchronous or config.rollout.batch is not None:
+        raise InputError(
+            "pebble follows each env from one rollout to the next, "
+            "so sac.asynchronous must be false and rollout.batch null"
+        )
+    if config.sac.buffer_size <= config.pebble.segment * config.workers.envs:
+        raise InputError("sac.buffer_size must exceed pebble.segment x workers.envs, or it would hold no segments")
+    if config.reward_model.members == 1 and config.pebble.selection.startswith("disagreement"):
+        raise InputError("pebble.selection: disagreement needs reward_model.members of 2 or more")

@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+import torch
+
+import a3c
+from a3c.algorithms.base import RunContext, resolve
+from a3c.preferences import feedback
+from a3c.preferences.novelty import neighbour_distances
+from a3c.tracking import RunFolder
+from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
+from tests.episodic.helpers import build
+from tests.offpolicy.helpers import SPACES, Follow, box_rollout
+from tests.preferences.helpers import PEBBLE
+
+TINY = PEBBLE | {
+    "total_steps": 100,
+    "sac": {"batch": 8, "random_steps": 10, "updates_per_step": 0.1, "buffer_size": 25},
+    "pebble": {"unsupervised_steps": 20, "reset_updates": 3, "budget": 25, "queries": 10, "every_steps": 20},
+    "pebble.segment": 2,
+    "reward_model.epochs": 2,
+}
+
+
+def rollouts(count, seed=0):
+    """Each of 10 transitions."""
+    rng = np.random.default_rng(seed)
+    return [box_rollout(rng.random((5, 2)), observations=rng.random((6, 2, 2))) for _ in range(count)]
+
+
+def history(pebble, tag, count=10):
+    return [resolve(pebble.update(rollout))[tag] for rollout in rollouts(count)]
+
+
+@pytest.mark.parametrize(
+    ("settings", "spent"),
+    [
+        ({}, [0, 0, 10, 10, 20, 20, 25, 25, 25, 25]),
+        ({"pebble.schedule": "decay"}, [0, 0, 10, 10, 15, 15, 18, 18, 19, 19]),
+        ({"pebble.schedule": "grow", "pebble.budget": 70}, [0, 0, 10, 10, 29, 29, 61, 61, 70, 70]),
+        ({"pebble.every_steps": 5, "pebble.selection": "entropy_coverage"}, [0, 0, 10, 20, 25, 25, 25, 25, 25, 25]),
+    ],
+)
+def test_rounds_follow_the_schedule_until_the_budget_is_spent(settings, spent):
+    assert history(build(TINY | settings, SPACES), "preferences/queries") == spent
+
+
+def test_a_raised_budget_is_spent_at_the_usual_pace():
+    finished, extended = build(TINY, SPACES), build(TINY | {"pebble.budget": 100}, SPACES)
+    history(finished, "preferences/queries", 14)
+    extended.load_state_dict(finished.state_dict())
+    assert history(extended, "preferences/queries", 4) == [35, 35, 45, 45]
+
+
+def test_only_the_first_round_is_uniform_and_resets_the_critics(monkeypatch):
+
+    asked, select = [], feedback.select
+    monkeypatch.setattr(feedback, "select", lambda *given: asked.append((given[0], len(given[2]))) or select(*given))
+    pebble = build(TINY, SPACES)
+    assert history(pebble, "train/gradient_updates", 5) == [0, 1, 5, 6, 7]
+    assert asked == [("uniform", 10), ("disagreement", 100)]
+    steps = {name: int(stepper.state_dict()["state"][0]["step"]) for name, stepper in pebble.steppers.items()}
+    assert (steps["actor"], steps["critics"]) == (7, 6)
+    before = pebble.critics.weight0.clone()
+    pebble.reset_critics()
+    assert (pebble.critics.weight0 != before).all()
+    assert torch.equal(pebble.critics.weight0, pebble.target_critics.weight0)
+
+
+def test_exploration_is_paid_in_distance_over_its_deviation():
+    pebble = build(TINY | {"sac.random_steps": 20}, SPACES)
+    history(pebble, "preferences/queries", 2)
+    first, second = pebble.sample(), pebble.sample()
+    stored = pebble.replay.states(pebble.replay.numbers())
+    distances = neighbour_distances(torch.cat([first.states, second.states]).numpy(), stored, 5)
+    np.testing.assert_allclose(second.rewards, distances[8:] / distances.std(), rtol=1e-3)
+
+
+def test_the_whole_buffer_is_relabelled_after_it_has_wrapped():
+    pebble = build(TINY | {"reward.scale": 3}, SPACES)
+    for count in (3, 2, 1):  # two rounds, then transitions that arrive between rounds
+        history(pebble, "preferences/queries", count)
+        rows = pebble.replay.data
+        np.testing.assert_allclose(rows[:, -2], 3 * pebble.feedback.model.rewards(rows[:, :3].copy()), atol=1e-6)
+    assert pebble.replay.count == 60
+
+
+def test_skipped_queries_spend_the_budget_and_teach_nothing(caplog):
+    pebble = build(TINY | {"pebble.teacher": "skip", "teacher.skip_margin": 100}, SPACES)
+    assert history(pebble, "preferences/skipped")[-1] == 25
+    assert pebble.exploring
+    assert "goes on exploring" in caplog.text
+
+
+def test_episodes_shorter_than_a_segment_are_reported(caplog):
+    assert history(build(TINY | {"pebble.segment": 6}, SPACES), "preferences/queries")[-1] == 0
+    assert "lower pebble.segment" in caplog.text
+
+
+def test_a_restored_learner_continues_bit_for_bit(tmp_path):
+    settings = TINY | {"pebble.teacher": ["stochastic", "equal"], "pebble.selection": "disagreement_coverage"}
+    first, second = build(settings, SPACES), build(settings | {"seed": 1}, SPACES)
+    history(first, "preferences/queries", 4)
+    save_checkpoint(tmp_path / "state.pt", {"format_version": 1, **first.state_dict()})
+    saved = load_checkpoint(tmp_path / "state.pt")
+    second.policy.load_state_dict(first.policy.state_dict())
+    second.load_state_dict(saved)
+    for rollout in rollouts(4, seed=1):
+        assert resolve(first.update(rollout)) == resolve(second.update(rollout))
+    for key, value in (("pebble.segment", 3), ("pebble.teacher", "human")):
+        with pytest.raises(a3c.InputError, match=key):
+            build(settings | {key: value}, SPACES, RunContext(run_dir=tmp_path)).load_state_dict(saved)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("stop_reward", 0),
+        ("sac.asynchronous", True),
+        ("rollout.batch", 40),
+        ("sac.buffer_size", 12),
+        ("reward_model.members", 1),
+    ],
+)
+def test_refusals_name_the_key(tmp_path, key, value):
+    with pytest.raises(a3c.InputError, match=key):
+        a3c.train(a3c.load_config(None, PEBBLE | {key: value, "run_dir": tmp_path}), Follow)
+
+
+@pytest.mark.parametrize("mistake_rate", [0, 1])
+def test_the_agent_does_what_the_labels_say(tmp_path, mistake_rate):
+    settings = {"run_dir": tmp_path, "pebble.teacher": "mistake", "teacher.mistake_rate": mistake_rate}
+    a3c.train(a3c.load_config(None, PEBBLE | settings), Follow)
+    score = a3c.evaluate(tmp_path)["mean_reward"]
+    correlation = RunFolder(tmp_path).read_history()[-1]["reward_model/correlation"]
+    assert (score < -10 and correlation < -0.7) if mistake_rate else (score > -2 and correlation > 0.7)
+    assert not (tmp_path / "checkpoints/best.pt").exists()
+
+
+def test_the_true_reward_reaches_the_agent_only_through_the_labels(tmp_path):
+    """A negated reward and a teacher who is always wrong give the same labels, so they must give the same weights."""
+    weights = []
+    for sign, rate in ((1, 0), (-1, 1), (-1, 0)):
+        settings = {"total_steps": 700, "env.kwargs": {"sign": sign}, "teacher.mistake_rate": rate}
+        settings |= {"pebble.teacher": "mistake", "pebble.reset_updates": 5, "sac.updates_per_step": 0.05}
+        settings |= {"reward_model.epochs": 2, "run_dir": tmp_path / f"{sign}{rate}"}
+        weights.append(
+            a3c.load_policy(a3c.train(a3c.load_config(None, PEBBLE | settings), Follow).run_dir).network.flatten()
+        )
+    assert np.array_equal(weights[0], weights[1])
+    assert not np.array_equal(weights[0], weights[2])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("coin_toss", [False, True])
+def test_the_shipped_config_solves_pendulum_unless_the_labels_are_noise(tmp_path, coin_toss, seed):
+    noise = {"pebble.teacher": "mistake", "teacher.mistake_rate": 0.5} if coin_toss else {}
+    a3c.train(a3c.load_config("pebble_pendulum", noise | {"seed": seed, "run_dir": tmp_path}))
+    score = a3c.evaluate(tmp_path, episodes=100, seed=10_000)["mean_reward"]
+    assert RunFolder(tmp_path).read_history()[-1]["preferences/queries"] <= 400
+    assert score < -700 if coin_toss else score >= -250

@@ -1,0 +1,58 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from a3c.config.pebble import RewardModelConfig
+from a3c.preferences import novelty
+from a3c.preferences.reward_model import RewardModel, preference_gradients
+
+
+def make_model(**settings):
+    torch.manual_seed(0)
+    return RewardModel(
+        2, RewardModelConfig(**{"hidden": [16], "lr": 0.01, "batch": 50} | settings), torch.device("cpu")
+    )
+
+
+def test_the_gradient_is_that_of_the_cross_entropy_with_soft_labels():
+    networks, pairs = make_model().networks, torch.randn(3, 5, 2, 4, 2)
+    labels = torch.randint(3, (3, 5)) / 2
+    gradients, _ = preference_gradients(networks, pairs, labels)
+    networks.requires_grad_()
+    returns = networks(pairs.flatten(1, 3)).tanh().view(3, 5, 2, 4).sum(3)
+    loss = -(torch.stack([1 - labels, labels], 2) * returns.log_softmax(2)).sum(2).mean(1).sum()
+    torch.testing.assert_close(gradients, list(torch.autograd.grad(loss, list(networks.parameters()))))
+
+
+def test_rewards_and_preferences_by_hand():
+    model = make_model(hidden=[], members=2)
+    model.networks.weight0.copy_(torch.tensor([[[1.0], [0]], [[0], [1]]]))
+    model.networks.bias0.zero_()
+    pair = np.arctanh(np.array([[[[0.1, 0.5], [0.2, 0.5]], [[0.9, 0.0], [0.4, 0.0]]]], np.float32))
+    np.testing.assert_allclose(model.rewards(pair), [[[0.3, 0.35], [0.45, 0.2]]], atol=1e-6)
+    np.testing.assert_allclose(model.preferences(pair), [[0.7311], [0.2689]], atol=1e-4)
+
+
+@pytest.mark.parametrize("informative", [True, False])
+def test_fitting_recovers_the_reward_and_stops_at_the_accuracy(informative):
+    model, rng = make_model(epochs=40), np.random.default_rng(0)
+    pairs = rng.uniform(-1, 1, (200, 2, 4, 2)).astype(np.float32)
+    lead = np.diff(pairs[..., 0].sum(2))[:, 0]
+    labels = np.where(abs(lead) < 0.3, 0.5, lead > 0).astype(np.float32)
+    metrics = model.fit(pairs, labels if informative else rng.permutation(labels), rng, threading.Event())
+    correlation = np.corrcoef(model.rewards(pairs).ravel(), pairs[..., 0].ravel())[0, 1]
+    assert (metrics["reward_model/accuracy"] >= 0.97, metrics["reward_model/epochs"] < 40, correlation > 0.9) == (
+        (informative,) * 3
+    )
+
+
+def test_novelty_is_the_distance_to_the_kth_other_state(monkeypatch):
+    line = np.array([[0], [1], [3], [7]], np.float32) + 10_000
+    assert novelty.neighbour_distances(line, line, 2).tolist() == [3, 2, 3, 6]
+    assert novelty.neighbour_distances(line, line, 5).tolist() == [7, 6, 4, 7]
+    monkeypatch.setattr(novelty, "_DISTANCES_AT_ONCE", 100)
+    stored = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
+    expected = np.sort(np.linalg.norm(stored[:9, None] - stored, axis=2))[:, 5]
+    np.testing.assert_allclose(novelty.neighbour_distances(stored[:9], stored, 5), expected, atol=1e-4)
