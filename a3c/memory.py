@@ -48,6 +48,17 @@ def move_into(block: torch.Tensor, tensors: Sequence[torch.Tensor]) -> None:
         offset += tensor.numel()
 
 
+def as_one_block(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
+    """A flat view of `tensors` if they lie back to back in one storage, as `move_into` leaves them."""
+    first, size = tensors[0], 0
+    for tensor in tensors:
+        same_storage = tensor.untyped_storage().data_ptr() == first.untyped_storage().data_ptr()
+        if not (same_storage and tensor.is_contiguous() and tensor.storage_offset() == first.storage_offset() + size):
+            return None
+        size += tensor.numel()
+    return first.detach().as_strided((size,), (1,))
+
+
 def copy_into(block: torch.Tensor, tensors: Sequence[torch.Tensor]) -> None:
     """Write `tensors`, from any device, where `move_into` would put them."""
     first, last = tensors[0], tensors[-1]

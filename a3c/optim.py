@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT, StateDict
 
 from a3c.config.sections import OptimConfig
-from a3c.memory import move_into, shared_zeros
+from a3c.memory import as_one_block, move_into, shared_zeros
 
 
 class SharedOptimizer(Optimizer):
@@ -21,6 +21,7 @@ class SharedOptimizer(Optimizer):
     """
 
     moments: ClassVar[tuple[str, ...]]
+    _blocks: dict[str, Tensor] | None = None
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         for name in ("lr", "eps", "weight_decay"):
@@ -57,12 +58,8 @@ class SharedOptimizer(Optimizer):
                     tensor.copy_(saved[name] if saved else 0)
 
     def share_memory(self) -> Self:
-        private = [
-            tensor
-            for state in self.state.values()
-            for tensor in state.values()
-            if tensor.is_cpu and not tensor.is_shared()
-        ]
+        by_name = [state[name] for name in (*self.moments, "step") for state in self.state.values()]
+        private = [tensor for tensor in by_name if tensor.is_cpu and not tensor.is_shared()]
         for dtype in {tensor.dtype for tensor in private}:
             tensors = [tensor for tensor in private if tensor.dtype == dtype]
             move_into(shared_zeros(sum(tensor.numel() for tensor in tensors), dtype), tensors)
@@ -79,6 +76,23 @@ class SharedOptimizer(Optimizer):
                     torch._foreach_add_([state["step"] for state in states], 1)
                     self._step_group(group, parameters, [parameter.grad for parameter in parameters], states)
         return loss
+
+    def is_flat(self) -> bool:
+        """Whether the parameters, and each kind of state, are one block each, so that `step_flat` applies."""
+        parameters = self.param_groups[0]["params"]
+        if self._blocks is None or self._blocks["parameters"].data_ptr() != parameters[0].data_ptr():
+            kinds = {name: [self.state[own][name] for own in parameters] for name in (*self.moments, "step")}
+            found = {name: as_one_block(tensors) for name, tensors in (kinds | {"parameters": parameters}).items()}
+            blocks = {name: block for name, block in found.items() if block is not None}
+            self._blocks = blocks if len(blocks) == len(found) else None
+        return self._blocks is not None and len(self.param_groups) == 1
+
+    def step_flat(self, gradient: Tensor) -> None:
+        """`step` as one call over all the parameters, given their gradients side by side."""
+        assert self._blocks is not None
+        steps = self._blocks["step"].add_(1)
+        state = self._blocks | {"step": steps[0]}
+        self._step_group(self.param_groups[0], [state["parameters"]], [gradient], [state])
 
     def _step_group(
         self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]

@@ -5,7 +5,6 @@ import numpy as np
 from a3c.algorithms.a2c import A2C
 from a3c.algorithms.returns import vtrace
 from a3c.experience import Rollout
-from a3c.models.actor_critic import Unrolled
 from a3c.trees import Array
 
 _MAX_LOG_RATIO = 20.0  # far above any clip, and far below overflow
@@ -14,8 +13,7 @@ _MAX_LOG_RATIO = 20.0  # far above any clip, and far below overflow
 class A3C(A2C):
     max_policy_lag = 1
 
-    def accumulate(self, errors: Array, rollout: Rollout, unrolled: Unrolled) -> tuple[Array, Array]:
+    def accumulate(self, errors: Array, rollout: Rollout, log_probs: Array) -> tuple[Array, Array]:
         loss = self.config.loss
-        log_ratios = unrolled.log_probs.numpy(force=True).reshape(errors.shape) - rollout.log_probs
-        ratios = np.exp(np.minimum(log_ratios, _MAX_LOG_RATIO))
+        ratios = np.exp(np.minimum(log_probs - rollout.log_probs, _MAX_LOG_RATIO))
         return vtrace(errors, rollout.done, ratios, loss.gamma, loss.gae_lambda, loss.rho_clip, loss.trace_clip)

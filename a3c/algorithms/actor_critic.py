@@ -10,12 +10,12 @@ from torch.optim import Optimizer
 from a3c.algorithms.base import Algorithm, Metrics, RunContext
 from a3c.algorithms.descent import Descent
 from a3c.algorithms.losses import value_loss
-from a3c.algorithms.returns import explained_variance, gae, td_errors
+from a3c.algorithms.returns import explained_variance, gae, standardized, td_errors
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
 from a3c.config import Config
 from a3c.environments import Spaces
 from a3c.experience import Rollout
-from a3c.models.actor_critic import ActorCritic, Unrolled
+from a3c.models.actor_critic import ActorCritic
 from a3c.optim import build_optimizer, schedule_factor
 from a3c.trees import Array, take
 
@@ -49,11 +49,13 @@ class ActorCriticAlgorithm(Algorithm):
     @abstractmethod
     def learn(self, rollout: Rollout, rewards: Array) -> Metrics: ...
 
-    def estimate(self, rollout: Rollout, rewards: Array, unrolled: Unrolled) -> tuple[Array, Array, Metrics]:
-        """Value targets and advantages, both [T, B], and their metrics."""
-        values = unrolled.values.numpy(force=True).reshape(rewards.shape)
-        errors = td_errors(rewards, values, unrolled.next_values, rollout.terminated, self.config.loss.gamma)
-        corrections, advantages = self.accumulate(errors, rollout, unrolled)
+    def estimate(
+        self, rollout: Rollout, rewards: Array, log_probs: Array, values: Array, next_values: Array
+    ) -> tuple[Array, Array, Metrics]:
+        """Value targets and advantages, both [T, B], and their metrics. `log_probs` and `values` are [T * B]."""
+        values = values.reshape(rewards.shape)
+        errors = td_errors(rewards, values, next_values, rollout.terminated, self.config.loss.gamma)
+        corrections, advantages = self.accumulate(errors, rollout, log_probs.reshape(rewards.shape))
         targets = values + corrections
         metrics: Metrics = {
             "train/advantage": advantages.mean,
@@ -61,9 +63,9 @@ class ActorCriticAlgorithm(Algorithm):
             "train/batch_rewards": targets.mean,
             "train/explained_variance": lambda: explained_variance(values, targets),
         }
-        return targets, advantages, metrics
+        return targets, standardized(advantages) if self.config.loss.normalize_advantage else advantages, metrics
 
-    def accumulate(self, errors: Array, rollout: Rollout, unrolled: Unrolled) -> tuple[Array, Array]:
+    def accumulate(self, errors: Array, rollout: Rollout, log_probs: Array) -> tuple[Array, Array]:
         """Sum TD errors over time into the values' corrections and the advantages."""
         advantages = gae(errors, rollout.done, self.config.loss.gamma, self.config.loss.gae_lambda)
         return advantages, advantages
@@ -73,13 +75,17 @@ class ActorCriticAlgorithm(Algorithm):
         weights = self.config.loss
         loss_value, entropy = value_loss(values, self.policy.tensor(np.ravel(targets))), entropies.mean()
         loss = loss_policy.add(loss_value, alpha=weights.value_coef).sub(entropy, alpha=weights.entropy_coef)
+        norm = self.descent.step(loss)
+        return self.loss_metrics(norm, loss.item(), loss_policy.item(), loss_value.item(), entropy.item())
+
+    def loss_metrics(self, norm: float, loss: float, loss_policy: float, loss_value: float, entropy: float) -> Metrics:
         return {
-            "train/grad_norm": self.descent.step(loss),
-            "train/loss_policy": loss_policy.item,
-            "train/loss_value": loss_value.item,
-            "train/loss_entropy": lambda: -weights.entropy_coef * entropy.item(),
-            "train/loss_total": loss.item,
-            "train/entropy": entropy.item,
+            "train/grad_norm": norm,
+            "train/loss_policy": loss_policy,
+            "train/loss_value": loss_value,
+            "train/loss_entropy": -self.config.loss.entropy_coef * entropy,
+            "train/loss_total": loss,
+            "train/entropy": entropy,
         }
 
     def state_dict(self) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from torch.optim import Optimizer
 from a3c.algorithms.actor_critic import ActorCriticAlgorithm
 from a3c.algorithms.base import Metrics
 from a3c.algorithms.losses import clipped_policy_loss
-from a3c.algorithms.returns import standardized
 from a3c.config import Config
 from a3c.experience import Rollout
 from a3c.models.actor_critic import ActorCritic
@@ -27,9 +26,7 @@ class PPO(ActorCriticAlgorithm):
     def learn(self, rollout: Rollout, rewards: Array) -> Metrics:
         clip, tensor = self.config.ppo.clip, self.policy.tensor
         with torch.no_grad():
-            targets, advantages, estimates = self.estimate(rollout, rewards, self.policy.unroll(rollout))
-        if self.config.loss.normalize_advantage:
-            advantages = standardized(advantages)
+            targets, advantages, estimates = self.estimate(rollout, rewards, *self.policy.unroll(rollout).arrays())
         for _ in range(self.config.ppo.epochs):
             for index, (log_probs, entropies, values) in self._minibatches(rollout):
                 log_ratios = log_probs - tensor(rollout.log_probs[index].ravel())

@@ -29,6 +29,27 @@ class Unrolled(NamedTuple):
     next_values: Array
     """[T, B]: the value of what followed each step; at a truncation, of the final observation."""
 
+    def arrays(self) -> tuple[Array, Array, Array]:
+        """The log-probabilities, values and next values, without gradients."""
+        return self.log_probs.numpy(force=True), self.values.numpy(force=True), self.next_values
+
+
+def bootstrap_observations(rollout: Rollout) -> Tree:
+    """Those that are valued but not trained on: the last row, then the truncated episodes' final ones."""
+    return map_tree(
+        lambda seen, final: np.concatenate([seen[-1], final[rollout.truncated]]),
+        rollout.observations,
+        rollout.final_observations,
+    )
+
+
+def following_values(rollout: Rollout, values: Array, bootstrap_values: Array) -> Array:
+    """[T, B] from the steps' own values [T * B] and those of `bootstrap_observations`."""
+    width = rollout.width
+    following = np.concatenate([values[width:], bootstrap_values[:width]]).reshape(-1, width)
+    following[rollout.truncated] = bootstrap_values[width:]
+    return following
+
 
 class Trunk(nn.Module):
     def __init__(self, space: Space[Any], config: ModelConfig) -> None:
@@ -105,15 +126,9 @@ class ActorCritic(PolicyNetwork):
         return *scores, self._value(features[-1])
 
     def unroll(self, rollout: Rollout) -> Unrolled:
-        steps, width = rollout.rewards.shape
-        observations = self.rows(take(rollout.observations, slice(steps)))
+        observations = self.rows(take(rollout.observations, slice(-1)))
         actions, masks = self.rows(rollout.actions), self.rows(rollout.action_masks)
-        # Rows that are only bootstrapped from: the last observations, then truncated episodes' final ones.
-        ends = map_tree(
-            lambda seen, final: self.tensor(np.concatenate([seen[steps], final[rollout.truncated]])),
-            rollout.observations,
-            rollout.final_observations,
-        )
+        ends = map_tree(self.tensor, bootstrap_observations(rollout))
         if self.state_size:
             features = self._unroll_trunks(rollout, observations, ends)
             outputs = self._policy(features[0][: rollout.size])
@@ -123,9 +138,7 @@ class ActorCritic(PolicyNetwork):
             log_probs, entropies, values = self.score(observations, actions, masks)
             with torch.no_grad():
                 end_values = self._value(self.trunks[-1].forward(self.normalizer.forward(ends)))
-        end_array = end_values.numpy(force=True)
-        next_values = np.concatenate([values.numpy(force=True)[width:], end_array[:width]]).reshape(steps, width)
-        next_values[rollout.truncated] = end_array[width:]
+        next_values = following_values(rollout, values.numpy(force=True), end_values.numpy(force=True))
         return Unrolled(log_probs, entropies, values, next_values)
 
     def _unroll_trunks(self, rollout: Rollout, observations: Tree, ends: Tree) -> list[Tensor]:

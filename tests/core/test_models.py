@@ -8,13 +8,15 @@ from gymnasium import spaces
 from torch import distributions
 
 import a3c
+from a3c.algorithms.base import RunContext, resolve
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
 from a3c.config.sections import ModelConfig, RewardConfig
-from a3c.environments import Spaces
+from a3c.environments import Spaces, env_source
 from a3c.models.distributions import distribution_for
 from a3c.models.layers import Tanh
 from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import ImageMoments, RunningMoments
+from a3c.training.assembly import build_algorithm
 from tests.tiny_envs import ACTIONS, OBSERVATIONS, Constant
 
 
@@ -103,6 +105,34 @@ def test_unrolling_equals_stepping(recurrent, shared):
     trunk = list(model.trunks[-1].parameters())
     gradients = (torch.autograd.grad(both.mean(), trunk) for both in (unrolled.values, torch.cat(values)))
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"algo": "a2c", "model.shared": True, "model.activation": "relu", "optim.name": "rmsprop"},
+        {"model.normalize_observations": True, "loss.normalize_advantage": True, "optim.max_grad_norm": None},
+        {"model.hidden": [], "model.shared": True, "optim.weight_decay": 0.1},
+        {"env.id": "tests.tiny_envs:Masked", "env.kwargs": {}, "model.hidden": [1, 5]},
+    ],
+)
+def test_the_update_without_autograd_equals_the_one_with_it(configure, settings):
+    config = configure({"env.kwargs": {"max_episode_steps": 14}, "optim.lr": 0.01, "optim.eps": 1e-3} | settings)
+    source = env_source(config.env)
+    fast, plain = (build_algorithm(config, source.probe()[0], RunContext()) for _ in range(2))
+    plain.manual = None
+    worker = a3c.Worker(fast.policy, source, envs=8, steps=16)
+    worker.open(0)
+    for _ in range(4):  # the worker keeps its first weights, so V-trace has work to do
+        rollout = worker.produce(worker.empty_rollout())[0]
+        assert resolve(fast.update(rollout)) == pytest.approx(resolve(plain.update(rollout)), rel=1e-3, abs=1e-4)
+    assert fast.manual is not None
+    assert fast.descent.optimizer.is_flat()
+    torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(
+        *(side.state_dict()["optimizer"]["state"] for side in (fast, plain)), rtol=1e-3, atol=1e-4
+    )
 
 
 def test_running_moments_equal_those_of_all_the_data():
