@@ -1,7 +1,10 @@
 """Retrain over rolling folds and several seeds, and judge the stitched out-of-sample record."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from concurrent.futures import as_completed
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +14,7 @@ from a3c.config import Config
 from a3c.errors import InputError
 from a3c.policy import load_policy
 from a3c.reporting import write_report
+from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
 from a3c.trading.assessment import Assessment
 from a3c.trading.backtest import Period, Plan
@@ -25,9 +29,15 @@ from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import Split
 
 
-class Job(NamedTuple):
+@dataclass(frozen=True)
+class Job:
     fold: int
-    config: Config
+    configs: tuple[Config]
+    """A tuple, as for a sweep's trial, so that `RayTrials` can carry both."""
+
+    @property
+    def config(self) -> Config:
+        return self.configs[0]
 
 
 class Outcome(NamedTuple):
@@ -42,13 +52,14 @@ class Stopped(Exception):
     """A fold's training was stopped on request."""
 
 
-JobMap = Callable[[Callable[[Job], Outcome], Sequence[Job]], Iterable[Outcome]]
+JobRunner = Callable[[Sequence[Job]], Iterable[Outcome]]
+"""Calls `run_job` on each job, anywhere and in any order."""
 
 
-def run_job(job: Job) -> Outcome:
+def run_job(job: Job, stop: threading.Event | None = None) -> Outcome:
     """Train one fold with one seed. It needs only its argument and the prices, so it can run in any process."""
     config = job.config
-    result = train(config)
+    result = train(config, stop=stop)
     if result.status == "stopped":
         raise Stopped
     record, dataset = Record.load(result.run_dir), load_dataset(config.data, config.trading)
@@ -57,12 +68,33 @@ def run_job(job: Job) -> Outcome:
     return Outcome(job, result.summary, dataset.hashes, dict(zip(period.tickers, plan, strict=True)))
 
 
+def jobs_in_turn(jobs: Sequence[Job]) -> Iterator[Outcome]:
+    return map(run_job, jobs)
+
+
+@contextmanager
+def jobs_on_ray(address: str, config: Config, parallel: int | None) -> Iterator[JobRunner]:
+    """Spreads the jobs over Ray. Leaving the block stops those that are still running."""
+    from a3c.runtime.ray_trials import RayTrials
+
+    stop = threading.Event()
+
+    def run_jobs(jobs: Sequence[Job]) -> Iterator[Outcome]:
+        for future in as_completed([trials.submit(job, stop) for job in jobs]):
+            if stop.is_set():
+                raise Stopped
+            yield future.result()
+
+    with stop_on_signals(stop), RayTrials(run_job, address, config, parallel) as trials:
+        yield run_jobs
+
+
 def walk_forward(
     config: Config,
     *,
     folds: int,
     seeds: int,
-    map_jobs: JobMap = map,
+    run_jobs: JobRunner = jobs_in_turn,
     on_outcome: Callable[[Outcome], None] = lambda outcome: None,
 ) -> tuple[Path, dict[str, Any]]:
     """The folder and its summary. Each (fold, seed) is an ordinary run, in a folder inside it."""
@@ -76,7 +108,7 @@ def walk_forward(
         folder.begin(config)
         folder.checkpoints.rmdir()  # the weights are in the folds
         outcomes = []
-        for outcome in map_jobs(run_job, list(_jobs(config, splits, seeds, folder.path))):
+        for outcome in run_jobs(list(_jobs(config, splits, seeds, folder.path))):
             if outcome.hashes != dataset.hashes:
                 raise InputError("the price files changed during the walk-forward, so its folds cannot be joined")
             on_outcome(outcome)
@@ -92,7 +124,7 @@ def _jobs(config: Config, splits: Sequence[Split], seeds: int, folder: Path) -> 
         for seed in range(config.seed, config.seed + seeds):
             trading = asdict(split) | {"run_test": True, "sweep_id": None}
             run_dir = str(folder / f"fold{fold}_seed{seed}")
-            yield Job(fold, config.updated({"seed": seed, "run_dir": run_dir, "trading": trading}))
+            yield Job(fold, (config.updated({"seed": seed, "run_dir": run_dir, "trading": trading}),))
 
 
 def _conclude(

@@ -2,22 +2,27 @@
 
 import argparse
 import sys
+from contextlib import nullcontext
 from itertools import count
+
+from a3c.cli.ray_options import add_ray_arguments, check_ray_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", required=True, metavar="FILE", help="a trading config file, or a shipped name")
     parser.add_argument("--folds", type=int, default=4, metavar="N", help="test periods (default: %(default)s)")
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs in each fold (default: %(default)s)")
+    add_ray_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from a3c.config import load_config, parse_overrides
 
+    check_ray_arguments(args)
     config = load_config(args.config, parse_overrides(args.overrides))
 
     from a3c.cli.trading_output import print_result
-    from a3c.walk_forward import Outcome, Stopped, walk_forward
+    from a3c.walk_forward import Outcome, Stopped, jobs_in_turn, jobs_on_ray, walk_forward
 
     finished = count(1)
 
@@ -30,7 +35,10 @@ def run(args: argparse.Namespace) -> int:
         )
 
     try:
-        folder, summary = walk_forward(config, folds=args.folds, seeds=args.seeds, on_outcome=announce)
+        with nullcontext(jobs_in_turn) if args.ray is None else jobs_on_ray(args.ray, config, args.parallel) as runner:
+            folder, summary = walk_forward(
+                config, folds=args.folds, seeds=args.seeds, run_jobs=runner, on_outcome=announce
+            )
     except (Stopped, KeyboardInterrupt):
         print("Stopped. The finished runs are kept, but there is no stitched result.", file=sys.stderr)
         return 0

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -108,7 +109,7 @@ class RayPool(Transport):
         self._unsent: PolicyNetwork | None = None
         self._weights: Any = None
         self._actors: list[_Actor] = []
-        self._turns = list(range(count))
+        self._ready: deque[_Actor] = deque()
         self._held = [0] * count
         self._round: dict[int, Delivery] = {}
         self._check_at, self._warned = 0.0, set[str]()
@@ -148,25 +149,18 @@ class RayPool(Transport):
         return Delivery(entries, partial(self._release, *range(self._count)))
 
     def _take(self, timeout: float) -> tuple[int, Delivery] | None:
-        """Keep every actor busy as far as the lag allows, then take a rollout from the one that has waited longest."""
-        actors, oldest = list(self._actors), {}
-        for index in self._turns if actors else ():
-            actor = actors[index]
-            if actor.opened and not actor.failure:
-                while len(actor.requests) + self._held[index] <= self._max_lag:
-                    weights = None if actor.version == self._version else self._stored_weights()
-                    actor.request(weights, self._version, self._progress)
-                if actor.requests:
-                    oldest[actor.requests[0]] = index
-        if not oldest:
-            time.sleep(min(timeout, 0.01))
+        """Keep every actor busy as far as the lag allows, then take one rollout. Those that are ready take turns."""
+        working = {actor: index for index, actor in enumerate(self._actors) if actor.opened and not actor.failure}
+        for actor, index in working.items():
+            while len(actor.requests) + self._held[index] <= self._max_lag:
+                weights = None if actor.version == self._version else self._stored_weights()
+                actor.request(weights, self._version, self._progress)
+        if not self._ready:
+            self._ready.extend(_with_rollouts(working, timeout))
+        if not self._ready or (actor := self._ready.popleft()) not in working or (entries := actor.take()) is None:
             return None
-        ready, _ = ray.wait(list(oldest), timeout=timeout)
-        if not ready or (entries := actors[index := oldest[ready[0]]].take()) is None:
-            return None
+        index = working[actor]
         self._held[index] += 1
-        self._turns.remove(index)
-        self._turns.append(index)
         return index, Delivery(entries, partial(self._release, index))
 
     def _release(self, *indices: int) -> None:
@@ -232,3 +226,13 @@ class RayPool(Transport):
 
 def _finished(reference: Any) -> bool:
     return bool(ray.wait([reference], timeout=0, fetch_local=False)[0])
+
+
+def _with_rollouts(actors: Iterable[_Actor], timeout: float) -> list[_Actor]:
+    oldest = {actor.requests[0]: actor for actor in actors if actor.requests}
+    if not oldest:
+        time.sleep(min(timeout, 0.01))
+        return []
+    # All that are ready, since Ray's choice of one is arbitrary, and could pass over an actor again and again.
+    ready = ray.wait(list(oldest), num_returns=len(oldest), timeout=0)[0] if len(oldest) > 1 else []
+    return [oldest[reference] for reference in ready or ray.wait(list(oldest), timeout=timeout)[0]]

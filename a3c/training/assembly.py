@@ -26,11 +26,11 @@ def learner_device(config: Config) -> torch.device:
         if config.algo == "hogwild" or config.workers.start_method == "fork":
             return torch.device("cpu")
         return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
-    device = torch.device(config.device)
-    present = torch.get_device_module(device).device_count()
-    if (device.index or 0) >= present:
+    kind, _, index = config.device.partition(":")  # not torch's parser, which wraps a large index around
+    present = torch.get_device_module(kind).device_count()
+    if int(index or 0) >= present:
         raise InputError(f"device: {config.device} is not available (torch finds {present} of that kind); use cpu")
-    return device
+    return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
 def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algorithm:

@@ -16,7 +16,7 @@ import a3c
 from a3c.cli import main
 from a3c.cli.trading_output import plain
 from a3c.reporting import write_report
-from a3c.walk_forward import walk_forward
+from a3c.walk_forward import run_job, walk_forward
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import TINY, config_for, rows
 
@@ -182,11 +182,11 @@ def test_walk_forward_stitches_every_seed(tmp_path, capsys):
 
 
 def test_walk_forward_jobs_can_run_elsewhere_and_in_any_order(tmp_path):
-    def elsewhere(function, jobs):
-        function, jobs = pickle.loads(pickle.dumps((function, jobs)))
+    def elsewhere(jobs):
+        function, jobs = pickle.loads(pickle.dumps((run_job, jobs)))
         return [pickle.loads(pickle.dumps(function(job))) for job in reversed(jobs)]
 
     config = config_for(tmp_path, generate_prices(bars=400), algo="a2c")
     _, here = walk_forward(config.updated({"run_dir": str(tmp_path / "a")}), folds=2, seeds=1)
-    _, there = walk_forward(config.updated({"run_dir": str(tmp_path / "b")}), folds=2, seeds=1, map_jobs=elsewhere)
+    _, there = walk_forward(config.updated({"run_dir": str(tmp_path / "b")}), folds=2, seeds=1, run_jobs=elsewhere)
     assert here == there
