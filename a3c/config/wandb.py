@@ -23,6 +23,6 @@ class WandbConfig(Section):
     upload_checkpoint: bool = False
     """Upload `best.pt` as a model artifact when the run ends."""
     timeout_seconds: Float = Field(default=30.0, gt=0, le=86_400)
-    """How long to try to reach the server before recording offline, and to wait for uploads at the end."""
+    """How long wandb may take to open the run, and at the end to upload what is left. Training waits for neither."""
     ensure_reward: bool = False
     """If a run finishes before any episode has, play a few so that `episode/reward_100` is logged. Sweeps set this."""

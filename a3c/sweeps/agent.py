@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from a3c.config import Config, load_config
 from a3c.config.yaml_text import read_yaml
 from a3c.errors import InputError
+from a3c.runtime.signals import stop_on_signals
 from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, as_trial, layered, train_or_continue
 
 if TYPE_CHECKING:
@@ -86,20 +87,22 @@ def sweep_function(
     def trial() -> "TrainResult":
         if (current := AgentTrial.current()) is None:
             raise InputError("no sweep trial is waiting: pass this function to wandb.agent(id, function=...)")
-        return _shielded(lambda stop: current.run(config, fixed, env, stop))
+        stop = threading.Event()
+        with stop_on_signals(stop):  # for a script that the command-line agent runs as its `program`
+            return _shielded(lambda: current.run(config, fixed, env, stop), stop)
 
     return trial
 
 
-def _shielded(work: "Callable[[threading.Event], TrainResult]") -> "TrainResult":
+def _shielded(work: "Callable[[], TrainResult]", stop: threading.Event) -> "TrainResult":
     """wandb stops a trial by raising a bare `Exception` at any point in its thread. So that thread only waits."""
-    stop, ended = threading.Event(), False
+    ended = False
     outcome: Future[TrainResult] = Future()
 
     def run() -> None:
         nonlocal ended
         try:
-            outcome.set_result(work(stop))
+            outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
         ended = True

@@ -66,6 +66,10 @@ class SweepFile(Section):
 
 def read_sweep_file(path: Path) -> tuple[SweepFile, dict[ParameterPath, Parameter]]:
     values = {key: value for key, value in read_yaml(path).items() if value is not None}
+    if unsupported := [key for key in values if key not in SweepFile.model_fields]:
+        raise InputError(
+            f"{path}: unsupported key {unsupported[0]!r}; the keys are {', '.join(SweepFile.model_fields)}"
+        )
     sweep = validate(SweepFile, values, f"{path}: ")
     parameters = dict(_parameters(sweep.parameters, (), path))
     names = [".".join(parameter) for parameter in parameters]

@@ -5,13 +5,15 @@ import logging
 import netrc
 import os
 import secrets
-import shlex
+import ssl
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from http.client import HTTPException
 from typing import Any
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import wandb
 
@@ -27,6 +29,7 @@ STEP = "env_steps"
 IDENTITY_FILE = "wandb.json"
 """Which wandb run a folder belongs to. It is not in `config.yaml`, since that file also starts new runs."""
 _SWEEP_LOOKUP_SECONDS = 5
+_PROBE_SECONDS = 3
 
 
 def start_client(section: WandbConfig) -> None:
@@ -64,9 +67,20 @@ def report_failed_start(error: BaseException) -> None:
 
 
 def _settings(section: WandbConfig, on_stop: Callable[[], None]) -> wandb.Settings:
-    # Left alone, wandb stops a run by interrupting the main thread, which under a function agent is the agent's.
+    # Left alone, wandb stops a run by interrupting the main thread, which may not be the one that trains.
     timeout = section.timeout_seconds
     return wandb.Settings(init_timeout=timeout, finish_timeout=timeout, stop_fn=on_stop, console="off", quiet=True)
+
+
+def _server_answers() -> bool:
+    try:
+        with urlopen(f"{wandb.setup().settings.base_url}/healthz", timeout=_PROBE_SECONDS):
+            return True
+    except HTTPError as error:
+        with error:
+            return error.code < 500
+    except (OSError, HTTPException) as error:
+        return isinstance(getattr(error, "reason", None), ssl.SSLError)  # certificates are for wandb to judge
 
 
 class WandbRun:
@@ -74,8 +88,7 @@ class WandbRun:
         self._config, self._folder, self._on_stop = config, folder, on_stop
         self._identity = self._read_identity()
         self._is_known = bool(self._identity)
-        # A run that is resumed with wandb newly turned on brings its past along.
-        self._past = [] if self._is_known else folder.read_history()
+        self._past = [] if self._is_known and config.wandb.mode == "offline" else folder.read_history()
         if not self._is_known:
             section, given = config.wandb, wandb.setup().settings
             self._identity = {
@@ -87,15 +100,13 @@ class WandbRun:
         self._lookup = threading.Thread(target=self._look_up_sweep_metric, name="a3c-wandb-sweep", daemon=True)
         self.sweep_metric: str | None = None
 
-    def open(self) -> None:
-        try:
-            self._run = self._init(self._config.wandb.mode == "online")
-        except wandb.Error as error:
-            if self._config.wandb.mode != "online":
-                raise
-            self._run = self._init(online=False)
-            folder = shlex.quote(str(Path(self._run.dir).parent))
-            logger.warning("wandb: recording offline; upload it later with `wandb sync %s`. %s", folder, error)
+    def open(self, run_ended: threading.Event) -> None:
+        # `wandb.init` gets one attempt at an id, and the process cannot exit during it. So an outage is sat out first.
+        if self._config.wandb.mode == "online" and not _server_answers():
+            logger.warning("the wandb server does not answer; training goes on, and is sent when it does")
+            while not run_ended.wait(_PROBE_SECONDS) and not _server_answers():
+                pass
+        self._run = self._init()
         if not self._run.offline:
             self._identity |= {"project": self._run.project, "entity": self._run.entity}
             self._write_identity()
@@ -104,18 +115,21 @@ class WandbRun:
         # Not `log(step=)`, which drops the steps that a resumed run repeats.
         self._run.define_metric(STEP)
         self._run.define_metric("*", step_metric=STEP)
+        # A resumed run first sends what wandb lacks, because it was off or out of reach at the time.
+        received = self._run.summary.get(STEP, 0)  # type: ignore[no-untyped-call]
         for record in self._past:
-            self._run.log(record)
+            if record[STEP] > received:
+                self._run.log(record)
         self._past = []
 
-    def _init(self, online: bool) -> wandb.Run:
+    def _init(self) -> wandb.Run:
         section = self._config.wandb
         # Dotted, as sweeps name them: a nested copy would sit beside the swept value.
         values = flatten(self._config.model_dump(mode="json") | {"run_dir": str(self._folder.path)}, ".")
         return wandb.init(
             **({} if wandb.setup().settings.sweep_id else self._identity),  # an agent has already named the run
-            mode="online" if online else "offline",
-            resume="allow" if online and self._is_known else None,
+            mode=section.mode,
+            resume="allow" if section.mode == "online" and self._is_known else None,
             reinit="create_new",  # never someone else's run that is still open in this process
             dir=os.environ.get("WANDB_DIR") or self._folder.path.absolute(),
             name=section.name,
@@ -131,21 +145,27 @@ class WandbRun:
     def finish(self, summary: Mapping[str, Any]) -> None:
         try:
             self._run.summary.update(dict(summary))
-            best = self._folder.checkpoints / "best.pt"
-            if self._config.wandb.upload_checkpoint and best.exists():
-                artifact = wandb.Artifact(f"model-{self._run.id}", "model", metadata={"score": summary["best_score"]})
-                artifact.add_file(str(best))
-                self._run.log_artifact(artifact, aliases=["best"])
+            if self._config.wandb.upload_checkpoint and (self._folder.checkpoints / "best.pt").exists():
+                self._upload_best(summary.get("best_score"))
         finally:
             self._run.finish(exit_code=int(summary["status"] == "failed"))
         if self._lookup.is_alive():
             self._lookup.join(_SWEEP_LOOKUP_SECONDS)
 
+    def _upload_best(self, score: float | None) -> None:
+        if not self._run.offline and not _server_answers():  # `log_artifact` would wait for it
+            logger.warning("the wandb server does not answer, so best.pt is not uploaded")
+            return
+        artifact = wandb.Artifact(f"model-{self._run.id}", "model", metadata={"score": score})
+        artifact.add_file(str(self._folder.checkpoints / "best.pt"))
+        self._run.log_artifact(artifact, aliases=["best"])
+
     def _look_up_sweep_metric(self) -> None:
         """Agents do not pass the metric's name on. It serves only a warning, so a failure here is not worth one."""
         with suppress(Exception):
             path = f"{self._run.entity}/{self._run.project}/{self._run.sweep_id}"
-            self.sweep_metric = wandb.Api(timeout=_SWEEP_LOOKUP_SECONDS).sweep(path).config["metric"]["name"]
+            sweep = wandb.Api(timeout=_SWEEP_LOOKUP_SECONDS).sweep(path)  # type: ignore[no-untyped-call]
+            self.sweep_metric = sweep.config["metric"]["name"]
 
     def _read_identity(self) -> dict[str, Any]:
         path = self._folder.path / IDENTITY_FILE

@@ -1,9 +1,12 @@
 """Weights & Biases as a sink. One thread does all the talking, so that training never waits for the server."""
 
 import logging
+import os
 import queue
+import shlex
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from a3c.config import Config
@@ -14,11 +17,13 @@ if TYPE_CHECKING:
     from a3c.tracking.wandb_client import WandbRun
 
 logger = logging.getLogger("a3c")
-_SPARE_SECONDS = 30.0  # for wandb's own grace periods
+_SPARE_SECONDS = 20.0  # so that wandb's own timeouts come first
 
 
 def prepare_wandb(config: Config) -> None:
     """Refuse an online run that has no API key, before anything is written."""
+    if "WANDB_SWEEP_PARAM_PATH" in os.environ and not config.wandb.ensure_reward:  # every trial sets that key
+        logger.warning("train() alone ignores this sweep's values and run; start trials with a3c.sweep_function")
     if config.wandb.mode != "disabled":
         from a3c.tracking.wandb_client import start_client
 
@@ -31,12 +36,14 @@ def wandb_sinks(config: Config, folder: RunFolder, stop: threading.Event) -> lis
         return []
     from a3c.tracking.wandb_client import WandbRun
 
-    return [WandbSink(WandbRun(config, folder, stop.set), config.wandb.timeout_seconds)]
+    return [WandbSink(WandbRun(config, folder, stop.set), config.wandb.timeout_seconds, folder.path)]
 
 
 class WandbSink:
-    def __init__(self, run: "WandbRun", timeout: float) -> None:
+    def __init__(self, run: "WandbRun", timeout: float, run_dir: Path) -> None:
         self._run, self._timeout = run, timeout
+        self._remedy = f"Nothing is lost: `a3c train --resume {shlex.quote(str(run_dir))}` sends what is missing"
+        self._ended = threading.Event()
         self._records: queue.SimpleQueue[tuple[int, dict[str, float]] | None] = queue.SimpleQueue()
         self._last: dict[str, float] = {}
         self._summary: dict[str, Any] = {}
@@ -52,10 +59,10 @@ class WandbSink:
     def close(self, summary: Mapping[str, Any]) -> None:
         self._summary = final_values(self._last, summary)
         self._records.put(None)
-        # One timeout for connecting, which may still be under way, and one for the uploads.
-        self._thread.join(2 * self._timeout + _SPARE_SECONDS)
+        self._ended.set()
+        self._thread.join(2 * self._timeout + _SPARE_SECONDS)  # one timeout to connect, and one to upload
         if self._thread.is_alive():
-            logger.warning("wandb did not finish in time; the run folder is complete")
+            logger.warning("wandb did not answer in time. %s", self._remedy)
         metric = self._run.sweep_metric
         if metric and summary["status"] in ("finished", "solved"):
             if message := missing_metric_message(metric, self._summary):
@@ -65,10 +72,10 @@ class WandbSink:
 
     def _relay(self) -> None:
         try:
-            self._run.open()
+            self._run.open(self._ended)
             while (record := self._records.get()) is not None:
                 self._run.log(*record)
             self._run.finish(self._summary)
         except Exception as error:
             self._abandoned = True
-            logger.warning("wandb failed, and gets no more of this run (%s); the run folder has everything", error)
+            logger.warning("wandb failed, and gets no more of this run: %s\n%s", error, self._remedy)

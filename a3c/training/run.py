@@ -108,7 +108,7 @@ def _run(
         start_step = learner.counters.env_steps
         summary: dict[str, Any] = {"status": "failed"}
         monitor.sinks = list(sinks)
-        cleanup.callback(lambda: [sink.close(summary) for sink in monitor.sinks])
+        cleanup.callback(lambda: _close_sinks(monitor.sinks, summary))
         try:
             monitor.sinks += [HistorySink(folder, start_step), TensorBoardSink(folder, start_step)]
             monitor.sinks += wandb_sinks(config, folder, halt)
@@ -196,6 +196,12 @@ def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> No
 
         on_poll()
         learner.run(on_poll)
+
+
+def _close_sinks(sinks: Sequence[Sink], summary: Mapping[str, Any]) -> None:
+    with ExitStack() as closing:  # one that raises must not leave the wandb run open
+        for sink in reversed(sinks):
+            closing.callback(sink.close, summary)
 
 
 def _summary(monitor: Monitor, status: str) -> dict[str, Any]:
