@@ -26,7 +26,10 @@ def print_table(table: tables.Table, *, max_rows: int | None = _MAX_ROWS) -> Non
         rows = [*rows[: max_rows - 2], [f"({len(rows) - max_rows + 1} more)"], rows[-1]]
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(table.header):
-        shown.add_column(plain(heading), justify="right" if index else "left", overflow="fold")
+        if index:
+            shown.add_column(plain(heading), justify="right", overflow="fold")
+        else:
+            shown.add_column(plain(heading), overflow="fold", no_wrap=max(len(row[0]) for row in rows) <= 24)
     for row in rows:
         shown.add_row(*map(plain, row))
     console = Console(width=None if sys.stdout.isatty() else 200)
