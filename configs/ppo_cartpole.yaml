@@ -4,7 +4,9 @@ stop_reward: 475
 env: {id: CartPole-v1}
 workers: {count: 1, envs: 64}
 rollout: {steps: 32}
-optim: {lr: 3e-3}
-loss: {gae_lambda: 0.95, entropy_coef: 0.0, normalize_advantage: true}
-reward: {scale: 0.05}
-ppo: {epochs: 3, minibatches: 2}
+model: {normalize_observations: true}
+# Small rewards and a large eps let Adam's steps shrink once the pole stays up, instead of amplifying noise.
+optim: {lr: 6e-3, eps: 1e-3}
+reward: {scale: 0.02}
+loss: {entropy_coef: 0.0}
+ppo: {epochs: 2, minibatches: 2}

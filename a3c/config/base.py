@@ -1,8 +1,9 @@
 """What every config section has in common."""
 
+import json
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 
 def _refuse_boolean(value: Any) -> Any:
@@ -21,6 +22,15 @@ def _whole_number(value: Any) -> Any:
     return _refuse_boolean(value)
 
 
+def _storable(values: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(values)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"should hold only values that YAML can store ({error}); pass others in a factory") from None
+    return values
+
+
+Arguments = Annotated[dict[str, Any], AfterValidator(_storable)]
 Int = Annotated[int, BeforeValidator(_whole_number)]
 Float = Annotated[float, BeforeValidator(_refuse_boolean)]
 
@@ -29,5 +39,10 @@ class Section(BaseModel):
     """A group of config keys. The string under each field is its documentation."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        ser_json_inf_nan="constants",
     )

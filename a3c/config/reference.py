@@ -15,3 +15,12 @@ def key_reference() -> Iterator[tuple[str, str, str]]:
         for name in key.split("."):
             value = value[name]
         yield key, value if isinstance(value, str) else json.dumps(value), " ".join((field.description or "").split())
+
+
+def markdown_table() -> str:
+    rows = (f"| `{key}` | `{default}` | {meaning} |\n" for key, default, meaning in key_reference())
+    return f"| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+
+
+if __name__ == "__main__":
+    print(markdown_table(), end="")

@@ -1,10 +1,10 @@
 """The config sections of the training core."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from a3c.config.base import Float, Int, Section
+from a3c.config.base import Arguments, Float, Int, Section
 
 MAX_WORKERS = 512
 MAX_ENVS = 65_536
@@ -18,14 +18,14 @@ Positive = Annotated[Float, Field(gt=0)]
 class WrapperConfig(Section):
     id: str
     """The wrapper, as `module:callable`. It is called with the env and `kwargs`."""
-    kwargs: dict[str, Any] = Field(default_factory=dict)
+    kwargs: Arguments = Field(default_factory=dict)
     """Its arguments."""
 
 
 class EnvConfig(Section):
     id: str | None = None
     """A Gymnasium id, or `module:callable` returning an env. Null when a factory is passed to `train()`."""
-    kwargs: dict[str, Any] = Field(default_factory=dict)
+    kwargs: Arguments = Field(default_factory=dict)
     """Arguments for the env."""
     wrappers: list[str | WrapperConfig] = Field(default_factory=list)
     """Wrappers, innermost first: each is `module:callable`, or `{id: module:callable, kwargs: {...}}`."""
@@ -74,7 +74,7 @@ class ModelConfig(Section):
     """The convolutions that read images."""
     encoder: str | None = None
     """Your own encoder, as `module:callable`. It is called with the observation space and `encoder_kwargs`."""
-    encoder_kwargs: dict[str, Any] = Field(default_factory=dict)
+    encoder_kwargs: Arguments = Field(default_factory=dict)
     """Its arguments."""
     normalize_observations: bool = False
     """Standardise observations by running statistics, which are saved with the model. Images lose their background."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from a3c.environments.spaces import observation_spec
 from a3c.errors import InputError
-from a3c.trees import Array, Tree, map_tree, put
+from a3c.trees import Array, Tree, leaves, map_tree, put
 
 OLD_API = (
     "the env uses the old Gym API: reset(seed=, options=) must return (observation, info), and step() must return "
@@ -77,6 +77,7 @@ class LoopedEnvs(EnvBatch):
             if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
                 raise InputError(OLD_API)
             observation, info = result
+            _require_fit(self.observation_space, observation)
             if index == 0 and "action_mask" in info:
                 self._masks = np.ones((self.count, _flat_mask(info["action_mask"]).size), np.bool_)
             self._show(index, observation, info)
@@ -118,6 +119,18 @@ class LoopedEnvs(EnvBatch):
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+
+def _require_fit(space: gym.Space[Any], observation: Any) -> None:
+    """Storing an observation of another shape could broadcast it silently."""
+    try:
+        fits = all(
+            leaves(map_tree(lambda spec, value: np.shape(value) == spec.shape, observation_spec(space), observation))
+        )
+    except (KeyError, IndexError, TypeError):
+        fits = False
+    if not fits:
+        raise InputError(f"the env's observation does not have the shape of its space, {space}: {observation!r:.200}")
 
 
 def _flat_mask(mask: Any) -> Array:

@@ -42,12 +42,14 @@ class HogwildWorker(Worker):
         block = as_one_block(shared.policy.weights())
         assert block is not None
         self._shared_weights = block.numpy()
+        self._shared_step = shared.descent.optimizer.state[shared.descent.targets[0]]["step"].numpy()
         self._statistics = slice(sum(parameter.numel() for parameter in local.parameters()), None)
         self._batcher = Batcher(shared.config.rollout.batch)
         self._metrics_due = 0.0
 
     def produce(self, rollout: Rollout, version: int = 0, progress: float = 0.0) -> list[Entry]:
         self.weights[:] = self._shared_weights
+        acted_at = int(self._shared_step)
         _, *entries, timing = super().produce(rollout, version, progress)
         assert isinstance(timing, Timing)
         began = time.perf_counter()
@@ -57,10 +59,11 @@ class HogwildWorker(Worker):
             metrics = self._algorithm.update(batch, progress)
             # Running statistics have no gradient, so they are written back. The last writer wins.
             self._shared_weights[self._statistics] = self.weights[self._statistics]
-            report = began >= self._metrics_due
-            if report:
+            reported = {}
+            if began >= self._metrics_due:
                 self._metrics_due = began + _METRICS_EVERY_SECONDS
-            entries.append(Updated(batch.size, resolve(metrics) if report else {}))
+                reported = resolve({**metrics, "train/policy_lag": max(0, int(self._shared_step) - acted_at - 1)})
+            entries.append(Updated(batch.size, reported))
             self._heartbeat()
         self._idle_since = time.perf_counter()
         return [*entries, timing._replace(learning=self._idle_since - began)]

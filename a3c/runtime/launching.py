@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -46,6 +47,17 @@ def interrupts_blocked() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def unreadable_main_hidden() -> Iterator[None]:
+    """A child would try to import a script that was piped in from the file `<stdin>`. It needs nothing from it."""
+    main = vars(sys.modules["__main__"])
+    hidden = {} if os.path.exists(main.get("__file__") or os.curdir) else {"__file__": main.pop("__file__")}
+    try:
+        yield
+    finally:
+        main.update(hidden)
 
 
 def exit_if_importing_main() -> None:

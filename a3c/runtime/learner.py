@@ -55,6 +55,7 @@ class Learner:
         self._origin: float | None = None
         self._reported: Metrics = {}
         self._error: BaseException | None = None
+        self._receiving = False
 
     @property
     def done(self) -> bool:

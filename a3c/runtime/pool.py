@@ -20,6 +20,7 @@ from a3c.runtime.launching import (
     exit_if_importing_main,
     interrupts_blocked,
     process_context,
+    unreadable_main_hidden,
 )
 from a3c.runtime.parcel import Parcel
 from a3c.runtime.process import Assignment, Message, run_worker, slot_rollouts
@@ -41,7 +42,7 @@ class _Child:
         self._control, far_end = context.Pipe()
         job = Assignment(slots=slots, queue=self._queue, control=far_end, environ=dict(os.environ), **assignment)
         self.process = context.Process(target=run_worker, args=(job,), name=f"a3c-worker-{job.index}", daemon=True)
-        with interrupts_blocked():
+        with interrupts_blocked(), unreadable_main_hidden():
             self.process.start()
         # With the worker as the only writer, its death inside `put` reads as end of file instead of hanging `get`.
         self._queue._writer.close()

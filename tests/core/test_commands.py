@@ -78,6 +78,11 @@ if __name__ == "__main__":
     assert run([sys.executable, "script.py"], tmp_path).stdout == "3.0\n"
 
 
+def test_a_script_can_be_piped_in(tmp_path):
+    script = "import a3c; print(a3c.train(a3c.load_config('a3c_cartpole', {'total_steps': 1})).status)"
+    assert run(["sh", "-c", 'echo "$1" | "$0" -', sys.executable, script], tmp_path).stdout == "finished\n"
+
+
 def test_a_policy_reloaded_in_a_fresh_process_acts_identically(configure, tmp_path):
     settings = {"env.id": "Pendulum-v1", "model.recurrent": "lstm", "model.normalize_observations": True}
     folder = a3c.train(configure(settings)).run_dir

@@ -4,7 +4,7 @@ import pytest
 
 import a3c
 from a3c.config import parse_overrides, shipped_configs
-from a3c.config.reference import key_reference
+from a3c.config.reference import key_reference, markdown_table
 from a3c.config.yaml_text import dump_yaml
 from tests.processes import ROOT, run
 
@@ -66,6 +66,11 @@ def test_overrides_are_read_by_the_keys_type():
     assert (config.env.id, config.env.kwargs, config.init_from) == ("CartPole-v1", {"on": True}, "a=b #[c]")
 
 
+def test_arguments_that_could_not_be_saved_are_refused():
+    with pytest.raises(a3c.InputError, match=r"env\.kwargs: .*factory"):
+        a3c.load_config(None, {"env.kwargs.table": object()})
+
+
 def test_help_and_config_errors_import_nothing_heavy(tmp_path):
     code = """import contextlib, sys
 from a3c.cli import _COMMANDS, main
@@ -80,7 +85,5 @@ print(status, sorted({"torch", "numpy", "pandas", "gymnasium", "wandb"} & set(sy
 
 
 def test_the_manual_lists_every_key_as_the_classes_have_it():
-    rows = [f"| `{key}` | `{default}` | {meaning} |" for key, default, meaning in key_reference()]
-    lines = (ROOT / "docs/configuration.md").read_text().splitlines()
     assert all(meaning for _, _, meaning in key_reference())
-    assert lines[lines.index("| Key | Default | Meaning |") + 2 :] == rows
+    assert (ROOT / "docs/configuration.md").read_text().endswith(markdown_table())

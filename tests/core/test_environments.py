@@ -95,6 +95,10 @@ class TupleObservations(Constant):
     observation_space = gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2)
 
 
+class WrongShape(Constant):
+    observation_space = gym.spaces.Box(-1, 1, (3,))
+
+
 class TextActions(Constant):
     action_space = gym.spaces.Text(4)
 
@@ -111,6 +115,7 @@ def holding_a_lock():
         (OldStep, {"env.wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}, "old Gym API"),
         (OldReset, {}, "old Gym API"),
         (TupleObservations, {}, "observation space Tuple"),
+        (WrongShape, {}, "shape of its space"),
         (TextActions, {}, "action space Text"),
         (holding_a_lock(), {}, "cannot be pickled"),
         (Constant(), {}, "must be a function"),
