@@ -75,7 +75,7 @@ def jobs_in_turn(jobs: Sequence[Job]) -> Iterator[Outcome]:
 @contextmanager
 def jobs_on_ray(address: str, config: Config, parallel: int | None) -> Iterator[JobRunner]:
     """Spreads the jobs over Ray. Leaving the block stops those that are still running."""
-    from a3c.runtime.ray_trials import RayTrials
+    from a3c.training.ray_trials import RayTrials
 
     stop = threading.Event()
 

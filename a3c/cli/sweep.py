@@ -86,7 +86,7 @@ def _executor(args: argparse.Namespace, config: Config) -> AbstractContextManage
 
     if args.ray is None:
         return nullcontext(InProcessExecutor())
-    from a3c.runtime.ray_trials import RayTrials
+    from a3c.training.ray_trials import RayTrials
 
     return RayTrials(run_job, args.ray, config, args.parallel)
 

@@ -75,7 +75,7 @@ def test_parallel_is_checked(refusal, command, words):
 
 
 def test_a_missing_extra_is_named(refusal, monkeypatch):
-    for name in [name for name in sys.modules if name.startswith("a3c.runtime.ray_")]:
+    for name in [name for name in sys.modules if name.startswith(("a3c.runtime.ray_", "a3c.training.ray_"))]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "ray", None)
     assert "pip install 'a3c[ray]'" in refusal("--config=a3c_cartpole", "workers.backend=ray")

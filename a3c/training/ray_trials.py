@@ -17,10 +17,11 @@ import cloudpickle
 
 from a3c.config import Config
 from a3c.errors import InputError, TrainingError
-from a3c.runtime import ray_luggage
 from a3c.runtime.ray_cluster import cause_of, connected, node_cpus, process_folder, ray
 from a3c.runtime.ray_files import Files, install_modules, write_files
+from a3c.runtime.ray_stop import StopSignals
 from a3c.runtime.supervision import Failure
+from a3c.training import ray_luggage
 
 logger = logging.getLogger("a3c")
 
@@ -62,7 +63,7 @@ class RayTrials(Generic[Job, Result]):
             here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
                 ray.get_runtime_context().get_node_id(), soft=False
             )
-            self._signals: Any = ray.remote(_StopSignals).options(num_cpus=0, scheduling_strategy=here).remote()
+            self._signals: Any = ray.remote(StopSignals).options(num_cpus=0, scheduling_strategy=here).remote()
             held.callback(ray.kill, self._signals)
             self._threads = held.enter_context(ThreadPoolExecutor(self.slots, "a3c-trial"))
             self._held = held.pop_all()
@@ -148,23 +149,6 @@ def _resources(config: Config) -> dict[str, int]:
     if gpus and not ray.cluster_resources().get("GPU"):
         raise InputError(f"device: {config.device} is not available, as the Ray cluster has no GPU; use cpu")
     return {"num_cpus": min(int(config.workers.count) + config.threads, most), "num_gpus": gpus}
-
-
-class _StopSignals:
-    """An actor beside the caller, which trials ask whether to go on. Cancelling a task would lose its folder."""
-
-    def __init__(self) -> None:
-        self._begun: set[int] = set()
-        self._stopped: set[int] = set()
-
-    def stop(self, trial: int) -> bool:
-        """Returns whether the trial has begun."""
-        self._stopped.add(trial)
-        return trial in self._begun
-
-    def is_stopped(self, trial: int) -> bool:
-        self._begun.add(trial)
-        return trial in self._stopped
 
 
 def _run_on_node(
