@@ -63,7 +63,7 @@ class Policy:
 
 
 def _as_batch(spec: ArraySpec, values: Any) -> Array:
-    batch = np.require(values, spec.dtype, ["C", "W"])
+    batch: Array = np.require(values, spec.dtype, ["C", "W"])
     if batch.ndim == 0 or batch.shape[1:] != spec.shape:
         raise InputError(f"expected a batch of observations, each of shape {spec.shape}, but got shape {batch.shape}")
     return batch

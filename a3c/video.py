@@ -31,4 +31,4 @@ class VideoWriter:
         self._writer.append_data(frame)
 
     def close(self) -> None:
-        self._writer.close()  # type: ignore[no-untyped-call]
+        self._writer.close()

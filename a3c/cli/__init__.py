@@ -48,7 +48,8 @@ def _run(name: str, words: list[str]) -> int:
     command.add_arguments(parser)
     if takes_overrides:
         parser.epilog = parser.epilog or "Config keys can follow, as key=value or --key=value."
-    args, args.overrides = parser.parse_known_args(words)
+    args, leftover = parser.parse_known_args(words)
+    args.overrides = leftover
     if args.overrides and not takes_overrides:
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
     status: int = command.run(args)

@@ -34,19 +34,19 @@ TRADING_ENV_ID = "a3c_envs:Trading-v0"
 class Config(Section):
     algo: Literal["a3c", "a2c", "hogwild", "ppo", "cem", "reinforce", "sac", "pebble"] = "a3c"
     """The algorithm."""
-    seed: Int = Field(0, ge=0, le=2**32 - 1)
+    seed: Int = Field(default=0, ge=0, le=2**32 - 1)
     """Seeds the weights, the envs and the sampling."""
-    total_steps: Int = Field(1_000_000, ge=1, le=10**15)
+    total_steps: Int = Field(default=1_000_000, ge=1, le=10**15)
     """Env steps to train on, rounded up to a whole update."""
     stop_reward: Float | None = None
     """Stop, as solved, when the mean return of the last 100 episodes reaches this."""
-    run_dir: str | None = Field(None, min_length=1)
+    run_dir: str | None = Field(default=None, min_length=1)
     """The run folder; null makes a new one under `runs/`."""
     init_from: str | None = None
     """A run folder or checkpoint whose weights this run starts from."""
-    device: str = Field("cpu", pattern=r"^(cpu|auto|mps|cuda(:\d+)?)$")
+    device: str = Field(default="cpu", pattern=r"^(cpu|auto|mps|cuda(:\d+)?)$")
     """Where the learner runs: `cpu`, `cuda`, `cuda:N`, `mps` or `auto`. Workers always act on the CPU."""
-    threads: Int = Field(1, ge=1, le=256)
+    threads: Int = Field(default=1, ge=1, le=256)
     """Threads for the learner's arithmetic. More than one pays only for large models, with cores to spare."""
 
     env: EnvConfig = EnvConfig()

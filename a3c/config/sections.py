@@ -38,13 +38,13 @@ class EnvConfig(Section):
 class WorkersConfig(Section):
     count: Annotated[Int, Field(ge=0, le=MAX_WORKERS)] | Literal["auto"] = "auto"
     """Worker processes; 0 runs in the calling process, and `auto` fits the cores that the process may use."""
-    envs: Int = Field(16, ge=1, le=MAX_ENVS)
+    envs: Int = Field(default=16, ge=1, le=MAX_ENVS)
     """Envs that each worker steps with one forward pass."""
     start_method: Literal["auto", "spawn", "fork", "forkserver"] = "auto"
     """How workers start; `auto` is `forkserver` where it exists, else `spawn`."""
     timeout_seconds: Positive = 60.0
     """A worker whose envs take longer than this over one step is replaced."""
-    max_restarts: Int = Field(5, ge=0)
+    max_restarts: Int = Field(default=5, ge=0)
     """The run fails when one worker needs more restarts than this without progress in between."""
     backend: Literal["local", "ray"] = "local"
     """Where workers run: processes on this machine, or Ray actors."""
@@ -53,7 +53,7 @@ class WorkersConfig(Section):
 
 
 class RolloutConfig(Section):
-    steps: Int = Field(8, ge=1, le=65_536)
+    steps: Int = Field(default=8, ge=1, le=65_536)
     """Steps of each env in a rollout: the n of n-step returns."""
     batch: Annotated[Int, Field(ge=1, le=2**24)] | None = None
     """Transitions an update; null means one worker's rollout, or one from each in lockstep."""
@@ -78,28 +78,28 @@ class ModelConfig(Section):
     """Its arguments."""
     normalize_observations: bool = False
     """Standardise observations by running statistics, which are saved with the model. Images lose their background."""
-    log_std_init: Float = Field(0.0, ge=-10, le=2)
+    log_std_init: Float = Field(default=0.0, ge=-10, le=2)
     """Box actions: the starting log standard deviation, where the action range is -1..1."""
 
 
 class OptimConfig(Section):
     name: Literal["adam", "rmsprop"] = "adam"
     """`SharedAdam` or `SharedRMSprop`."""
-    lr: Float = Field(7e-4, ge=0)
+    lr: Float = Field(default=7e-4, ge=0)
     """Learning rate."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """How the learning rate falls to zero over `total_steps`."""
     max_grad_norm: Positive | None = 0.5
     """Gradients are scaled down to this norm; null leaves them alone."""
-    beta1: Float = Field(0.9, ge=0, lt=1)
+    beta1: Float = Field(default=0.9, ge=0, lt=1)
     """Adam: decay of the gradient's running mean."""
-    beta2: Float = Field(0.999, ge=0, lt=1)
+    beta2: Float = Field(default=0.999, ge=0, lt=1)
     """Adam: decay of the squared gradient's running mean."""
-    alpha: Float = Field(0.99, ge=0, lt=1)
+    alpha: Float = Field(default=0.99, ge=0, lt=1)
     """RMSprop: decay of the squared gradient's running mean."""
     eps: Positive = 1e-5
     """Added to the denominator."""
-    weight_decay: Float = Field(0.0, ge=0)
+    weight_decay: Float = Field(default=0.0, ge=0)
     """L2 penalty, added to the gradient."""
 
 
@@ -108,9 +108,9 @@ class LossConfig(Section):
     """Discount."""
     gae_lambda: Fraction = 1.0
     """The lambda of GAE and V-trace; 1 gives plain n-step returns."""
-    value_coef: Float = Field(0.5, ge=0)
+    value_coef: Float = Field(default=0.5, ge=0)
     """Weight of the value loss."""
-    entropy_coef: Float = Field(0.01, ge=0)
+    entropy_coef: Float = Field(default=0.01, ge=0)
     """Weight of the entropy bonus."""
     normalize_advantage: bool = False
     """Standardise the advantages of each batch."""
@@ -132,9 +132,9 @@ class RewardConfig(Section):
 class PPOConfig(Section):
     clip: Positive = 0.2
     """How far the probability ratio may move from 1."""
-    epochs: Int = Field(4, ge=1, le=1000)
+    epochs: Int = Field(default=4, ge=1, le=1000)
     """Passes over each batch."""
-    minibatches: Int = Field(4, ge=1)
+    minibatches: Int = Field(default=4, ge=1)
     """Gradient steps a pass."""
     asynchronous: bool = False
     """Let workers collect during the update. Faster when both take long, but not reproducible."""

@@ -35,13 +35,13 @@ class _Dumper(yaml.SafeDumper):
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 # Dates stay text until the key that they belong to reads them.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 for _side in (_Loader, _Dumper):
     # YAML 1.1 would read `1e-4` and `None` as text.
-    _side.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    _side.add_implicit_resolver(
         "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
     )
-    _side.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("None$"), ["N"])  # type: ignore[no-untyped-call]
+    _side.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("None$"), ["N"])
 
 
 def parse_yaml(text: str, source: str) -> Any:
@@ -65,7 +65,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
-    # Editors leave tabs at line ends, which YAML refuses.
+    # Editors leave tabs at line ends, and web pages no-break spaces in indents and after keys. YAML refuses both.
+    text = re.sub(r"(?m)^[ \xa0]*([\w.]+:\xa0)?", lambda start: start[0].replace("\xa0", " "), text)
     values = parse_yaml(re.sub(r"[ \t]+(?=\r|\n|\Z)", "", text), str(path))
     if values is None:
         return {}

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
@@ -13,7 +12,7 @@ from a3c.errors import InputError
 from a3c.trees import Array, Tree
 
 _INHERITED_FROM_ID = ("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
-_FULL_SCREEN = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
+_FULL_SCREEN: dict[str, Any] = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
 _REPLACED_OPTIONS = {
     "reward_clipping": "reward.clip",
     "episodic_life": "env.end_on_life_loss",

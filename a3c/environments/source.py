@@ -78,7 +78,7 @@ def env_source(config: EnvConfig, factory: EnvFactory | None = None, *, render: 
         else partial(import_callable(item.id, "env.wrappers"), **item.kwargs)
         for item in config.wrappers
     ]
-    kwargs = config.kwargs | ({"render_mode": "rgb_array"} if render else {})
+    kwargs: dict[str, Any] = config.kwargs | ({"render_mode": "rgb_array"} if render else {})
     if not isinstance(found, EnvSpec):
         return EnvSource(partial(_make_looped, partial(found, **kwargs), wrappers))
     # The spec itself travels, because a spawned worker does not inherit Gymnasium's registry.

@@ -29,7 +29,7 @@ class Tanh(nn.Tanh):
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training and input.is_cpu and input.numel() >= _NUMPY_TANH_FROM:
-            outputs: Tensor = _NumpyTanh.apply(input)
+            outputs: Tensor = _NumpyTanh.apply(input)  # type: ignore[no-untyped-call]
             return outputs
         return input.tanh()
 

@@ -62,7 +62,7 @@ class PolicyNetwork(nn.Module):
 
     def _apply(self, *arguments: Any, **keywords: Any) -> Any:
         self._weights = None  # a move to another device replaces the buffers
-        return super()._apply(*arguments, **keywords)
+        return super()._apply(*arguments, **keywords)  # type: ignore[no-untyped-call]
 
     def weight_count(self) -> int:
         return sum(tensor.numel() for tensor in self.weights())

@@ -67,7 +67,7 @@ class ManualMlp:
         assert prepare is not None
         self._prepare = prepare
         self._trunks = [
-            [_Dense(*pair, gradients) for pair in zip(trunk.hidden[::2], trunk.hidden[1::2], strict=True)]
+            [_Dense(trunk.hidden[at], trunk.hidden[at + 1], gradients) for at in range(0, len(trunk.hidden), 2)]
             for trunk in model.trunks
         ]
         self._policy_head = _Dense(model.policy_head, None, gradients)

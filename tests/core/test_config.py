@@ -24,9 +24,8 @@ def test_shipped_configs_load_and_survive_saving(tmp_path, name):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("steps", ["1e6", "1_000_000", "1.0e+6", "'1e6'"])
 def test_yaml_as_people_save_it(tmp_path, encoding, steps):
-    text = (
-        f"total_steps: {steps}\t\r\nseed: 010\r\noptim:\r\n  lr: 1e-4\r\nmodel:\r\nenv.kwargs: {{g: 1e1, s: '1e1'}}\r\n"
-    )
+    text = f"total_steps: {steps}\t\r\nseed: 010\r\noptim:\r\n\xa0 lr:\xa01e-4\r\nmodel:\r\n"
+    text += "env.kwargs: {g: 1e1, s: '1e1'}\r\n"
     config = load_text(tmp_path, text, encoding)
     assert (config.total_steps, config.seed, config.optim.lr) == (1_000_000, 10, 1e-4)
     assert config.env.kwargs == {"g": 10.0, "s": "1e1"}
