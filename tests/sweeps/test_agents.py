@@ -144,7 +144,10 @@ def test_a_trial_starts_from_fresh_weights(sessions, configure, agent, name):
     """With a rate of 0 it ends as it began, although the trial before it learned."""
     untrained = a3c.train(configure({"optim.lr": 0.0, "total_steps": 1, "workers.count": 0}, "a3c_cartpole"))
     fresh = torch.load(untrained.run_dir / "checkpoints" / "last.pt")["policy"]
-    torch.testing.assert_close(sessions(agent).checkpoint(name)["policy"], fresh, rtol=0, atol=0)
+    ended = sessions(agent).checkpoint(name)["policy"]
+    weights = [key for key in fresh if not key.startswith("normalizer.")]  # statistics move at any rate
+    assert weights
+    assert [key for key in weights if not torch.equal(ended[key], fresh[key])] == []
 
 
 @pytest.mark.parametrize(("agent", "name"), [("command", "r2"), ("function", "r3")])
