@@ -10,7 +10,7 @@ run: install
 	$(BIN)/python main.py --config configs/a3c_stock.yaml
 
 test: .venv/.installed-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-slow: .venv/.installed-test
 	$(BIN)/python -m pytest -m slow

@@ -59,16 +59,6 @@ def as_one_block(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
     return first.detach().as_strided((size,), (1,))
 
 
-def copy_into(block: torch.Tensor, tensors: Sequence[torch.Tensor]) -> None:
-    """Write `tensors`, from any device, where `move_into` would put them."""
-    first, last = tensors[0], tensors[-1]
-    storage = first.untyped_storage()
-    if storage.nbytes() == block.nbytes and storage.data_ptr() == last.untyped_storage().data_ptr():
-        block.copy_(first.detach().as_strided(block.shape, (1,), 0))  # they are one block already
-    else:
-        block.copy_(torch.cat([tensor.detach().reshape(-1) for tensor in tensors]))
-
-
 class SharedArrays:
     """A tree of NumPy arrays in one shared block. It can be passed to a process as that starts."""
 

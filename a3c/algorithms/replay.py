@@ -79,7 +79,8 @@ class Replay(Ring):
         return self.data[numbers % len(self.data), : self.input_size]
 
     def rewards(self, numbers: Array) -> Array:
-        return self.data[numbers % len(self.data), -2]
+        rewards: Array = self.data[numbers % len(self.data), -2]
+        return rewards
 
     def set_rewards(self, numbers: Array, rewards: Array) -> None:
         self.data[numbers % len(self.data), -2] = rewards

@@ -67,6 +67,16 @@ class PolicyNetwork(nn.Module):
     def weight_count(self) -> int:
         return sum(tensor.numel() for tensor in self.weights())
 
+    def flat_weights(self) -> Array:
+        """The weights side by side on the CPU, as `flatten` lays them out. Read it before the next update."""
+        weights = self.weights()
+        storage = weights[0].untyped_storage()
+        if storage.is_shared() and weights[0].is_cpu and storage.data_ptr() == weights[-1].untyped_storage().data_ptr():
+            # `share_memory` has made them one block already.
+            return weights[0].detach().as_strided((storage.nbytes() // weights[0].itemsize,), (1,)).numpy()
+        flat = torch.cat([tensor.detach().reshape(-1) for tensor in weights])
+        return flat.numpy() if flat.is_cpu else torch.empty(len(flat), pin_memory=flat.is_cuda).copy_(flat).numpy()
+
     def flatten(self) -> Array:
         """Move the weights into one block, and return it: writing to it changes them."""
         block = torch.zeros(self.weight_count(), dtype=torch.float32)

@@ -3,10 +3,9 @@
 import time
 
 import numpy as np
-import torch
 
 from a3c.experience import ArraySpec
-from a3c.memory import SharedArrays, copy_into
+from a3c.memory import SharedArrays
 from a3c.models.network import PolicyNetwork
 from a3c.trees import Array
 
@@ -29,8 +28,9 @@ class Board:
         arrays = self._shared.arrays
         arrays["progress"][()] = progress
         if policy is not None:
+            weights = policy.flat_weights()  # first, so that readers do not wait for a GPU
             arrays["version"][()] = _WRITING
-            copy_into(torch.from_numpy(arrays["weights"]), policy.weights())
+            arrays["weights"][:] = weights
             arrays["version"][()] = version
 
     def fetch(self, weights: Array, held_version: int | None) -> int:

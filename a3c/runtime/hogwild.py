@@ -11,7 +11,7 @@ from a3c.algorithms.actor_critic import ActorCriticAlgorithm
 from a3c.algorithms.base import resolve
 from a3c.environments import EnvSource
 from a3c.experience import Entry, Rollout, Timing, Updated
-from a3c.memory import as_one_block, move_into
+from a3c.memory import move_into
 from a3c.runtime.batching import Batcher
 from a3c.runtime.worker import Worker
 
@@ -39,9 +39,7 @@ class HogwildWorker(Worker):
         if self._lock_file:
             # The kernel releases a file lock when its holder is killed.
             self._algorithm.descent.lock = FileLock(self._lock_file, poll_interval=1e-4)
-        block = as_one_block(shared.policy.weights())
-        assert block is not None
-        self._shared_weights = block.numpy()
+        self._shared_weights = shared.policy.flat_weights()  # a view, since that model is in shared memory
         self._shared_step = shared.descent.optimizer.state[shared.descent.targets[0]]["step"].numpy()
         self._statistics = slice(sum(parameter.numel() for parameter in local.parameters()), None)
         self._batcher = Batcher(shared.config.rollout.batch)

@@ -12,7 +12,6 @@ import torch
 
 from a3c.errors import InputError
 from a3c.experience import Entry, Rollout
-from a3c.memory import copy_into
 from a3c.models.network import PolicyNetwork
 from a3c.runtime.parcel import pickled_worker
 from a3c.runtime.ray_actor import WorkerActor, expanded
@@ -105,7 +104,6 @@ class RayPool(Transport):
         self._count, self._timeout, self._steps = count, timeout_seconds, worker.steps
         self._seed = (seed,) if isinstance(seed, int) else seed
         self._policy = RestartPolicy(max_restarts)
-        self._block = torch.zeros(worker.policy.weight_count(), dtype=torch.float32)
         self._unsent: PolicyNetwork | None = None
         self._weights: Any = None
         self._actors: list[_Actor] = []
@@ -170,8 +168,7 @@ class RayPool(Transport):
     def _stored_weights(self) -> Any:
         """A version enters the object store once, when the first actor needs it, and leaves after the last has it."""
         if self._unsent is not None:
-            copy_into(self._block, self._unsent.weights())
-            self._weights, self._unsent = ray.put(self._block.numpy()), None
+            self._weights, self._unsent = ray.put(self._unsent.flat_weights()), None
         return self._weights
 
     def supervise(self) -> None:

@@ -4,10 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-import torch
-
 from a3c.experience import Entry
-from a3c.memory import copy_into
 from a3c.models.network import PolicyNetwork
 from a3c.runtime.worker import Worker
 
@@ -66,7 +63,7 @@ class InlineTransport(Transport):
 
     def receive(self, timeout: float) -> Delivery:
         if self._unsent is not None:
-            copy_into(torch.from_numpy(self._worker.weights), self._unsent.weights())
+            self._worker.weights[:] = self._unsent.flat_weights()
             self._unsent = None
         return Delivery(self._worker.produce(self._rollout, self._version, self._progress), lambda: None)
 

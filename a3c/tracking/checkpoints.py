@@ -17,6 +17,7 @@ from a3c.config import Config
 from a3c.errors import CheckpointError, NonFiniteError
 from a3c.models.network import PolicyNetwork
 from a3c.tracking.files import write_atomically
+from a3c.trees import map_tree
 
 FORMAT_VERSION = 1
 logger = logging.getLogger("a3c")
@@ -43,7 +44,8 @@ def snapshot(config: Config, policy: PolicyNetwork, env_steps: int) -> dict[str,
 
 def save_checkpoint(path: Path, checkpoint: dict[str, Any], keep_old_as: Path | None = None) -> None:
     content = io.BytesIO()
-    torch.save(checkpoint, content)
+    # On the CPU, so that a plain `torch.load` works on any machine.
+    torch.save(map_tree(lambda leaf: leaf.cpu() if isinstance(leaf, torch.Tensor) else leaf, checkpoint), content)
     write_atomically(path, content.getbuffer(), keep_old_as)
 
 

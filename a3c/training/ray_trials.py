@@ -63,7 +63,8 @@ class RayTrials(Generic[Job, Result]):
             here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
                 ray.get_runtime_context().get_node_id(), soft=False
             )
-            self._signals: Any = ray.remote(StopSignals).options(num_cpus=0, scheduling_strategy=here).remote()
+            actor_class: Any = ray.remote(StopSignals)
+            self._signals = actor_class.options(num_cpus=0, scheduling_strategy=here).remote()
             held.callback(ray.kill, self._signals)
             self._threads = held.enter_context(ThreadPoolExecutor(self.slots, "a3c-trial"))
             self._held = held.pop_all()
