@@ -1,8 +1,8 @@
 """`a3c evaluate`."""
 
 import argparse
-import sys
-from contextlib import redirect_stdout
+
+from a3c.cli.streams import only_results_on_stdout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     from a3c.evaluation import MAX_EPISODE_STEPS, evaluate
     from a3c.tracking.run_folder import to_json
 
-    with redirect_stdout(sys.stderr):  # an env may print
+    with only_results_on_stdout(args.json):
         result = evaluate(
             args.run_dir,
             episodes=args.episodes,

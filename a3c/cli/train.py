@@ -6,6 +6,7 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from a3c.cli.streams import only_results_on_stdout
 from a3c.config import Config, load_config, parse_overrides, shipped_configs
 from a3c.config.reference import key_reference
 from a3c.errors import InputError
@@ -34,7 +35,8 @@ def run(args: argparse.Namespace) -> int:
     with stop_on_signals(stop):
         from a3c.tracking.run_folder import RunFolder, to_json
 
-        result = _train(args, overrides, stop)
+        with only_results_on_stdout(args.json):
+            result = _train(args, overrides, stop)
         if args.json:
             print(to_json({"run_dir": str(result.run_dir), **result.summary}))
             return 0

@@ -78,6 +78,14 @@ if __name__ == "__main__":
     assert run([sys.executable, "script.py"], tmp_path).stdout == "3.0\n"
 
 
+def test_json_output_is_clean_beside_a_chatty_env_from_the_current_folder(tmp_path):
+    source = "import gymnasium\ndef make():\n    print('chatter', flush=True)\n    return gymnasium.make('CartPole-v1')"
+    (tmp_path / "chatty.py").write_text(source)
+    result = run([*MAIN, "--config", "a3c_cartpole", "--json", "env.id=chatty:make", "total_steps=1"], tmp_path)
+    assert json.loads(result.stdout)["status"] == "finished"
+    assert result.stderr.count("chatter") == 1 + 64
+
+
 def test_a_script_can_be_piped_in(tmp_path):
     script = "import a3c; print(a3c.train(a3c.load_config('a3c_cartpole', {'total_steps': 1})).status)"
     assert run(["sh", "-c", 'echo "$1" | "$0" -', sys.executable, script], tmp_path).stdout == "finished\n"
