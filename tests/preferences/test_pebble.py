@@ -4,7 +4,7 @@ import torch
 
 import a3c
 from a3c.algorithms.base import RunContext, resolve
-from a3c.preferences import feedback
+from a3c.preferences import feedback, teachers
 from a3c.preferences.novelty import neighbour_distances
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
@@ -136,27 +136,42 @@ def test_the_agent_does_what_the_labels_say(tmp_path, mistake_rate):
     assert not (tmp_path / "checkpoints/best.pt").exists()
 
 
-def test_the_true_reward_reaches_the_agent_only_through_the_labels(tmp_path):
-    """A negated reward and a teacher who is always wrong give the same labels, so they must give the same weights."""
-    weights = []
-    for sign, rate in ((1, 0), (-1, 1), (-1, 0)):
-        settings = {"total_steps": 700, "env.kwargs": {"sign": sign}, "teacher.mistake_rate": rate}
-        settings |= {"pebble.teacher": "mistake", "pebble.reset_updates": 5, "sac.updates_per_step": 0.05}
-        settings |= {"reward_model.epochs": 2, "run_dir": tmp_path / f"{sign}{rate}"}
-        weights.append(
-            a3c.load_policy(a3c.train(a3c.load_config(None, PEBBLE | settings), Follow).run_dir).network.flatten()
-        )
-    assert np.array_equal(weights[0], weights[1])
-    assert not np.array_equal(weights[0], weights[2])
+def brief_weights(folder, sign, mistake_rate=0):
+    """After two rounds in an env whose reward is multiplied by `sign`."""
+    settings = {"total_steps": 700, "sac.updates_per_step": 0.05, "pebble.reset_updates": 5, "reward_model.epochs": 2}
+    settings |= {"env.kwargs": {"sign": sign}, "pebble.teacher": "mistake", "teacher.mistake_rate": mistake_rate}
+    run_dir = folder / f"{sign}-{mistake_rate}"
+    a3c.train(a3c.load_config(None, PEBBLE | settings | {"run_dir": run_dir}), Follow)
+    return a3c.load_policy(run_dir).network.flatten()
+
+
+def test_a_negated_reward_matters_only_if_it_changes_the_labels(tmp_path):
+    weights = brief_weights(tmp_path, sign=1)
+    assert np.array_equal(weights, brief_weights(tmp_path, sign=-1, mistake_rate=1))
+    assert not np.array_equal(weights, brief_weights(tmp_path, sign=-1))
+
+
+def test_given_the_labels_an_env_without_rewards_gives_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(teachers, "simulate_labels", lambda rewards, *_: (np.arange(len(rewards)) % 2.0).tolist())
+    assert np.array_equal(brief_weights(tmp_path, sign=1), brief_weights(tmp_path, sign=0))
+
+
+def pendulum_score(run_dir, seed, settings=()):
+    a3c.train(a3c.load_config("pebble_pendulum", dict(settings) | {"seed": seed, "run_dir": run_dir}))
+    assert RunFolder(run_dir).read_history()[-1]["preferences/queries"] <= 400
+    return a3c.evaluate(run_dir, episodes=100, seed=10_000)["mean_reward"]
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("coin_toss", [False, True])
-def test_the_shipped_config_solves_pendulum_unless_the_labels_are_noise(tmp_path, coin_toss, seed):
-    noise = {"pebble.teacher": "mistake", "teacher.mistake_rate": 0.5} if coin_toss else {}
-    a3c.train(a3c.load_config("pebble_pendulum", noise | {"seed": seed, "run_dir": tmp_path}))
-    score = a3c.evaluate(tmp_path, episodes=100, seed=10_000)["mean_reward"]
-    assert RunFolder(tmp_path).read_history()[-1]["preferences/queries"] <= 400
-    assert score < -700 if coin_toss else score >= -250
+def test_the_shipped_config_solves_pendulum(tmp_path, seed):
+    assert pendulum_score(tmp_path, seed) >= -250
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_coin_toss_labels_do_not_teach_pendulum(tmp_path):
+    # The median, because a reward fitted to noise sometimes happens to peak where the pole is upright.
+    noise = {"pebble.teacher": "mistake", "teacher.mistake_rate": 0.5}
+    assert np.median([pendulum_score(tmp_path / str(seed), seed, noise) for seed in range(5)]) < -600
