@@ -32,7 +32,10 @@ class Work(NamedTuple):
 _A2C = "a3c_cartpole stop_reward=null optim.name=rmsprop optim.lr=7e-4"  # RMSprop, as SB3's A2C uses
 _RUNNERS = {"a3c": "algo=a3c workers.count=1", "hogwild": "algo=hogwild workers.count=2"}
 _LSTM = "hogwild_cartpole stop_reward=null model.recurrent=lstm model.shared=true model.hidden=[64] rollout.steps=20"
-_SAC = "sac_pendulum stop_reward=null model.hidden=[256,256] sac.batch=256 sac.updates_per_step=1 sac.random_steps=0"
+_SAC = (
+    "sac_pendulum model.hidden=[256,256] sac.batch=256 sac.updates_per_step=1 sac.random_steps=0 "
+    "workers.envs=1 rollout.steps=1 workers.count=0"
+)
 
 
 def _on_each_runner(words: str) -> dict[str, str]:
@@ -45,7 +48,7 @@ WORKS = {
     "trading": Work("Trading, the default model", 819_200, 40_960, {"a3c": "a3c_stock trading.run_test=false"}),
     "lstm": Work("CartPole, LSTM", 256_000, 4_000, {"hogwild": f"{_LSTM} workers.envs=64"}, has_native_env=False),
     "pong": Work("Pong, Nature CNN, 16 x 5", 3_200, 1_600, {"a3c": "a3c_pong workers.count=1"}),
-    "sac": Work("SAC, 256x256, batch 256", 400, 250, {"sac": f"{_SAC} workers.envs=1 workers.count=0"}, False),
+    "sac": Work("SAC, 256x256, batch 256", 300, 180, {f"sac, {n} thr.": f"{_SAC} threads={n}" for n in (1, 2)}, False),
 }
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.preferences.helpers import wait_for
+from tests.processes import wait_until
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def launch(caplog):
         caplog.clear()
         stops.append(stop := threading.Event())
         future = pool.submit(function, *arguments, stop=stop)
-        found = wait_for(lambda: (future.done() and future.result()) or re.search(r"page is at (\S+)", caplog.text))
+        found = wait_until(lambda: (future.done() and future.result()) or re.search(r"page is at (\S+)", caplog.text))
         return found[1], future, stop
 
     with ThreadPoolExecutor() as pool:

@@ -1,7 +1,8 @@
 import json
-import time
 import urllib.error
 import urllib.request
+
+from tests.processes import wait_until
 
 PEBBLE = {
     "algo": "pebble",
@@ -30,14 +31,6 @@ HUMAN = PEBBLE | {
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
-    return value
-
-
 def request(url, body=None, **headers):
     """The status and the content."""
     data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
@@ -56,7 +49,7 @@ def state(url):
 
 
 def answer(url, choice):
-    query = wait_for(lambda: state(url)["query"])
+    query = wait_until(lambda: state(url)["query"])
     assert request(f"{url}label", {"query": query, "choice": choice})[0] == 200
 
 

@@ -22,7 +22,8 @@ from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint
 from tests.episodic.helpers import build
 from tests.offpolicy.helpers import Follow
-from tests.preferences.helpers import HUMAN, answer, request, saved_answers, state, wait_for
+from tests.preferences.helpers import HUMAN, answer, request, saved_answers, state
+from tests.processes import wait_until
 
 
 def config(run_dir, **settings):
@@ -52,7 +53,7 @@ def test_a_clip_shows_its_own_segment_and_the_pool_is_bounded(tmp_path, length):
 def test_waiting_for_a_person_is_no_hang_and_filming_ends_with_the_budget(tmp_path, launch):
     settings = {"workers.count": 1, "workers.timeout_seconds": 2}
     url, future, _ = launch(a3c.train, config(tmp_path, **settings), Follow)
-    wait_for(lambda: state(url)["query"])
+    wait_until(lambda: state(url)["query"])
     time.sleep(3)
     for choice in ("left", "right", "equal", "skip", "left"):
         answer(url, choice)
@@ -79,7 +80,7 @@ def test_labels_survive_a_kill_and_a_stop(tmp_path, launch):
             run.kill()
 
     url, future, stop = launch(a3c.resume, tmp_path)
-    wait_for(lambda: state(url)["query"])
+    wait_until(lambda: state(url)["query"])
     assert (state(url)["answered"], state(url)["round_size"]) == (2, 2)
     answer(url, "equal")
     stop.set()
@@ -101,7 +102,7 @@ def test_labels_survive_a_kill_and_a_stop(tmp_path, launch):
 def test_a_new_run_neither_adopts_nor_overwrites_labels_in_its_folder(tmp_path, launch):
     def run(function, *arguments, choices=()):
         url, future, stop = launch(function, *arguments)
-        wait_for(lambda: state(url)["query"])
+        wait_until(lambda: state(url)["query"])
         answered = state(url)["answered"]
         for choice in choices:
             answer(url, choice)
@@ -123,7 +124,7 @@ def test_only_the_page_itself_can_answer_and_only_once():
         asking = pool.submit(desk.ask, (b"left", b"right"), saved.append, stop)
         try:
             url, (host, port) = server.url, server.server_address
-            good = {"query": wait_for(lambda: state(url)["query"]), "choice": "right"}
+            good = {"query": wait_until(lambda: state(url)["query"]), "choice": "right"}
             assert host == "127.0.0.1"
             for wrong in (f"http://{host}:{port}/", f"http://{host}:{port}/guess/"):
                 assert request(wrong)[0] == request(f"{wrong}label", good)[0] == 403

@@ -9,7 +9,8 @@ import pytest
 
 import a3c
 from tests.offpolicy.helpers import Follow
-from tests.preferences.helpers import HUMAN, saved_answers, state, wait_for
+from tests.preferences.helpers import HUMAN, saved_answers, state
+from tests.processes import wait_until
 
 playwright = pytest.importorskip("playwright.sync_api", reason="the browser tests need playwright")
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -89,7 +90,7 @@ class OtherSite(BaseHTTPRequestHandler):
 
 def test_another_site_cannot_post_a_label_even_with_the_address(tmp_path, launch, page):
     url, _, _ = start(launch, tmp_path)
-    query = wait_for(lambda: state(url)["query"])
+    query = wait_until(lambda: state(url)["query"])
     post = """async ([url, query]) => {
         const headers = {'Content-Type': 'application/json'}, body = JSON.stringify({query, choice: 'left'});
         for (const mode of ['no-cors', 'cors']) await fetch(url, {method: 'POST', mode, headers, body}).catch(() => {});
