@@ -99,18 +99,16 @@ def make_model(work: str, kind: str, seed: int) -> BaseAlgorithm:
         return A2C("CnnPolicy", make_envs("a3c_pong", 16, kind, seed), n_steps=5, **common)
     if work == "sac":
         return SAC("MlpPolicy", make_envs("sac_pendulum", 1, kind, seed), learning_starts=0, **common)
-    # The RL Baselines3 Zoo's tuned settings for CartPole-v1.
+    # The RL Baselines3 Zoo's tuned PPO settings for CartPole-v1.
     envs = make_envs("a3c_cartpole", 8, kind, seed)
     envs = VecMonitor(envs) if kind == "native" else envs
-    if work == "solve-a2c":
-        return A2C("MlpPolicy", envs, ent_coef=0.0, **common)
     tuned: dict[str, Any] = {"n_steps": 32, "batch_size": 256, "gae_lambda": 0.8, "gamma": 0.98, "n_epochs": 20}
     return PPO("MlpPolicy", envs, lambda left: 1e-3 * left, clip_range=lambda left: 0.2 * left, **tuned, **common)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["wide", "narrow", "trading", "pong", "sac", "solve-a2c", "solve-ppo"])
+    parser.add_argument("work", choices=["wide", "narrow", "trading", "pong", "sac", "solve"])
     parser.add_argument("--vec-env", choices=["dummy", "subprocess", "native"], default="dummy")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--steps", type=int, required=True)
@@ -124,7 +122,7 @@ def main() -> None:
     # The first reset is set-up, which the training time of neither side includes.
     model._setup_learn(args.steps)
     began = time.perf_counter()
-    model.learn(args.steps, stopper if args.work.startswith("solve") else None, reset_num_timesteps=False)
+    model.learn(args.steps, stopper if args.work == "solve" else None, reset_num_timesteps=False)
     seconds = time.perf_counter() - began
     status = "solved" if stopper.solved else "finished"
     print(json.dumps({"status": status, "env_steps": model.num_timesteps, "train_seconds": seconds}))

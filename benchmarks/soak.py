@@ -4,7 +4,6 @@ python -m benchmarks.soak [--worker-kills 200] [--main-kills 20] [--minutes 10] 
 """
 
 import argparse
-import os
 import random
 import resource
 import signal
@@ -100,7 +99,7 @@ def kill_workers(folder: RunFolder, kills: int, minutes: float, words: list[str]
 
 
 def kill_main(folder: RunFolder, kills: int, rng: random.Random) -> None:
-    slowest, steps, shared_before = 0.0, 0, set(os.listdir("/dev/shm"))
+    slowest, steps = 0.0, 0
     for _ in range(kills):
         # Checkpoints all the time, so that many kills land inside one.
         with running("--resume", str(folder.path), "checkpoint.every_seconds=0.02") as process:
@@ -115,7 +114,6 @@ def kill_main(folder: RunFolder, kills: int, rng: random.Random) -> None:
     if curve != sorted(set(curve)):
         raise SystemExit("FAILED: the curve overlaps")
     print(f"{kills} main processes killed and resumed; every checkpoint loaded; children gone within {slowest:.2f} s")
-    print(f"New files in /dev/shm: {len(set(os.listdir('/dev/shm')) - shared_before)}")
 
 
 def main() -> None:

@@ -132,10 +132,9 @@ def time_to_solve(seeds: int, peer_seeds: int) -> None:
     """A peer's run that never solves counts with the time that it used, which flatters the peer."""
     print_header("CartPole to 475", "Solved", "Training s, by seed", "Training s", "Command s", "Peak MB")
     contestants: dict[str, tuple[Contestant, int]] = {"a3c_cartpole": (partial(ours, "a3c_cartpole"), seeds)}
-    vec_env, threads = best_sb3("solve-ppo", 12_000)
-    for work, kind, steps in (("ppo", vec_env, 100_000), ("ppo", "native", 100_000), ("a2c", vec_env, 500_000)):
-        contestant = partial(sb3, f"solve-{work}", kind, threads, steps)
-        contestants[f"SB3 {work.upper()} ({kind}, {threads} thr.)"] = contestant, peer_seeds
+    vec_env, threads = best_sb3("solve", 12_000)
+    for kind in (vec_env, "native"):
+        contestants[f"SB3 PPO ({kind}, {threads} thr.)"] = partial(sb3, "solve", kind, threads, 100_000), peer_seeds
     for label, (run_seed, count) in contestants.items():
         runs = [run_seed(seed) for seed in range(count)]
         solved = sum(run.summary["status"] == "solved" for run in runs)

@@ -1,6 +1,7 @@
 # Pong from 42x42 frames with the small CNN.
 algo: ppo
 total_steps: 1_500_000
+stop_reward: 18
 env:
   id: ALE/Pong-v5
   kwargs: {img_height: 42, img_width: 42, repeat_action_probability: 0.0}
