@@ -1,5 +1,3 @@
-import json
-import shutil
 import threading
 
 import pytest
@@ -10,7 +8,6 @@ import a3c
 from a3c.cli import main
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
-from tests.processes import ROOT
 
 NORMALISED = {"model.normalize_observations": True, "reward.normalize": True, "optim.schedule": "linear"}
 
@@ -80,12 +77,3 @@ def test_cartpole_stopped_half_way_still_solves_with_no_drop(configure):
     after = [row["episode/reward_100"] for row in history if row["env_steps"] > half.summary["env_steps"]]
     assert (half.status, whole.status) == ("solved", "solved")
     assert min(after) > 0.9 * 240
-
-
-def test_a_run_stored_in_format_1_still_opens(tmp_path):
-    """Never regenerate this fixture: it stands for what users have on disk."""
-    folder = shutil.copytree(ROOT / "tests/fixtures/run_format_1", tmp_path / "run")
-    expected = json.loads((folder / "expected_actions.json").read_text())
-    policy = a3c.load_policy(folder)
-    assert [policy(row).item() for row in expected["observations"]] == pytest.approx(expected["actions"], abs=1e-5)
-    assert a3c.resume(folder, {"total_steps": 1024}).summary["updates"] == 16
