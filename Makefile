@@ -22,7 +22,8 @@ lint: .venv/.installed-test .venv/.installed-bench .venv/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed-bench
+# RLtools needs a C++ compiler, and is at its best with OpenBLAS (Debian: g++ and libopenblas-dev).
+bench: .venv/.installed-bench .venv-peers/.installed
 	$(BIN)/python -m benchmarks.speed
 
 soak: install
@@ -37,4 +38,9 @@ $(BIN)/python:
 
 .venv/.installed-%: .venv/.installed
 	$(INSTALL) ".[$*]"
+	touch $@
+
+.venv-peers/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
 	touch $@

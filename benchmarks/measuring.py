@@ -1,11 +1,13 @@
 """Time a command, and watch the memory of all its processes."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,14 +47,20 @@ def megabytes(processes: list[psutil.Process]) -> float:
     return total / 2**20
 
 
-def measure(*arguments: str) -> Measurement:
+def environment(checkout: Path) -> dict[str, str]:
+    """Makes Python import the project from `checkout`, whichever one is installed."""
+    return {**os.environ, "PYTHONPATH": str(checkout)}
+
+
+def measure(*arguments: str, checkout: Path = ROOT, sample_seconds: float = _SAMPLE_SECONDS) -> Measurement:
     """Run Python with `arguments`. The last line that it prints is its summary, in JSON."""
     began, peak = time.perf_counter(), 0.0
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen([sys.executable, *arguments], cwd=ROOT, stdout=output, stderr=errors)
+        command = [sys.executable, *arguments]
+        process = subprocess.Popen(command, cwd=checkout, env=environment(checkout), stdout=output, stderr=errors)
         while process.poll() is None:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_SAMPLE_SECONDS)
+                process.wait(sample_seconds)
             peak = max(peak, megabytes(family(process.pid)))
         seconds = time.perf_counter() - began
         output.seek(0)
@@ -62,6 +70,45 @@ def measure(*arguments: str) -> Measurement:
         return Measurement(json.loads(output.readlines()[-1]), seconds, peak)
 
 
-def measure_ours(words: str) -> Measurement:
+def measure_ours(words: str, checkout: Path = ROOT, sample_seconds: float = _SAMPLE_SECONDS) -> Measurement:
     with tempfile.TemporaryDirectory() as folder:
-        return measure("main.py", "--json", f"run_dir={folder}", "--config", *words.split())
+        arguments = ["main.py", "--json", f"run_dir={folder}", "--config", *words.split()]
+        return measure(*arguments, checkout=checkout, sample_seconds=sample_seconds)
+
+
+@contextmanager
+def turns_of(command: Sequence[str]) -> Iterator[Callable[[], Measurement]]:
+    """A function that runs the next turn of a peer that has a `Stopwatch`.
+
+    The peer starts on the first call and sleeps between calls, so it imports and compiles once. Each turn's command
+    time includes that set-up, as a command of its own would.
+    """
+    with ExitStack() as stack:
+        errors = stack.enter_context(tempfile.TemporaryFile("w+"))
+        process: subprocess.Popen[str] | None = None
+        set_up_seconds: float | None = None
+
+        def turn() -> Measurement:
+            nonlocal process, set_up_seconds
+            began = time.perf_counter()
+            if process is None:
+                pipe = subprocess.PIPE
+                process = subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe, stderr=errors, text=True)
+                stack.callback(process.communicate)  # the end of its input stops it
+            else:
+                print(file=process.stdin, flush=True)
+            assert process.stdout is not None
+            output = []
+            for line in process.stdout:
+                if line.startswith("{"):
+                    summary = json.loads(line)
+                    if set_up_seconds is None:
+                        set_up_seconds = time.perf_counter() - began - summary["train_seconds"]
+                    seconds = set_up_seconds + summary["train_seconds"]
+                    return Measurement(summary, seconds, megabytes(family(process.pid)))
+                output.append(line)
+            process.wait()
+            errors.seek(0)
+            raise RuntimeError(f"{' '.join(command)} failed:\n{''.join(output)}{errors.read()}")
+
+        yield turn

@@ -1,9 +1,8 @@
-"""Stable-Baselines3 on the benchmark's workloads. Prints one line of JSON.
+"""Stable-Baselines3 on the benchmark's workloads. Prints a line of JSON for each turn, or one for `--solve`.
 
-python -m benchmarks.sb3_peer WORK --vec-env dummy|subprocess|native --threads N --steps N
+python -m benchmarks.sb3_peer WORK [--vec-env dummy|subprocess|native] [--threads N] [--envs N] [--solve]
 """
 
-import argparse
 import json
 import time
 from collections.abc import Sequence
@@ -20,6 +19,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 import a3c
 from a3c.environments import EnvBatch
 from a3c.training.task import build_task
+from benchmarks import pendulum
+from benchmarks.stopwatch import ENDLESS, Stopwatch, peer_parser
+
+_STEPS_TO_SOLVE = 100_000
 
 
 class NativeVecEnv(VecEnv):
@@ -83,7 +86,7 @@ def make_envs(config_name: str, count: int, kind: str, seed: int) -> VecEnv:
     return make_vec_env(config.env.id, env_kwargs={"render_mode": None}, **options)
 
 
-def make_model(work: str, kind: str, seed: int) -> BaseAlgorithm:
+def make_model(work: str, kind: str, ppo_envs: int, seed: int) -> BaseAlgorithm:
     """SB3's default MLP policy is separate 64x64 tanh nets, and its default CNN the Nature one."""
     common: dict[str, Any] = {"seed": seed, "device": "cpu"}
     if work in ("wide", "narrow"):
@@ -97,8 +100,11 @@ def make_model(work: str, kind: str, seed: int) -> BaseAlgorithm:
         )
     if work == "pong":
         return A2C("CnnPolicy", make_envs("a3c_pong", 16, kind, seed), n_steps=5, **common)
-    if work == "sac":
-        return SAC("MlpPolicy", make_envs("sac_pendulum", 1, kind, seed), learning_starts=0, **common)
+    if work == "ppo":
+        envs = make_envs("ppo_pendulum", ppo_envs, kind, seed)
+        return PPO("MlpPolicy", envs, **pendulum.ppo_arguments(ppo_envs), **common)
+    if work in pendulum.SAC_WIDTHS:
+        return SAC("MlpPolicy", make_envs("sac_pendulum", 1, kind, seed), **pendulum.sac_arguments(work), **common)
     # The RL Baselines3 Zoo's tuned PPO settings for CartPole-v1.
     envs = make_envs("a3c_cartpole", 8, kind, seed)
     envs = VecMonitor(envs) if kind == "native" else envs
@@ -106,26 +112,42 @@ def make_model(work: str, kind: str, seed: int) -> BaseAlgorithm:
     return PPO("MlpPolicy", envs, lambda left: 1e-3 * left, clip_range=lambda left: 0.2 * left, **tuned, **common)
 
 
+def solve(model: BaseAlgorithm, setup: str) -> None:
+    stopper = StopWhenSolved()
+    # The first reset is set-up, which the training time of neither side includes.
+    model._setup_learn(_STEPS_TO_SOLVE)
+    began = time.perf_counter()
+    model.learn(_STEPS_TO_SOLVE, stopper, reset_num_timesteps=False)
+    seconds = time.perf_counter() - began
+    status = "solved" if stopper.solved else "finished"
+    print(json.dumps({"status": status, "env_steps": model.num_timesteps, "train_seconds": seconds, "setup": setup}))
+
+
+def take_turns(model: BaseAlgorithm, seconds: float, setup: str) -> None:
+    if isinstance(model, A2C | PPO):
+        cycle, optimizer = model.n_envs * model.n_steps, model.policy.optimizer
+    else:
+        assert isinstance(model, SAC)
+        cycle, optimizer = 1, model.actor.optimizer
+    # SB3 calls back before the update that a step completes, so the first update is over after two cycles.
+    stopwatch = Stopwatch(seconds, cycle, 2 * cycle, setup, type(optimizer).__name__)
+    model.learn(ENDLESS, lambda *_: stopwatch.continues(model.num_timesteps))
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=["wide", "narrow", "trading", "pong", "sac", "solve"])
+    parser = peer_parser(__doc__, ["wide", "narrow", "trading", "pong", "solve", *pendulum.WORKS])
     parser.add_argument("--vec-env", choices=["dummy", "subprocess", "native"], default="dummy")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--steps", type=int, required=True)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--solve", action="store_true", help="train once, until CartPole is solved")
     args = parser.parse_args()
 
     torch.set_num_threads(1)  # until any env processes have been forked
-    model = make_model(args.work, args.vec_env, args.seed)
+    model = make_model(args.work, args.vec_env, args.envs, args.seed)
     torch.set_num_threads(args.threads)
-    stopper = StopWhenSolved()
-    # The first reset is set-up, which the training time of neither side includes.
-    model._setup_learn(args.steps)
-    began = time.perf_counter()
-    model.learn(args.steps, stopper if args.work == "solve" else None, reset_num_timesteps=False)
-    seconds = time.perf_counter() - began
-    status = "solved" if stopper.solved else "finished"
-    print(json.dumps({"status": status, "env_steps": model.num_timesteps, "train_seconds": seconds}))
+    setup = f"{args.vec_env}, {pendulum.describe(args.work, args.envs, args.threads)}"
+    if args.solve:
+        solve(model, setup)
+    else:
+        take_turns(model, args.seconds, setup)
     assert model.env is not None
     model.env.close()
 

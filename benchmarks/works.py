@@ -1,0 +1,65 @@
+"""The rows of the throughput tables, as this trainer runs them."""
+
+from typing import NamedTuple
+
+from benchmarks import pendulum
+
+
+class Work(NamedTuple):
+    title: str
+    expected_rate: int
+    """This trainer's steps/s, roughly. It sets the length of its runs; the peers run by the clock."""
+    ours: dict[str, str]
+    """Each runner's config and overrides."""
+    for_reference: frozenset[str] = frozenset()
+    """The runners whose ratio is not the row's result."""
+
+
+_A2C = "a3c_cartpole stop_reward=null optim.name=rmsprop optim.lr=7e-4"  # RMSprop, as SB3's A2C uses
+_RUNNERS = {"a3c": "algo=a3c workers.count=1", "hogwild": "algo=hogwild workers.count=2"}
+_LSTM = "hogwild_cartpole stop_reward=null model.recurrent=lstm model.shared=true model.hidden=[64] rollout.steps=20"
+# No peer normalises observations or rewards.
+_PPO = (
+    "ppo_pendulum stop_reward=null model.normalize_observations=false reward.normalize=false "
+    f"model.hidden=[{pendulum.PPO_WIDTH},{pendulum.PPO_WIDTH}] model.activation=tanh optim.lr=3e-4 "
+    f"ppo.epochs={pendulum.PPO_EPOCHS} ppo.minibatches={pendulum.PPO_STEPS // pendulum.PPO_MINIBATCH}"
+)
+_SAC = (
+    f"sac_pendulum sac.batch={pendulum.SAC_BATCH} sac.updates_per_step=1 sac.random_steps=0 "
+    "workers.envs=1 rollout.steps=1 workers.count=0"
+)
+
+
+def _on_each_runner(words: str) -> dict[str, str]:
+    return {name: f"{words} {runner}" for name, runner in _RUNNERS.items()}
+
+
+def _ppo(expected_rate: int) -> Work:
+    def collected_by(workers: int, envs: int) -> str:
+        steps = pendulum.PPO_STEPS // (max(workers, 1) * envs)
+        return f"{_PPO} workers.count={workers} workers.envs={envs} rollout.steps={steps}"
+
+    others = {
+        "ppo, no workers, 1 x 2,048": collected_by(0, 1),
+        "ppo, asynchronous, 1 worker x 8 x 256": f"{collected_by(1, 8)} ppo.asynchronous=true",
+    }
+    ours = {"ppo, lockstep, 2 workers x 4 x 256": collected_by(2, 4), **others}
+    return Work("PPO, 2,048 steps, 10 epochs, minibatches of 64", expected_rate, ours, frozenset(others))
+
+
+def _sac(name: str, expected_rate: int) -> Work:
+    width = pendulum.SAC_WIDTHS[name]
+    ours = {f"sac, {n} thr.": f"{_SAC} model.hidden=[{width},{width}] threads={n}" for n in (1, 2)}
+    return Work(f"SAC, {width}x{width}, batch {pendulum.SAC_BATCH}", expected_rate, ours)
+
+
+WORKS = {
+    "ppo": _ppo(40_000),
+    "sac64": _sac("sac64", 1_800),
+    "sac256": _sac("sac256", 200),
+    "wide": Work("CartPole, 256 x 8", 680_000, _on_each_runner(f"{_A2C} workers.envs=256 rollout.steps=8")),
+    "narrow": Work("CartPole, 8 x 5", 150_000, _on_each_runner(f"{_A2C} workers.envs=8 rollout.steps=5")),
+    "trading": Work("Trading, the default model", 1_100_000, {"a3c": "a3c_stock trading.run_test=false"}),
+    "lstm": Work("CartPole, LSTM", 100_000, {"hogwild": f"{_LSTM} workers.envs=64"}),
+    "pong": Work("Pong, Nature CNN, 16 x 5", 960, _on_each_runner("a3c_pong")),
+}
