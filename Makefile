@@ -34,6 +34,7 @@ $(BIN)/python:
 
 .venv/.installed: setup.cfg constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(BIN)/python -m a3c.kernels.loading
 	touch $@
 
 .venv/.installed-%: .venv/.installed

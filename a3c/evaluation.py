@@ -12,7 +12,7 @@ from a3c.config import Config
 from a3c.environments import EnvBatch, EnvFactory, env_source
 from a3c.environments.spaces import observation_spec
 from a3c.errors import InputError
-from a3c.policy import Policy, rebuild_network
+from a3c.policy import Policy, policy_of, rebuild_network
 from a3c.tracking.checkpoints import load_for_acting
 from a3c.trees import Array
 from a3c.video import VideoWriter
@@ -46,7 +46,7 @@ def evaluate(
     path, checkpoint = load_for_acting(Path(run_dir).expanduser())
     config, network = rebuild_network(path, checkpoint)
     config = config.updated(overrides or {})
-    policy = Policy(network, greedy=greedy, seed=seed)
+    policy = policy_of(config, network, greedy=greedy, seed=seed)
     header = {"checkpoint": str(path), "env_steps": checkpoint["env_steps"], "greedy": greedy}
     if config.is_trading:
         if video is not None:

@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -48,15 +49,21 @@ def move_into(block: torch.Tensor, tensors: Sequence[torch.Tensor]) -> None:
         offset += tensor.numel()
 
 
-def as_one_block(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
-    """A flat view of `tensors` if they lie back to back in one storage, as `move_into` leaves them."""
-    first, size = tensors[0], 0
-    for tensor in tensors:
-        same_storage = tensor.untyped_storage().data_ptr() == first.untyped_storage().data_ptr()
-        if not (same_storage and tensor.is_contiguous() and tensor.storage_offset() == first.storage_offset() + size):
-            return None
-        size += tensor.numel()
-    return first.detach().as_strided((size,), (1,))
+def one_block(tensors: Sequence[torch.Tensor]) -> torch.Tensor | None:
+    """A flat view of `tensors`, which are moved together if they must be. None if another process would miss that."""
+    first, size = tensors[0], sum(tensor.numel() for tensor in tensors)
+    offsets = accumulate((tensor.numel() for tensor in tensors), initial=first.storage_offset())
+    if all(
+        tensor.untyped_storage().data_ptr() == first.untyped_storage().data_ptr()
+        and tensor.is_contiguous()
+        and tensor.storage_offset() == offset
+        for tensor, offset in zip(tensors, offsets, strict=False)
+    ):
+        return first.detach().as_strided((size,), (1,))
+    if any(tensor.is_shared() for tensor in tensors):
+        return None
+    move_into(block := torch.zeros(size, dtype=first.dtype), tensors)
+    return block
 
 
 class SharedArrays:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT, StateDict
 
 from a3c.config.sections import OptimConfig
-from a3c.memory import as_one_block, move_into, shared_zeros
+from a3c.memory import move_into, one_block, shared_zeros
 
 
 class SharedOptimizer(Optimizer):
@@ -21,7 +21,6 @@ class SharedOptimizer(Optimizer):
     """
 
     moments: ClassVar[tuple[str, ...]]
-    _blocks: dict[str, Tensor] | None = None
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         for name in ("lr", "eps", "weight_decay"):
@@ -77,22 +76,13 @@ class SharedOptimizer(Optimizer):
                     self._step_group(group, parameters, [parameter.grad for parameter in parameters], states)
         return loss
 
-    def is_flat(self) -> bool:
-        """Whether the parameters, and each kind of state, are one block each, so that `step_flat` applies."""
+    def blocks(self) -> dict[str, Tensor] | None:
+        """The first group's parameters, and each kind of their state, as one flat tensor each, if that can be."""
         parameters = self.param_groups[0]["params"]
-        if self._blocks is None or self._blocks["parameters"].data_ptr() != parameters[0].data_ptr():
-            kinds = {name: [self.state[own][name] for own in parameters] for name in (*self.moments, "step")}
-            found = {name: as_one_block(tensors) for name, tensors in (kinds | {"parameters": parameters}).items()}
-            blocks = {name: block for name, block in found.items() if block is not None}
-            self._blocks = blocks if len(blocks) == len(found) else None
-        return self._blocks is not None and len(self.param_groups) == 1
-
-    def step_flat(self, gradient: Tensor) -> None:
-        """`step` as one call over all the parameters, given their gradients side by side."""
-        assert self._blocks is not None
-        steps = self._blocks["step"].add_(1)
-        state = self._blocks | {"step": steps[0]}
-        self._step_group(self.param_groups[0], [state["parameters"]], [gradient], [state])
+        kinds = {name: [self.state[own][name] for own in parameters] for name in (*self.moments, "step")}
+        found = {name: one_block(tensors) for name, tensors in (kinds | {"parameters": parameters}).items()}
+        blocks = {name: block for name, block in found.items() if block is not None}
+        return blocks if len(blocks) == len(found) else None
 
     def _step_group(
         self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]

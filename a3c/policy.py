@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from a3c.algorithms import algorithm_class
+from a3c.compiled.choice import choose
 from a3c.config import Config, load_config
+from a3c.config.schema import Compiled
 from a3c.environments.spaces import Spaces, observation_spec
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
-from a3c.models.network import PolicyNetwork
+from a3c.models.network import ArrayForward, PolicyNetwork
 from a3c.tracking.checkpoints import load_for_acting, restore_weights
 from a3c.trees import Array, Tree, leaves, map_tree
 
@@ -23,10 +25,16 @@ class Policy:
     Call it on one observation at a time, with `reset()` between episodes. For a batch, use `act`.
     """
 
-    def __init__(self, network: PolicyNetwork, *, greedy: bool = True, seed: int | None = None) -> None:
+    def __init__(
+        self, network: PolicyNetwork, *, greedy: bool = True, seed: int | None = None, compiled: Compiled = "auto"
+    ) -> None:
         self.network = network.acting_copy()
         self.greedy = greedy
-        self._forward = self.network.array_forward()
+        self._forward: ArrayForward = self.network.array_forward
+        if choose(compiled, self.network).acting:
+            from a3c.compiled.acting import compiled_forward
+
+            self._forward = compiled_forward(self.network)
         self._spec = observation_spec(network.spaces.observation)
         self._rng = np.random.default_rng(seed)
         self.reset()
@@ -41,7 +49,12 @@ class Policy:
         """Actions for a batch [N, ...], in the env's own range, and the state to pass with the next batch."""
         observations = map_tree(_as_batch, self._spec, observations)
         count = len(next(leaves(observations)))
-        outputs, state = self._forward(observations, self.initial_state(count) if state is None else state)
+        state = self.initial_state(count) if state is None else state
+        if any(len(leaf) != count for leaf in leaves(observations)) or state.shape != (count, self.network.state_size):
+            raise InputError(
+                f"each part of the observations, and the state, must have {count} rows of the model's size"
+            )
+        outputs, state = self._forward(observations, state)
         masks = None if action_masks is None else np.array(action_masks, np.bool_).reshape(count, -1)
         distribution = self.network.distribution
         if self.greedy:
@@ -77,7 +90,12 @@ def rebuild_network(path: Path, checkpoint: dict[str, Any]) -> tuple[Config, Pol
     return config, network
 
 
+def policy_of(config: Config, network: PolicyNetwork, *, greedy: bool = True, seed: int | None = None) -> Policy:
+    """It acts as its run did. A stored agent must open without numba too, so it never insists on the kernels."""
+    return Policy(network, greedy=greedy, seed=seed, compiled=config.compiled and "auto")
+
+
 def load_policy(run_dir: str | os.PathLike[str], *, greedy: bool = True, seed: int | None = None) -> Policy:
     """The agent in a run folder (`best.pt`, or else `last.pt`), or in a checkpoint file. It needs no env."""
-    _, network = rebuild_network(*load_for_acting(Path(run_dir).expanduser()))
-    return Policy(network, greedy=greedy, seed=seed)
+    config, network = rebuild_network(*load_for_acting(Path(run_dir).expanduser()))
+    return policy_of(config, network, greedy=greedy, seed=seed)

@@ -11,6 +11,7 @@ _MAX_LOG_RATIO = 20.0  # far above any clip, and far below overflow
 
 
 class A3C(A2C):
+    has_kernel = uses_vtrace = True
     max_policy_lag = 1
 
     def accumulate(self, errors: Array, rollout: Rollout, log_probs: Array) -> tuple[Array, Array]:

@@ -1,32 +1,59 @@
 """What A3C, A2C, Hogwild and PPO share."""
 
 from abc import abstractmethod
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from torch import Tensor
 from torch.optim import Optimizer
 
 from a3c.algorithms.base import Algorithm, Metrics, RunContext
-from a3c.algorithms.descent import Descent
 from a3c.algorithms.losses import value_loss
 from a3c.algorithms.returns import explained_variance, gae, standardized, td_errors
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
+from a3c.compiled.choice import choose
 from a3c.config import Config
+from a3c.descent import Descent
 from a3c.environments import Spaces
 from a3c.experience import Rollout
 from a3c.models.actor_critic import ActorCritic
 from a3c.optim import build_optimizer, schedule_factor
 from a3c.trees import Array, take
 
+if TYPE_CHECKING:
+    from a3c.compiled.actor_critic import CompiledActorCritic, Outcome
+
 
 class ActorCriticAlgorithm(Algorithm):
     policy: ActorCritic
+    kernel: "CompiledActorCritic | None" = None
 
     def __init__(self, model: ActorCritic, optimizer: Optimizer, config: Config) -> None:
         self.policy, self.config = model, config
         self.descent = Descent(model.parameters(), optimizer, config.optim.max_grad_norm)
         self.recorders = [RunningReturns(config.loss.gamma)] if config.reward.normalize else []
+        self._choose()
+        self._chosen_for: object = None  # the model may yet be changed before the first update
+
+    def _choose(self) -> None:
+        self.close()
+        self.choice = choose(self.config.compiled, self.policy, type(self), self.descent.optimizer)
+        self.kernel = None
+        if self.choice.learning:
+            from a3c.compiled.actor_critic import CompiledActorCritic
+
+            self.kernel = CompiledActorCritic(self.policy, self.descent)
+
+    def _circumstances(self) -> object:
+        """What a caller may change between updates, and a kernel would miss: by sharing, moving, or freezing."""
+        weights, optimizer = self.policy.weights(), self.descent.optimizer
+        moments = next(iter(optimizer.state.values())).values() if self.kernel else ()
+        addresses = [tensor.data_ptr() for tensor in (weights[0], optimizer.param_groups[0]["params"][0], *moments)]
+        return addresses, len(optimizer.param_groups), [tensor.requires_grad for tensor in weights]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A kernel is bound to this process's memory."""
+        return vars(self) | {"kernel": None, "_chosen_for": None}
 
     @classmethod
     def build_policy(cls, config: Config, spaces: Spaces) -> ActorCritic:
@@ -39,11 +66,24 @@ class ActorCriticAlgorithm(Algorithm):
 
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
         rate = self.descent.scale_rate(schedule_factor(self.config.optim.schedule, progress))
-        rewards = learning_rewards(rollout, self.config.reward, self.policy.return_moments)
-        metrics = self.learn(rollout, rewards)
+        if self._circumstances() != self._chosen_for:
+            self._choose()
+            self._chosen_for = self._circumstances()
+        policy, kernel = self.policy, self.kernel
+        if self.config.reward.normalize:
+            returns = rollout.extras["running_returns"]
+            if kernel:
+                kernel.merge_returns(returns.reshape(-1, 1))
+            else:
+                policy.return_moments.update(policy.rows(returns))
+        metrics = self.learn(rollout, learning_rewards(rollout, self.config.reward, policy.return_moments))
         # Afterwards, so that the update saw the observations as the workers did.
         if self.config.model.normalize_observations:
-            self.policy.normalizer.update(self.policy.rows(take(rollout.observations, slice(-1))))
+            seen = take(rollout.observations, slice(-1))
+            if kernel:
+                kernel.merge_observations(seen)
+            else:
+                policy.normalizer.update(policy.rows(seen))
         return {**metrics, "train/learning_rate": rate}
 
     @abstractmethod
@@ -57,12 +97,7 @@ class ActorCriticAlgorithm(Algorithm):
         errors = td_errors(rewards, values, next_values, rollout.terminated, self.config.loss.gamma)
         corrections, advantages = self.accumulate(errors, rollout, log_probs.reshape(rewards.shape))
         targets = values + corrections
-        metrics: Metrics = {
-            "train/advantage": advantages.mean,
-            "train/values": values.mean,
-            "train/batch_rewards": targets.mean,
-            "train/explained_variance": lambda: explained_variance(values, targets),
-        }
+        metrics = _estimate_metrics(values, targets, advantages)
         return targets, standardized(advantages) if self.config.loss.normalize_advantage else advantages, metrics
 
     def accumulate(self, errors: Array, rollout: Rollout, log_probs: Array) -> tuple[Array, Array]:
@@ -88,8 +123,24 @@ class ActorCriticAlgorithm(Algorithm):
             "train/entropy": entropy,
         }
 
+    def outcome_metrics(self, outcome: "Outcome") -> Metrics:
+        return {**_estimate_metrics(*outcome.estimates), **self.loss_metrics(*outcome.losses)}
+
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizer": self.descent.optimizer.state_dict()}
+        return {"optimizer": self.descent.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.descent.load_state_dict(state["optimizer"])
+
+    def close(self) -> None:
+        if self.kernel:
+            self.kernel.close()
+
+
+def _estimate_metrics(values: Array, targets: Array, advantages: Array) -> Metrics:
+    return {
+        "train/advantage": advantages.mean,
+        "train/values": values.mean,
+        "train/batch_rewards": targets.mean,
+        "train/explained_variance": lambda: explained_variance(values, targets),
+    }

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import torch
 
+from a3c.compiled.choice import Choice
 from a3c.config import Config
 from a3c.environments import Spaces
 from a3c.experience import Recorder, Rollout
@@ -40,6 +41,10 @@ class Algorithm(ABC):
     max_policy_lag: int = 0
     """How many rollouts a worker may run ahead of the learner. 0 is lockstep, which is reproducible."""
     recorders: Sequence[Recorder] = ()
+    choice: Choice
+    """What runs compiled."""
+    has_kernel: ClassVar[bool]
+    """Set by each class whose update the kernels can make. It is not inherited, as a subclass may learn otherwise."""
     learns_in_workers: ClassVar[bool] = False
     may_see_rewards: ClassVar[bool] = True
     """False forbids choosing a checkpoint or a time to stop by the env's reward."""

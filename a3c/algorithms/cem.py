@@ -15,6 +15,8 @@ def select_elite(episodes: list[Steps], percentile: float) -> tuple[list[Steps],
 
 
 class CrossEntropy(EpisodicAlgorithm):
+    has_kernel = True
+
     def episodes_a_batch(self) -> int:
         return self.config.cem.episodes
 
@@ -22,6 +24,9 @@ class CrossEntropy(EpisodicAlgorithm):
         elite, bound = select_elite(episodes, self.config.cem.percentile)
         steps = join(elite)
         for _ in range(self.config.cem.epochs):
-            log_probs, entropies = self.score(steps)
-            metrics = self.minimize(-log_probs.mean(), entropies)
+            if self.kernel:
+                metrics = self.minimize_compiled(steps, np.ones(len(steps.rewards)))
+            else:
+                log_probs, entropies = self.score(steps)
+                metrics = self.minimize(-log_probs.mean(), entropies)
         return {**metrics, "train/elite_bound": bound, "train/elite_episodes": len(elite)}

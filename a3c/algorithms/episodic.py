@@ -61,6 +61,13 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
             "train/entropy": entropy.item,
         }
 
+    def minimize_compiled(self, steps: Steps, weights: Array) -> Metrics:
+        """`minimize`, of the policy-gradient loss with these weights."""
+        assert self.kernel is not None
+        loss = self.config.loss.model_copy(update={"normalize_advantage": False})
+        metrics = self.loss_metrics(*self.kernel.reinforce(*steps[:3], weights, loss, critic=False).losses)
+        return {tag: value for tag, value in metrics.items() if tag != "train/loss_value"}
+
     def state_dict(self) -> dict[str, Any]:
         """A resumed run's envs start afresh, so the unfinished batch is not kept."""
         return super().state_dict() | {"batches": self.batches}

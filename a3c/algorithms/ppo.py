@@ -18,6 +18,8 @@ from a3c.trees import Array, map_tree, take
 
 
 class PPO(ActorCriticAlgorithm):
+    has_kernel = True
+
     def __init__(self, model: ActorCritic, optimizer: Optimizer, config: Config) -> None:
         super().__init__(model, optimizer, config)
         self.max_policy_lag = int(config.ppo.asynchronous)
@@ -25,6 +27,14 @@ class PPO(ActorCriticAlgorithm):
 
     def learn(self, rollout: Rollout, rewards: Array) -> Metrics:
         clip, tensor = self.config.ppo.clip, self.policy.tensor
+        if self.kernel:
+            orders = np.stack([self.rng.permutation(rollout.size) for _ in range(self.config.ppo.epochs)])
+            parts = min(self.config.ppo.minibatches, rollout.size)
+            done = self.kernel.update(
+                rollout, rewards, self.config.loss, ratio_clip=clip, epochs=orders, minibatches=parts
+            )
+            clipping = {"train/approx_kl": done.approx_kl, "train/clip_fraction": done.clip_fraction}
+            return {**self.outcome_metrics(done), **clipping}
         with torch.no_grad():
             targets, advantages, estimates = self.estimate(rollout, rewards, *self.policy.unroll(rollout).arrays())
         for _ in range(self.config.ppo.epochs):

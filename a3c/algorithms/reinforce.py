@@ -3,11 +3,13 @@
 from itertools import accumulate
 
 import numpy as np
+from torch import Tensor
 
 from a3c.algorithms.base import Metrics
 from a3c.algorithms.episodes import Steps, join
 from a3c.algorithms.episodic import EpisodicAlgorithm
 from a3c.algorithms.losses import policy_gradient_loss
+from a3c.algorithms.returns import standardized
 from a3c.trees import Array, map_tree
 
 
@@ -19,24 +21,35 @@ def step_weights(rewards: Array, gamma: float, kind: str) -> Array:
 
 
 class Reinforce(EpisodicAlgorithm):
+    has_kernel = True
+
     def episodes_a_batch(self) -> int:
         return self.config.reinforce.episodes
 
     def learn_from(self, episodes: list[Steps]) -> Metrics:
-        settings, loss, policy = self.config.reinforce, self.config.loss, self.policy
-        steps = join(episodes)
-        returns = np.concatenate([step_weights(episode.rewards, loss.gamma, settings.weight) for episode in episodes])
+        settings, gamma, steps = self.config.reinforce, self.config.loss.gamma, join(episodes)
+        returns = np.concatenate([step_weights(episode.rewards, gamma, settings.weight) for episode in episodes])
         if settings.baseline == "value":
-            log_probs, entropies, values = policy.score(*(map_tree(policy.tensor, field) for field in steps[:3]))
-            advantages = returns - values.numpy(force=True)
+            advantages, losses = self._learn_with_critic(steps, returns)
         else:
-            log_probs, entropies = self.score(steps)
             advantages = returns - returns.mean() if settings.baseline == "mean" else returns
-        metrics = {"train/batch_rewards": float(returns.mean()), "train/advantage": float(advantages.mean())}
-        if loss.normalize_advantage:
-            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+            if self.kernel:
+                losses = self.minimize_compiled(steps, self._weights(advantages))
+            else:
+                log_probs, entropies = self.score(steps)
+                losses = self.minimize(self._policy_loss(log_probs, advantages), entropies)
+        return {"train/batch_rewards": float(returns.mean()), "train/advantage": float(advantages.mean()), **losses}
 
-        loss_policy = policy_gradient_loss(log_probs, policy.tensor(advantages))
-        if settings.baseline == "value":
-            return {**metrics, **self.descend(loss_policy, values, returns, entropies)}
-        return {**metrics, **self.minimize(loss_policy, entropies)}
+    def _learn_with_critic(self, steps: Steps, returns: Array) -> tuple[Array, Metrics]:
+        if self.kernel:
+            outcome = self.kernel.reinforce(*steps[:3], returns, self.config.loss, critic=True)
+            return outcome.estimates[-1], self.loss_metrics(*outcome.losses)
+        log_probs, entropies, values = self.policy.score(*(map_tree(self.policy.tensor, part) for part in steps[:3]))
+        advantages = returns - values.numpy(force=True)
+        return advantages, self.descend(self._policy_loss(log_probs, advantages), values, returns, entropies)
+
+    def _weights(self, advantages: Array) -> Array:
+        return standardized(advantages) if self.config.loss.normalize_advantage else advantages
+
+    def _policy_loss(self, log_probs: Tensor, advantages: Array) -> Tensor:
+        return policy_gradient_loss(log_probs, self.policy.tensor(self._weights(advantages)))

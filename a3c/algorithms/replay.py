@@ -66,8 +66,12 @@ class Replay(Ring):
     def add(self, states: Array, actions: Array, next_states: Array, rewards: Array, terminated: Array) -> None:
         self.extend(np.column_stack([states, actions, next_states, rewards, ~terminated]))
 
-    def sample(self, count: int, rng: np.random.Generator, device: torch.device) -> Batch:
-        rows = torch.from_numpy(self[rng.integers(self.oldest, self.count, count)]).to(device)
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Random places in `data` that hold a transition."""
+        return rng.integers(self.oldest, self.count, count) % len(self.data)
+
+    def batch(self, places: Array, device: torch.device) -> Batch:
+        rows = torch.from_numpy(self.data.take(places, 0)).to(device)
         states, actions, next_states, rewards, continues = rows.split_with_sizes(self._widths, 1)
         return Batch(states, actions, next_states, rewards[:, 0], continues[:, 0])
 

@@ -1,13 +1,13 @@
 """The rewards that are learned from, as opposed to those that are reported."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 
 from a3c.config.sections import RewardConfig
 from a3c.experience import ArraySpec, Rollout
-from a3c.models.normalization import RunningMoments
+from a3c.models.normalization import EPSILON, RunningMoments
 from a3c.trees import Array
 
 
@@ -27,13 +27,10 @@ class RunningReturns:
 
 
 def learning_rewards(rollout: Rollout, config: RewardConfig, return_moments: RunningMoments) -> Array:
-    """[T, B]. When normalising, this also folds the rollout into `return_moments`."""
+    """[T, B]."""
     scale = config.scale
-    if config.normalize:
-        returns = torch.from_numpy(rollout.extras["running_returns"].ravel())
-        return_moments.update(returns.to(return_moments.mean.device))
-        # Returns that have not varied yet say nothing about their scale.
-        if (deviation := float(return_moments.deviation())) > 2e-4:
-            scale /= deviation
+    # Returns that have not varied yet say nothing about their scale.
+    if config.normalize and (deviation := math.sqrt(return_moments.variance.item() + EPSILON)) > 2e-4:
+        scale /= deviation
     rewards: Array = rollout.rewards * np.float32(scale)
     return rewards if config.clip is None else rewards.clip(-config.clip, config.clip)

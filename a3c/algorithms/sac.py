@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -10,20 +10,31 @@ from torch import Tensor
 
 from a3c.algorithms.base import Algorithm, Metrics, RunContext
 from a3c.algorithms.replay import Batch, Replay
-from a3c.algorithms.sac_gradients import actor_gradients, critic_gradients, soft_targets, temperature_gradient
-from a3c.algorithms.stepper import Stepper
+from a3c.compiled.choice import choose
 from a3c.config import Config
+from a3c.descent import descent_for
 from a3c.environments import Spaces
 from a3c.errors import CheckpointError, InputError
 from a3c.experience import Rollout
 from a3c.models.squashed import SquashedActor
 from a3c.models.stacked import StackedMLP
 from a3c.optim import schedule_factor
-from a3c.trees import Array, map_tree, take
+from a3c.trees import Array
+
+if TYPE_CHECKING:
+    from a3c.compiled.sac import CompiledSAC
+
+
+def q_values(critics: StackedMLP, states: Tensor, actions: Tensor) -> Tensor:
+    """[2, N]."""
+    values: Tensor = critics(torch.cat([states, actions], 1))
+    return values.squeeze(2)
 
 
 class SAC(Algorithm):
+    has_kernel = True
     policy: SquashedActor
+    kernel: "CompiledSAC | None"
 
     def __init__(self, policy: SquashedActor, config: Config, context: RunContext) -> None:
         if config.reward.normalize:
@@ -33,23 +44,25 @@ class SAC(Algorithm):
         self.max_policy_lag = int(sac.asynchronous)
         self.replay = Replay(sac.buffer_size, policy.state_features, policy.action_size)
         self.critics = StackedMLP(2, [self.replay.input_size, *model.hidden, 1], model.activation).to(context.device)
-        self.target_critics = copy.deepcopy(self.critics)
-        self._target_weights: list[Tensor] = list(self.target_critics.parameters())
-        self.log_temperature = torch.tensor(math.log(sac.temperature), device=context.device)
+        self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
+        self.log_temperature = torch.tensor(math.log(sac.temperature), device=context.device, requires_grad=True)
         self.target_entropy = -policy.action_size if sac.target_entropy is None else sac.target_entropy
         temperature_lr = optim.lr if sac.temperature_lr is None else sac.temperature_lr
         temperature_optim = optim.model_copy(update={"lr": temperature_lr, "weight_decay": 0.0})
-        self.steppers = {
-            "actor": Stepper("actor", policy.body.parameters(), optim),
-            "critics": Stepper("critics", self.critics.parameters(), optim),
-            "temperature": Stepper("temperature", [self.log_temperature], temperature_optim),
+        self.descents = {
+            "critics": descent_for(self.critics.parameters(), optim, "loss of the critics"),
+            "actor": descent_for(policy.body.parameters(), optim, "loss of the actor"),
+            "temperature": descent_for([self.log_temperature], temperature_optim, "loss of the temperature"),
         }
+        self.choice, self.kernel = choose(config.compiled, policy, type(self)), None
+        if self.choice.learning:
+            from a3c.compiled.sac import CompiledSAC
+
+            self.kernel = CompiledSAC(policy, self.critics, self.target_critics, list(self.descents.values()))
         self.rng = np.random.default_rng([config.seed, *b"sac"])
         self.gradient_updates = 0
         self._updates_owed = 0.0
-        # The latest update's tensors, which are reduced only if they are logged.
-        self._critic_results: tuple[Tensor, Tensor] | None = None
-        self._actor_results: tuple[Tensor, Tensor] | None = None
+        self._latest: dict[str, float] = {}
         self._set_warm_up()
 
     @classmethod
@@ -62,10 +75,11 @@ class SAC(Algorithm):
 
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
         factor = schedule_factor(self.config.optim.schedule, progress)
-        for stepper in self.steppers.values():
-            stepper.scale_rate(factor)
+        for descent in self.descents.values():
+            descent.scale_rate(factor)
         self.remember(rollout)
-        self._set_warm_up()
+        if self.replay.count - rollout.size < self.config.sac.random_steps:
+            self._set_warm_up()
         learning_steps = min(rollout.size, max(self.replay.count - self.config.sac.random_steps, 0))
         self._updates_owed += learning_steps * self.config.sac.updates_per_step
         due = int(self._updates_owed + 1e-9)
@@ -75,20 +89,18 @@ class SAC(Algorithm):
 
     def remember(self, rollout: Rollout) -> None:
         """Store the transitions, in time-major order."""
-        done = rollout.done
-
-        def successors(seen: Array, final: Array) -> Array:
-            following = seen[1:].copy()
-            following[done] = final[done]
-            return following
-
-        states = self.policy.encode(take(rollout.observations, slice(-1)))
-        next_states = self.policy.encode(map_tree(successors, rollout.observations, rollout.final_observations))
+        seen = self.policy.encode(rollout.observations)
+        states, next_states = seen[: rollout.size], seen[rollout.width :]
+        if (done := rollout.done).any():
+            next_states = np.where(done.reshape(-1, 1), self.policy.encode(rollout.final_observations), next_states)
         actions = rollout.actions.reshape(rollout.size, -1)
         rewards = self.scaled(self.rewards_for(rollout, states, actions))
         self.replay.add(states, actions, next_states, rewards, rollout.terminated.ravel())
         if self.policy.moments is not None:
-            self.policy.moments.update(self.policy.tensor(states))
+            if self.kernel:
+                self.kernel.merge_states(states)
+            else:
+                self.policy.moments.update(self.policy.tensor(states))
 
     def rewards_for(self, rollout: Rollout, states: Array, actions: Array) -> Array:
         return rollout.rewards.ravel()
@@ -101,34 +113,62 @@ class SAC(Algorithm):
         for _ in range(updates):
             if self.context.stop.is_set():
                 return
-            self.gradient_update(self.sample())
+            places = self.replay.draw(self.config.sac.batch, self.rng)
+            self.gradient_update(places, self.replaced_rewards(places))
 
-    def sample(self) -> Batch:
-        return self.replay.sample(self.config.sac.batch, self.rng, self.context.device)
+    def replaced_rewards(self, places: Array) -> Array | None:
+        """What to learn from in place of those transitions' stored rewards."""
+        return None
+
+    def gradient_update(self, places: Array, rewards: Array | None = None) -> None:
+        sac, gamma = self.config.sac, self.config.loss.gamma
+        noise = self.rng.standard_normal((2, len(places), self.policy.action_size), np.float32)
+        trains_actor = self.gradient_updates % sac.actor_every == 0
+        tau = sac.tau if self.gradient_updates % sac.target_every == 0 else 0.0
+        if self.kernel:
+            settings = gamma, self.target_entropy, trains_actor, tau
+            self._latest |= self.kernel.update(self.replay.data, places, rewards, noise, *settings)
+        else:
+            policy, batch = self.policy, self.replay.batch(places, self.context.device)
+            batch = batch._replace(
+                states=policy.normalize(batch.states),
+                next_states=policy.normalize(batch.next_states),
+                rewards=batch.rewards if rewards is None else policy.tensor(rewards),
+            )
+            self.train_critics(batch, policy.tensor(noise[0]))
+            if trains_actor:
+                self.train_actor(batch.states, policy.tensor(noise[1]))
+            with torch.no_grad():
+                for target, weight in zip(self.target_critics.parameters(), self.critics.parameters(), strict=True):
+                    target.lerp_(weight, tau)
+        self.gradient_updates += 1
 
     @torch.no_grad()
-    def gradient_update(self, batch: Batch) -> None:
-        sac, policy, critics = self.config.sac, self.policy, self.critics
-        if policy.moments is not None:
-            batch = batch._replace(
-                states=policy.normalize(batch.states), next_states=policy.normalize(batch.next_states)
-            )
-        noise = policy.tensor(self.rng.standard_normal((2, *batch.actions.shape), np.float32))
-        temperature = self.temperature()
+    def soft_targets(self, batch: Batch, noise: Tensor) -> Tensor:
+        """[N]: r + gamma (min Q'(s', a') - temperature log pi(a' | s')), where the episode continues."""
+        actions, log_probs = self.policy.draw(batch.next_states, noise)
+        soft_values = q_values(self.target_critics, batch.next_states, actions).amin(0) - self.temperature() * log_probs
+        return batch.rewards + self.config.loss.gamma * batch.continues * soft_values
 
-        targets = soft_targets(policy.body, self.target_critics, batch, noise[0], temperature, self.config.loss.gamma)
-        gradients, errors = critic_gradients(critics, batch, targets)
-        self.steppers["critics"].step(gradients)
-        self._critic_results = targets, errors
+    def train_critics(self, batch: Batch, noise: Tensor) -> None:
+        targets = self.soft_targets(batch, noise)
+        loss = (q_values(self.critics, batch.states, batch.actions) - targets).square().mean(1).sum()
+        self.descents["critics"].step(loss)
+        self._latest |= {"train/batch_rewards": targets.mean().item(), "train/loss_value": loss.item()}
 
-        if self.gradient_updates % sac.actor_every == 0:
-            gradients, log_probs, values = actor_gradients(policy.body, critics, batch.states, noise[1], temperature)
-            self.steppers["actor"].step(gradients)
-            self.steppers["temperature"].step([temperature_gradient(log_probs, self.target_entropy)])
-            self._actor_results = log_probs, values
-        if self.gradient_updates % sac.target_every == 0:
-            torch._foreach_lerp_(self._target_weights, self.steppers["critics"].parameters, sac.tau)
-        self.gradient_updates += 1
+    def train_actor(self, states: Tensor, noise: Tensor) -> None:
+        """And the temperature, which rises while the entropy is below its target."""
+        actions, log_probs = self.policy.draw(states, noise)
+        values = q_values(self.critics, states, actions)
+        loss = (self.temperature() * log_probs - values.amin(0)).mean()
+        self.descents["actor"].step(loss)
+        entropy = -log_probs.mean().item()
+        self.descents["temperature"].step(self.log_temperature * (entropy - self.target_entropy))
+        self._latest |= {
+            "train/values": values.mean().item(),
+            "train/entropy": entropy,
+            "train/loss_policy": loss.item(),
+        }
 
     def temperature(self) -> float:
         return self.log_temperature.exp().item()
@@ -137,28 +177,17 @@ class SAC(Algorithm):
         """New weights, targets and optimiser state."""
         self.critics.initialize(torch.Generator().manual_seed(int(self.rng.integers(2**32))))
         self.target_critics.load_state_dict(self.critics.state_dict())
-        self.steppers["critics"].load_state_dict({"state": {}})
+        self.descents["critics"].load_state_dict({"state": {}})
 
     def metrics(self) -> Metrics:
-        metrics: Metrics = {"train/gradient_updates": self.gradient_updates, "train/temperature": self.temperature}
-        if self._critic_results is None or self._actor_results is None:
-            return metrics
-        (targets, errors), (log_probs, values) = self._critic_results, self._actor_results
-        return {
-            **metrics,
-            "train/batch_rewards": lambda: targets.mean().item(),
-            "train/values": lambda: values.mean().item(),
-            "train/entropy": lambda: -log_probs.mean().item(),
-            "train/loss_value": lambda: errors.square().mean(1).sum().item(),
-            "train/loss_policy": lambda: (self.temperature() * log_probs - values.amin((0, 2))).mean().item(),
-        }
+        return {"train/gradient_updates": self.gradient_updates, "train/temperature": self.temperature, **self._latest}
 
     def _set_warm_up(self) -> None:
         self.policy.acts_randomly.fill_(self.replay.count < self.config.sac.random_steps)
 
     def parts(self) -> dict[str, Any]:
         """What has a `state_dict` of its own."""
-        optimizers = {f"{name}_optimizer": stepper for name, stepper in self.steppers.items()}
+        optimizers = {f"{name}_optimizer": descent for name, descent in self.descents.items()}
         return {"replay": self.replay, "critics": self.critics, "target_critics": self.target_critics, **optimizers}
 
     def state_dict(self) -> dict[str, Any]:
@@ -175,7 +204,11 @@ class SAC(Algorithm):
                 part.load_state_dict(state[name])
             except RuntimeError as error:  # torch's word for a wrong shape
                 raise CheckpointError(f"the checkpoint's {name} does not fit the config: {error}") from None
-        self.log_temperature.fill_(state["log_temperature"])
+        self.log_temperature.detach().fill_(state["log_temperature"])
         self.gradient_updates, self._updates_owed = state["gradient_updates"], state["updates_owed"]
         self.rng.bit_generator.state = state["rng"]
         self._set_warm_up()
+
+    def close(self) -> None:
+        if self.kernel:
+            self.kernel.close()

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from a3c.cli.streams import only_results_on_stdout
-from a3c.config import Config, load_config, parse_overrides, shipped_configs
+from a3c.config import load_config, parse_overrides, shipped_configs
 from a3c.config.reference import key_reference
 from a3c.errors import InputError
-from a3c.runtime.launching import exit_if_importing_main, process_context
+from a3c.runtime.launching import exit_if_importing_main, warm_up
 from a3c.runtime.signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -57,20 +57,14 @@ def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.
 
     if args.resume is None and (trial := AgentTrial.current()):
         with suppress(InputError):  # the trial reports it, to wandb too
-            _warm_up(trial.config(args.config, overrides))
+            warm_up(trial.config(args.config, overrides))
         return trial.run(args.config, overrides, None, stop)
     base = load_config(args.config, overrides) if args.resume is None else RunFolder(args.resume).read_config()
     config = base.updated(overrides)
-    _warm_up(config)
+    warm_up(config)
     from a3c.training import resume, train
 
     return train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
-
-
-def _warm_up(config: Config) -> None:
-    """Let the fork server import torch on another core while this process does."""
-    if config.workers.count != 0 and config.workers.backend == "local":
-        process_context(config.workers.start_method)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
@@ -80,7 +74,9 @@ def _print_summary(summary: dict[str, Any]) -> None:
         f"{summary['status'].capitalize()}: {summary['env_steps']:,} steps in {summary['train_seconds']:.1f} s "
         f"({summary['steps_per_second']:,.0f} steps/s), {reward}{restarts}"
     )
-    spent = summary["time_spent"]
+    compiled, spent = summary["compiled"], summary["time_spent"]
+    parts = "compiled: acting only" if compiled["acting"] else "not compiled"
+    print("  compiled: acting and learning" if compiled["learning"] else f"  {parts}, because {compiled['reason']}")
     if summary["updates"]:
         for side in ("workers", "learner"):
             shares = ", ".join(f"{name} {share:.0%}" for name, share in spent[side].items() if share)

@@ -1,7 +1,7 @@
 """The whole config, and the rules that span its sections."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
@@ -29,6 +29,7 @@ from a3c.config.validation import validate
 from a3c.config.wandb import WandbConfig
 
 TRADING_ENV_ID = "a3c_envs:Trading-v0"
+Compiled: TypeAlias = bool | Literal["auto"]
 
 
 class Config(Section):
@@ -46,6 +47,8 @@ class Config(Section):
     """A run folder or checkpoint whose weights this run starts from."""
     device: str = Field(default="cpu", pattern=r"^(cpu|auto|mps|cuda(:\d+)?)$")
     """Where the learner runs: `cpu`, `cuda`, `cuda:N`, `mps` or `auto`. Workers always act on the CPU."""
+    compiled: Compiled = "auto"
+    """Use the compiled kernels: `auto` wherever they apply, `true` refuses a model that has none, `false` never."""
     threads: Int = Field(default=1, ge=1, le=256)
     """Threads for the learner's arithmetic. More than one pays only for large models, with cores to spare."""
 

@@ -6,8 +6,8 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
-from a3c.environments.batch import Step
 from a3c.environments.native import NativeEnvs
+from a3c.environments.tape import Step
 from a3c.errors import InputError
 from a3c.trees import Array, Tree
 

@@ -1,35 +1,21 @@
 """A batch of envs that resets an ended episode in the same step, so that no fake transition arises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from a3c.environments.spaces import observation_spec
+from a3c.environments.spaces import Spaces, observation_spec
+from a3c.environments.tape import Step, Tape
 from a3c.errors import InputError
-from a3c.trees import Array, Tree, leaves, map_tree, put
+from a3c.trees import Array, Tree, leaves, map_tree, put, take
 
 OLD_API = (
     "the env uses the old Gym API: reset(seed=, options=) must return (observation, info), and step() must return "
     "(observation, reward, terminated, truncated, info)"
 )
-
-
-class Step(NamedTuple):
-    observations: Tree
-    """[B, ...]; where an episode ended, the next one's first. Valid until the next step."""
-    rewards: Array
-    terminated: Array
-    truncated: Array
-    final_observations: Tree
-    """[B, ...], valid where an episode ended; may be None when none did."""
-    action_masks: Array | None = None
-    profits: Array | None = None
-    """[2, B]: `total_profit` and `curr_profit`, valid where an episode ended."""
-    game_over: Array | None = None
-    """Where a score is complete, if that is not wherever an episode ended."""
 
 
 class EnvBatch(ABC):
@@ -43,6 +29,25 @@ class EnvBatch(ABC):
 
     @abstractmethod
     def step(self, actions: Array) -> Step: ...
+
+    def stepper(self, tape: Tape, compiled: bool = False) -> Callable[[int], None]:
+        """A function that carries out the tape's commands, and writes the results to the row that it is given.
+
+        `compiled` says that the kernels have been loaded, and that an env which has one should use it.
+        """
+        views, commands, step_into = tape.views(), tape.commands, self._step_into
+        return lambda row: step_into(commands.copy(), views[row])
+
+    def _step_into(self, actions: Array, out: Step) -> None:
+        step = self.step(actions)
+        put(out.observations, ..., step.observations)
+        out.rewards[:], out.terminated[:], out.truncated[:] = step.rewards, step.terminated, step.truncated
+        if out.action_masks is not None:
+            out.action_masks[:] = True if step.action_masks is None else step.action_masks
+        if len(ended := (out.terminated | out.truncated).nonzero()[0]):
+            put(out.final_observations, ended, take(step.final_observations, ended))
+            put(out.profits, ..., np.nan if step.profits is None else step.profits)
+            put(out.game_over, ..., True if step.game_over is None else step.game_over)
 
     @abstractmethod
     def render(self) -> Array:
@@ -60,13 +65,11 @@ class LoopedEnvs(EnvBatch):
         self.count = len(envs)
         self.observation_space = envs[0].observation_space
         self.action_space = envs[0].action_space
-        self._masks: Array | None = None
+        self._is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
 
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
-        spec = observation_spec(self.observation_space)
-        self._observations, self._finals = (
-            map_tree(lambda leaf: np.zeros((self.count, *leaf.shape), leaf.dtype), spec) for _ in range(2)
-        )
+        tape = Tape(Spaces(self.observation_space, self.action_space), 1, self.count)
+        self._latest = tape.views()[0]._replace(game_over=None)
         for index, env in enumerate(self.envs):
             try:
                 result = env.reset(seed=seed + index)
@@ -79,35 +82,39 @@ class LoopedEnvs(EnvBatch):
             observation, info = result
             _require_fit(self.observation_space, observation)
             if index == 0 and "action_mask" in info:
-                self._masks = np.ones((self.count, _flat_mask(info["action_mask"]).size), np.bool_)
-            self._show(index, observation, info)
-        return self._observations, self._masks
+                masks = np.ones((self.count, _flat_mask(info["action_mask"]).size), np.bool_)
+                self._latest = self._latest._replace(action_masks=masks)
+            self._show(self._latest, index, observation, info)
+        return self._latest.observations, self._latest.action_masks
 
     def step(self, actions: Array) -> Step:
-        rewards = np.empty(self.count)
-        terminated, truncated = np.empty((2, self.count), np.bool_)
-        profits = None
+        self._step_into(actions, self._latest)
+        return self._latest
+
+    def _step_into(self, actions: Array, out: Step) -> None:
+        observations, rewards, terminated, truncated, finals, masks, profits, _ = out
+        is_plain = masks is None and isinstance(observations, np.ndarray)
         # Python ints make most envs faster than NumPy scalars do.
-        each_action = actions.tolist() if isinstance(self.action_space, gym.spaces.Discrete) else actions
-        for index, (env, action) in enumerate(zip(self.envs, each_action, strict=True)):
-            result = env.step(action)
+        each_action = actions.tolist() if self._is_discrete else actions
+        for index, env in enumerate(self.envs):
+            result = env.step(each_action[index])
             if len(result) != 5:
                 raise InputError(OLD_API)
             observation, rewards[index], terminated[index], truncated[index], info = result
             if result[2] or result[3]:
-                put(self._finals, index, observation)
-                if "total_profit" in info:
-                    profits = np.zeros((2, self.count)) if profits is None else profits
-                    profits[:, index] = info["total_profit"], info.get("curr_profit", 0.0)
+                put(finals, index, observation)
+                put(profits, np.s_[:, index], (info.get("total_profit", np.nan), info.get("curr_profit", 0.0)))
                 observation, info = env.reset()
-            self._show(index, observation, info)
-        return Step(self._observations, rewards, terminated, truncated, self._finals, self._masks, profits)
+            if is_plain and "action_mask" not in info:
+                observations[index] = observation
+            else:
+                self._show(out, index, observation, info)
 
-    def _show(self, index: int, observation: Any, info: dict[str, Any]) -> None:
-        put(self._observations, index, observation)
-        if self._masks is not None:
-            self._masks[index] = _flat_mask(info["action_mask"]) if "action_mask" in info else True
-        elif "action_mask" in info:
+    def _show(self, out: Step, index: int, observation: Any, info: dict[str, Any]) -> None:
+        put(out.observations, index, observation)
+        if out.action_masks is not None:
+            out.action_masks[index] = _flat_mask(info["action_mask"]) if "action_mask" in info else True
+        elif "action_mask" in info and self._latest.action_masks is None:
             raise InputError('the env gives info["action_mask"] from step() but not from reset(); give it from both')
 
     def render(self) -> Array:

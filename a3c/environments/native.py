@@ -1,13 +1,15 @@
 """Natively vectorised envs behind the `EnvBatch` interface."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from a3c.environments.batch import EnvBatch, Step
+from a3c.environments.batch import EnvBatch
 from a3c.environments.spaces import observation_spec
+from a3c.environments.tape import Step, Tape
 from a3c.errors import InputError
 from a3c.trees import Array, Tree, map_tree, put
 
@@ -69,10 +71,23 @@ class CartPoleEnvs(NativeEnvs):
         if not len(ended):
             return Step(observations, rewards, terminated, truncated, None)
         finals = observations.copy()
-        starts = env.np_random.uniform(env.low, env.high, (4, len(ended)))
+        starts = self._starts(len(ended))
         assert env.state is not None
-        env.state[:, ended] = starts
+        env.state[:, ended] = starts.T
         env.steps[ended] = 0
         env.prev_done[ended] = False
-        observations[ended] = starts.T
+        observations[ended] = starts
         return Step(observations, rewards, terminated, truncated, finals)
+
+    def _starts(self, count: int) -> Array:
+        return self.env.np_random.uniform(self.env.low, self.env.high, (count, 4))
+
+    def stepper(self, tape: Tape, compiled: bool = False) -> Callable[[int], None]:
+        env = self.env
+        if not compiled or env._sutton_barto_reward or env.kinematics_integrator != "euler":
+            return super().stepper(tape)
+        from a3c.kernels import cartpole
+        from a3c.kernels.envs import compiled_stepper
+
+        physics = cartpole.Physics(*(float(getattr(env, name)) for name in cartpole.Physics._fields))
+        return compiled_stepper(cartpole.step, (physics, env.state, env.steps), tape, self._starts)

@@ -13,9 +13,8 @@ from a3c.experience import Rollout
 from a3c.models.distributions import Gaussian, distribution_for
 from a3c.models.encoders import build_encoder
 from a3c.models.layers import initialized, mlp
-from a3c.models.network import ArrayForward, PolicyNetwork
+from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import ObservationNormalizer, RunningMoments
-from a3c.models.numpy_forward import mirror, mirror_recurrent, view
 from a3c.models.recurrent import Recurrent, pack_episodes
 from a3c.trees import Array, Tree, map_tree, take
 
@@ -62,9 +61,7 @@ class Trunk(nn.Module):
 
     def forward(self, observations: Tree) -> Tensor:
         """The features before the recurrent layer."""
-        features: Tensor = self.encoder(observations)
-        for layer in self.hidden:
-            features = layer.forward(features)
+        features: Tensor = self.hidden(self.encoder(observations))
         return features
 
 
@@ -92,8 +89,11 @@ class ActorCritic(PolicyNetwork):
         self.value_head = initialized(nn.Linear(self.policy_trunk.size, 1), gain=1.0)
         is_gaussian = isinstance(self.distribution, Gaussian)
         self.log_std = nn.Parameter(torch.full((head_size,), config.log_std_init)) if is_gaussian else None
-        self.trunks = [trunk for trunk in (self.policy_trunk, self.value_trunk) if trunk is not None]
         self.state_size = sum(trunk.recurrent.state_size for trunk in self.trunks if trunk.recurrent)
+
+    @property
+    def trunks(self) -> list[Trunk]:
+        return [trunk for trunk in (self.policy_trunk, self.value_trunk) if trunk is not None]
 
     def forward(self, observations: Tree, state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """One step for N observations: the policy's outputs [N, K], the values [N] and the next state [N, S]."""
@@ -111,35 +111,63 @@ class ActorCritic(PolicyNetwork):
             state = torch.cat(following, 1)
         return self._policy(features[0]), self._value(features[-1]), state
 
+    def _has_own_forward(self) -> bool:
+        """If so, everything must go through it, and no part of the network may be run alone to save time."""
+        is_overridden = getattr(self.forward, "__func__", None) is not ActorCritic.forward
+        return is_overridden or bool(self._forward_hooks or self._forward_pre_hooks)
+
     def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
-        if not self.state_size:
-            return self._policy(self.policy_trunk(self.normalizer(observations))), state
-        # The value trunk runs too, because the learner starts from its state.
-        outputs, _, state = self.forward(observations, state)
-        return outputs, state
+        # A recurrent value trunk runs too, because the learner starts from its state.
+        if self.state_size or self._has_own_forward():
+            outputs, _, state = self(observations, state)
+            return outputs, state
+        return self._policy(self.policy_trunk(self.normalizer(observations))), state
 
     def score(self, observations: Tree, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Log-probabilities, entropies and values of independent rows, for a model that is not recurrent."""
-        inputs = self.normalizer.forward(observations)
-        features = [trunk.forward(inputs) for trunk in self.trunks]
-        scores = self.distribution.log_prob_and_entropy(self._policy(features[0]), actions, masks)
-        return *scores, self._value(features[-1])
+        outputs, values, _ = self(observations)
+        return *self.distribution.log_prob_and_entropy(outputs, actions, masks), values
 
     def unroll(self, rollout: Rollout) -> Unrolled:
         observations = self.rows(take(rollout.observations, slice(-1)))
-        actions, masks = self.rows(rollout.actions), self.rows(rollout.action_masks)
         ends = map_tree(self.tensor, bootstrap_observations(rollout))
-        if self.state_size:
+        if not self.state_size:
+            outputs, values, _ = self(observations)
+            end_values = self._values_alone(ends)
+        elif self._has_own_forward():
+            outputs, values, end_values = self._step_through(rollout)
+        else:
             features = self._unroll_trunks(rollout, observations, ends)
             outputs = self._policy(features[0][: rollout.size])
-            log_probs, entropies = self.distribution.log_prob_and_entropy(outputs, actions, masks)
             values, end_values = self._value(features[-1]).tensor_split([rollout.size])
-        else:
-            log_probs, entropies, values = self.score(observations, actions, masks)
-            with torch.no_grad():
-                end_values = self._value(self.trunks[-1].forward(self.normalizer.forward(ends)))
+        actions, masks = self.rows(rollout.actions), self.rows(rollout.action_masks)
         next_values = following_values(rollout, values.numpy(force=True), end_values.numpy(force=True))
-        return Unrolled(log_probs, entropies, values, next_values)
+        return Unrolled(*self.distribution.log_prob_and_entropy(outputs, actions, masks), values, next_values)
+
+    @torch.no_grad()
+    def _values_alone(self, observations: Tree) -> Tensor:
+        if self._has_own_forward():
+            values: Tensor = self(observations)[1]
+            return values
+        return self._value(self.trunks[-1](self.normalizer(observations)))
+
+    def _step_through(self, rollout: Rollout) -> tuple[Tensor, Tensor, Tensor]:
+        """The outputs and values of a recurrent model, and the values of the `bootstrap_observations`."""
+
+        def seen(observations: Tree, index: Any) -> Tree:
+            return map_tree(self.tensor, take(observations, index))
+
+        state, outputs, values, final_values = self.tensor(rollout.initial_state), [], [], []
+        for step, (done, truncated) in enumerate(zip(rollout.done, rollout.truncated, strict=True)):
+            step_outputs, step_values, state = self(seen(rollout.observations, step), state)
+            outputs.append(step_outputs)
+            values.append(step_values)
+            if truncated.any():
+                finals = seen(rollout.final_observations, (step, truncated))
+                final_values.append(self(finals, state[self.tensor(truncated)])[1])
+            state = state * self.tensor(~done)[:, None]
+        last_values = self(seen(rollout.observations, -1), state)[1]
+        return torch.cat(outputs), torch.cat(values), torch.cat([last_values, *final_values])
 
     def _unroll_trunks(self, rollout: Rollout, observations: Tree, ends: Tree) -> list[Tensor]:
         packing = pack_episodes(rollout.done, rollout.truncated)
@@ -155,33 +183,9 @@ class ActorCritic(PolicyNetwork):
         return features
 
     def _policy(self, features: Tensor) -> Tensor:
-        outputs = self.policy_head.forward(features)
+        outputs: Tensor = self.policy_head(features)
         return outputs if self.log_std is None else torch.cat([outputs, self.log_std.expand_as(outputs)], 1)
 
     def _value(self, features: Tensor) -> Tensor:
-        return self.value_head.forward(features).squeeze(1)
-
-    def array_forward(self) -> ArrayForward:
-        trunks = self.trunks if self.state_size else self.trunks[:1]
-        mirrors = [mirror([self.normalizer.moments, trunk.encoder, *trunk.hidden]) for trunk in trunks]
-        bodies, head = [body for body in mirrors if body], mirror([self.policy_head])
-        if len(bodies) < len(trunks) or head is None:
-            return super().array_forward()
-        cells = [mirror_recurrent(trunk.recurrent) for trunk in trunks if trunk.recurrent]
-        log_std = None if self.log_std is None else view(self.log_std)
-        size = self.state_size // len(trunks)
-
-        def forward(observations: Array, state: Array) -> tuple[Array, Array]:
-            if cells:
-                stepped = [
-                    cell(body(observations), state[:, index * size : (index + 1) * size])
-                    for index, (cell, body) in enumerate(zip(cells, bodies, strict=True))
-                ]
-                outputs, state = head(stepped[0][0]), np.concatenate([own_state for _, own_state in stepped], 1)
-            else:
-                outputs = head(bodies[0](observations))
-            if log_std is not None:
-                outputs = np.concatenate([outputs, np.broadcast_to(log_std, outputs.shape)], 1)
-            return outputs, state
-
-        return forward
+        values: Tensor = self.value_head(features)
+        return values.squeeze(1)

@@ -29,6 +29,14 @@ class Distribution(ABC):
     """How a drawn action is held in a rollout."""
 
     @abstractmethod
+    def noise(self, count: int, rng: np.random.Generator) -> Array:
+        """[count, axes of an action]: the random numbers that `sample` turns into actions, as the kernels do."""
+
+    @abstractmethod
+    def scales(self) -> Array:
+        """[4, axes]: `to_env` as a centre, a radius, and the lowest and highest results."""
+
+    @abstractmethod
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
         """Actions and their log-probabilities [N]."""
 
@@ -50,14 +58,23 @@ class Categorical(Distribution):
         self.head_size, self.start = choices, start
         self.action_spec = ArraySpec((), np.int64)
 
+    def noise(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.random((count, 1))
+
+    def scales(self) -> Array:
+        return _shifted_by(np.array([self.start]))
+
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self.pick(outputs, masks, self.noise(len(outputs), rng)[:, 0])
+
+    def pick(self, outputs: Array, masks: Array | None, uniform: Array) -> tuple[Array, Array]:
         # NumPy reduces much faster across rows than along short ones, hence [K, N].
         logits = np.ascontiguousarray((outputs if masks is None else np.where(masks, outputs, MASKED_LOGIT)).T)
         logits = logits - np.maximum.reduce(logits)
         cumulative = np.exp(logits).cumsum(0)
         total = cumulative[-1]
         # The threshold lies in (0, total], so a choice of zero probability is never reached.
-        actions = np.add.reduce(cumulative < (1.0 - rng.random(len(total))) * total)
+        actions = np.add.reduce(cumulative < (1.0 - uniform) * total)
         return actions, logits[actions, np.arange(len(total))] - np.log(total)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -87,8 +104,15 @@ class MultiCategorical(Distribution):
             for part in self.parts
         ]
 
+    def noise(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.random((count, len(self.parts)))
+
+    def scales(self) -> Array:
+        return _shifted_by(self.space.start.ravel())
+
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
-        drawn = [choice.sample(logits, mask, rng) for choice, logits, mask in self._split(outputs, masks)]
+        parts = zip(self._split(outputs, masks), self.noise(len(outputs), rng).T, strict=True)
+        drawn = [choice.pick(logits, mask, uniform) for (choice, logits, mask), uniform in parts]
         actions, log_probs = zip(*drawn, strict=True)
         return np.stack(actions, 1), np.sum(log_probs, 0)
 
@@ -116,9 +140,15 @@ class Bernoulli(Distribution):
         self.head_size = math.prod(space.shape)
         self.action_spec = ArraySpec((self.head_size,), np.float32)
 
+    def noise(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.logistic(size=(count, self.head_size))
+
+    def scales(self) -> Array:
+        return _shifted_by(np.zeros(self.head_size))
+
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
         logits = outputs if masks is None else np.where(masks, outputs, MASKED_LOGIT)
-        on = logits + rng.logistic(size=logits.shape) > 0
+        on = logits + self.noise(len(logits), rng) > 0
         return on.astype(np.float32), -np.logaddexp(0, np.where(on, -logits, logits)).sum(1)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -147,9 +177,15 @@ class Gaussian(Distribution):
         low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
         self.centre, self.radius = (high + low) / 2, (high - low) / 2
 
+    def noise(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.standard_normal((count, self.head_size), np.float32)
+
+    def scales(self) -> Array:
+        return np.stack([self.centre, self.radius, self.low, self.high])
+
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
         mean, log_std = outputs[:, : outputs.shape[1] // 2], outputs[:, outputs.shape[1] // 2 :]
-        noise = rng.standard_normal(mean.shape, np.float32)
+        noise = self.noise(len(mean), rng)
         return mean + np.exp(log_std) * noise, -(0.5 * noise**2 + log_std + _HALF_LOG_TWO_PI).sum(1)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -165,6 +201,10 @@ class Gaussian(Distribution):
         if not np.issubdtype(self.space.dtype, np.floating):
             scaled = np.rint(scaled)
         return scaled.reshape(-1, *self.space.shape).astype(self.space.dtype)
+
+
+def _shifted_by(starts: Array) -> Array:
+    return np.stack(np.broadcast_arrays(starts, 1.0, -np.inf, np.inf))
 
 
 def _masked(logits: Tensor, masks: Tensor | None) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.environments.spaces import Spaces
-from a3c.memory import move_into, shared_zeros
+from a3c.memory import move_into, one_block, shared_zeros
 from a3c.models.distributions import Distribution
 from a3c.trees import Array, Tree, map_tree
 
@@ -21,20 +21,17 @@ class PolicyNetwork(nn.Module):
     distribution: Distribution
     state_size: int = 0
     _weights: list[Tensor] | None = None  # walking the modules each time would cost as much as a small update
+    _flat: tuple[int, Array] | None = None  # what `flatten` returned, and where the weights then began
 
     def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step: the distribution's inputs [N, K] and the next state [N, S]."""
         raise NotImplementedError
 
-    def array_forward(self) -> ArrayForward:
-        """`policy_outputs` on NumPy arrays. Call it on an `acting_copy()`, whose later weights it follows."""
-
-        def forward(observations: Tree, state: Array) -> tuple[Array, Array]:
-            with torch.inference_mode():
-                outputs, following = self.policy_outputs(map_tree(torch.from_numpy, observations), torch.tensor(state))
-            return outputs.numpy(), following.numpy()
-
-        return forward
+    def array_forward(self, observations: Tree, state: Array) -> tuple[Array, Array]:
+        """`policy_outputs` on NumPy arrays, for an `acting_copy()`."""
+        with torch.inference_mode():
+            outputs, following = self.policy_outputs(map_tree(torch.from_numpy, observations), torch.tensor(state))
+        return outputs.numpy(force=True), following.numpy(force=True)
 
     @property
     def device(self) -> torch.device:
@@ -68,24 +65,27 @@ class PolicyNetwork(nn.Module):
         return sum(tensor.numel() for tensor in self.weights())
 
     def flat_weights(self) -> Array:
-        """The weights side by side on the CPU, as `flatten` lays them out. Read it before the next update."""
+        """The weights side by side on the CPU. Read it before the next update."""
         weights = self.weights()
-        storage = weights[0].untyped_storage()
-        if storage.is_shared() and weights[0].is_cpu and storage.data_ptr() == weights[-1].untyped_storage().data_ptr():
-            # `share_memory` has made them one block already.
-            return weights[0].detach().as_strided((storage.nbytes() // weights[0].itemsize,), (1,)).numpy()
+        if self._flat is not None and self._flat[0] == weights[0].data_ptr():
+            return self._flat[1]
         flat = torch.cat([tensor.detach().reshape(-1) for tensor in weights])
         return flat.numpy() if flat.is_cpu else torch.empty(len(flat), pin_memory=flat.is_cuda).copy_(flat).numpy()
 
     def flatten(self) -> Array:
-        """Move the weights into one block, and return it: writing to it changes them."""
-        block = torch.zeros(self.weight_count(), dtype=torch.float32)
-        move_into(block, self.weights())
-        return block.numpy()
+        """Bring the weights into one block, and return it: writing to it changes them."""
+        block = one_block(self.weights())
+        assert block is not None
+        self._flat = block.data_ptr(), block.numpy()
+        return self._flat[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_flat": None}  # type: ignore[no-untyped-call]
 
     def share_memory(self) -> Self:
         if self.device.type == "cpu" and not all(tensor.is_shared() for tensor in self.weights()):
             move_into(shared_zeros(self.weight_count(), torch.float32), self.weights())
+            self.flatten()
         return self
 
     def acting_copy(self) -> Self:

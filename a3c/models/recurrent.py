@@ -59,5 +59,5 @@ class Recurrent(nn.Module):
         cells, first = (torch.from_numpy(index).to(rows.device) for index in (packing.cells, packing.first_segments))
         grid = rows.new_zeros(packing.length * packing.segments, rows.shape[1]).index_copy_(0, cells, rows)
         state = rows.new_zeros(packing.segments, self.state_size).index_copy_(0, first, initial_state)
-        outputs, _ = self.forward(grid.view(packing.length, packing.segments, -1), state)
-        return outputs.flatten(0, 1).index_select(0, cells)
+        outputs, _ = self(grid.view(packing.length, packing.segments, -1), state)
+        return torch.index_select(outputs.flatten(0, 1), 0, cells)

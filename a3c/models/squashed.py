@@ -1,7 +1,6 @@
 """SAC's actor: a Gaussian squashed into the action range by tanh."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -13,20 +12,15 @@ from a3c.config.sections import ModelConfig
 from a3c.environments.spaces import Spaces, is_image
 from a3c.errors import InputError
 from a3c.models.distributions import Gaussian
-from a3c.models.encoders import Flat, build_encoder
-from a3c.models.network import ArrayForward, PolicyNetwork
+from a3c.models.encoders import build_encoder
+from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
-from a3c.models.numpy_forward import mirror, view
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array, Tree
 
 # The log standard deviation is LOG_STD_MIDDLE + LOG_STD_RADIUS * tanh(output), so within -5..2.
 LOG_STD_MIDDLE, LOG_STD_RADIUS = -1.5, 3.5
 _HALF_LOG_TWO_PI, _LOG_TWO = 0.5 * math.log(2 * math.pi), math.log(2)
-_NUMPY_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": lambda values: np.maximum(values, 0),
-    "tanh": np.tanh,
-}
 
 
 def squashed_log_prob(unsquashed: Tensor, noise: Tensor, log_std: Tensor) -> Tensor:
@@ -42,7 +36,8 @@ class SquashedGaussian(Gaussian):
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
         count, size = len(outputs), self.head_size
         if outputs[0, -1]:
-            return rng.uniform(-1, 1, (count, size)).astype(np.float32), np.full(count, -size * _LOG_TWO)
+            uniform = torch.from_numpy(self.noise(count, rng) / math.sqrt(2)).erf().numpy()
+            return uniform, np.full(count, -size * _LOG_TWO)
         unsquashed, log_probs = super().sample(outputs[:, :-1], masks, rng)
         return np.tanh(unsquashed), log_probs + 2 * (np.logaddexp(unsquashed, -unsquashed) - _LOG_TWO).sum(1)
 
@@ -79,29 +74,20 @@ class SquashedActor(PolicyNetwork):
     def normalize(self, states: Tensor) -> Tensor:
         return states if self.moments is None else self.moments.forward(states)
 
+    def gaussian(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """The means and log standard deviations before squashing, for normalised states."""
+        mean, spread = self.body(states)[0].split(self.action_size, 1)
+        return mean, LOG_STD_MIDDLE + LOG_STD_RADIUS * spread.tanh()
+
+    def draw(self, states: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions [N, A] and their log-densities [N], as differentiable functions of standard normal `noise`."""
+        mean, log_std = self.gaussian(states)
+        unsquashed = mean + log_std.exp() * noise
+        return unsquashed.tanh(), squashed_log_prob(unsquashed, noise, log_std)
+
     def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.body(self.normalize(self.encoder(observations)))[0]
-        mean, spread = outputs[:, : self.action_size], outputs[:, self.action_size :]
-        switch = torch.ones_like(mean[:, :1]) * self.acts_randomly
-        return torch.cat([mean, LOG_STD_MIDDLE + LOG_STD_RADIUS * spread.tanh(), switch], 1), state
-
-    def array_forward(self) -> ArrayForward:
-        prepare, activate = mirror([self.encoder, self.moments]), _NUMPY_ACTIVATIONS.get(self.body.activation)
-        if not isinstance(self.encoder, Flat) or prepare is None or activate is None:
-            return super().array_forward()
-        *hidden, (last_weight, last_bias) = [(view(weight)[0], view(bias)[0]) for weight, bias in self.body.layers]
-        size, switch = self.action_size, view(self.acts_randomly)
-
-        def forward(observations: Array, state: Array) -> tuple[Array, Array]:
-            values = prepare(observations)
-            for weight, bias in hidden:
-                values = activate(values @ weight + bias)
-            outputs = np.empty((len(values), 2 * size + 1), np.float32)
-            outputs[:, :-1], outputs[:, -1] = values @ last_weight + last_bias, switch
-            outputs[:, size:-1] = LOG_STD_MIDDLE + LOG_STD_RADIUS * np.tanh(outputs[:, size:-1])
-            return outputs, state
-
-        return forward
+        mean, log_std = self.gaussian(self.normalize(self.encoder(observations)))
+        return torch.cat([mean, log_std, torch.ones_like(mean[:, :1]) * self.acts_randomly], 1), state
 
 
 def _checked_action_space(spaces: Spaces, config: ModelConfig) -> gym_spaces.Box:

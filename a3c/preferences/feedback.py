@@ -18,11 +18,13 @@ logger = logging.getLogger("a3c")
 
 
 class Feedback:
-    def __init__(self, config: Config, replay: Replay, teacher: Teacher, context: RunContext) -> None:
+    def __init__(
+        self, config: Config, replay: Replay, teacher: Teacher, context: RunContext, compiled: bool = False
+    ) -> None:
         self.config, self.replay, self.teacher, self.stop = config, replay, teacher, context.stop
         self.segments = Segments(config.sac.buffer_size, config.pebble.segment)
         self.labels = Labels(config.pebble.segment, replay.input_size)
-        self.model = RewardModel(replay.input_size, config.reward_model, context.device)
+        self.model = RewardModel(replay.input_size, config.reward_model, context.device, compiled)
         self.rng = np.random.default_rng([config.seed, *b"feedback"])
         self.fitted_on = 0
         """The number of labels at the last complete fit."""

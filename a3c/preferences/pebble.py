@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from a3c.algorithms.base import Metrics, RunContext
-from a3c.algorithms.replay import Batch
 from a3c.algorithms.sac import SAC
 from a3c.config import Config
 from a3c.errors import CheckpointError, InputError
@@ -23,13 +22,14 @@ _RELABEL_AT_ONCE = 65_536
 
 
 class Pebble(SAC):
+    has_kernel = True
     may_see_rewards = False
 
     def __init__(self, policy: SquashedActor, config: Config, context: RunContext) -> None:
         _check(config)
         super().__init__(policy, config, context)
         self.truth = TrueRewards(config.sac.buffer_size)
-        self.feedback = Feedback(config, self.replay, self._build_teacher(), context)
+        self.feedback = Feedback(config, self.replay, self._build_teacher(), context, self.choice.learning)
         self.recorders = self.feedback.teacher.recorders
         self.distance_moments = RunningMoments()
 
@@ -67,15 +67,14 @@ class Pebble(SAC):
                 updates += self.config.pebble.reset_updates
         super().learn(updates)
 
-    def sample(self) -> Batch:
-        batch = super().sample()
-        return batch._replace(rewards=self.novelty(batch.states.numpy(force=True))) if self.exploring else batch
+    def replaced_rewards(self, places: Array) -> Array | None:
+        return self.novelty(self.replay.states(places)) if self.exploring else None
 
-    def novelty(self, states: Array) -> torch.Tensor:
+    def novelty(self, states: Array) -> Array:
         stored = self.replay.states(self.replay.numbers())
         distances = torch.from_numpy(neighbour_distances(states, stored, self.config.pebble.neighbours))
         self.distance_moments.update(distances)
-        return (distances / self.distance_moments.deviation()).to(self.context.device)
+        return (distances / self.distance_moments.deviation()).numpy()
 
     def relabel(self) -> None:
         """Give every stored transition the reward that the model now predicts."""
@@ -106,6 +105,7 @@ class Pebble(SAC):
         super().load_state_dict(state)
 
     def close(self) -> None:
+        super().close()
         self.feedback.teacher.close()
 
 

@@ -1,6 +1,7 @@
 """What the main process shows to all its workers. There is no lock, since any reader may be killed at any time."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -58,8 +59,14 @@ class Board:
     def announce_closing(self) -> None:
         self._shared.arrays["closing"][()] = True
 
-    def beat(self, worker: int) -> None:
-        self._shared.arrays["heartbeats"][worker, 0] += 1
+    def heartbeat(self, worker: int) -> Callable[[], None]:
+        """A function with which that worker shows that it is alive."""
+        counter = self._shared.arrays["heartbeats"][worker].data  # a memoryview is quicker than NumPy
+
+        def beat() -> None:
+            counter[0] += 1
+
+        return beat
 
     def beats(self, worker: int) -> int:
         return int(self._shared.arrays["heartbeats"][worker, 0])

@@ -23,9 +23,8 @@ class HogwildWorker(Worker):
 
     def __init__(self, shared: ActorCriticAlgorithm, env: EnvSource, lock_file: Path | None = None) -> None:
         config = shared.config
-        super().__init__(
-            shared.policy, env, envs=config.workers.envs, steps=config.rollout.steps, recorders=shared.recorders
-        )
+        sizes = {"envs": config.workers.envs, "steps": config.rollout.steps}
+        super().__init__(shared.policy, env, **sizes, recorders=shared.recorders, compiled=config.compiled)
         self._shared, self._lock_file = shared, lock_file
 
     def open(self, seed: int | Sequence[int], heartbeat: Callable[[], None] = lambda: None) -> None:
@@ -39,8 +38,10 @@ class HogwildWorker(Worker):
         if self._lock_file:
             # The kernel releases a file lock when its holder is killed.
             self._algorithm.descent.lock = FileLock(self._lock_file, poll_interval=1e-4)
-        self._shared_weights = shared.policy.flat_weights()  # a view, since that model is in shared memory
-        self._shared_step = shared.descent.optimizer.state[shared.descent.targets[0]]["step"].numpy()
+        self._shared_weights = shared.policy.flatten()
+        self._shared_step = shared.descent.optimizer.state[
+            next(own for own in shared.policy.parameters() if own.requires_grad)
+        ]["step"].numpy()
         self._statistics = slice(sum(parameter.numel() for parameter in local.parameters()), None)
         self._batcher = Batcher(shared.config.rollout.batch)
         self._metrics_due = 0.0

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from a3c.config import Config
 from a3c.errors import InputError
 
 MISSING_GUARD_EXIT = 78
@@ -17,8 +18,8 @@ MISSING_GUARD = (
 )
 
 
-def process_context(start_method: str) -> Any:
-    """The multiprocessing context. A fork server is started now; it imports torch once, for all later workers."""
+def process_context(start_method: str, kernels: bool = True) -> Any:
+    """The multiprocessing context. A fork server is started now; it loads torch and the kernels once for all."""
     available = multiprocessing.get_all_start_methods()
     if start_method == "auto":
         start_method = "forkserver" if "forkserver" in available else "spawn"
@@ -30,10 +31,17 @@ def process_context(start_method: str) -> Any:
 
         resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
         if start_method == "forkserver":
-            context.set_forkserver_preload(["a3c.runtime.process", "a3c.runtime.hogwild"])
+            modules = ["a3c.runtime.process", "a3c.runtime.hogwild"]
+            context.set_forkserver_preload([*modules, "a3c.runtime.preloaded_kernels"] if kernels else modules)
             with interrupts_blocked():
                 forkserver.ensure_running()
     return context
+
+
+def warm_up(config: Config) -> None:
+    """Let the fork server do its imports on another core, while this process does its own."""
+    if config.workers.count != 0 and config.workers.backend == "local":
+        process_context(config.workers.start_method, config.compiled is not False)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import random
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.queues import Queue
 from typing import Any, NamedTuple
@@ -69,10 +69,10 @@ def run_worker(job: Assignment) -> None:
     try:
         isolate(job.seed)
         worker = job.parcel.unpack()
-        beat = partial(job.board.beat, job.index)
+        beat = job.board.heartbeat(job.index)
         worker.open(job.seed, beat)
         rollouts, version = slot_rollouts(job.slots), None
-        while (slot := _next_slot(job)) is not None:
+        while (slot := _next_slot(job, beat)) is not None:
             version = job.board.fetch(worker.weights, version)
             entries = worker.produce(rollouts[slot], version, job.board.progress)
             job.queue.put(Message(slot, [None if isinstance(entry, Rollout) else entry for entry in entries]))
@@ -85,10 +85,10 @@ def run_worker(job: Assignment) -> None:
                 worker.close()
 
 
-def _next_slot(job: Assignment) -> int | None:
+def _next_slot(job: Assignment, beat: Callable[[], None]) -> int | None:
     """Wait for a free slot; None when the run is over. Waiting counts as being alive."""
     while not job.board.closing:
-        job.board.beat(job.index)
+        beat()
         try:
             if job.control.poll(0.1):
                 ticket = job.control.recv_bytes()

@@ -1,17 +1,26 @@
 """A worker steps a batch of envs with one forward pass and fills rollouts. It does not know where it runs."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from a3c.compiled.choice import choose
+from a3c.config.schema import Compiled
 from a3c.config.sections import EnvConfig
-from a3c.environments import EnvFactory, EnvSource, Step, env_source
+from a3c.environments import EnvBatch, EnvFactory, EnvSource, env_source
 from a3c.environments.spaces import observation_spec
+from a3c.environments.tape import Tape
 from a3c.errors import NonFiniteError
-from a3c.experience import ArraySpec, Entry, Recorder, Rollout, Timing, TotalProfit, TotalReward
+from a3c.experience import ArraySpec, Entry, Recorder, Rollout, Timing
+from a3c.models.actor import Actor
 from a3c.models.network import PolicyNetwork
+from a3c.runtime.scores import Scores
 from a3c.trees import Array, Tree, leaves, map_tree, put, take
+
+_FROM_ENVS = ("rewards", "terminated", "truncated")
 
 
 class Worker:
@@ -31,10 +40,12 @@ class Worker:
         envs: int = 16,
         steps: int = 8,
         recorders: Sequence[Recorder] = (),
+        compiled: Compiled = "auto",
     ) -> None:
         if not isinstance(env, EnvSource):
             env = env_source(EnvConfig(id=env)) if isinstance(env, str) else env_source(EnvConfig(), env)
         self.policy = model.acting_copy()
+        self.compiled = compiled
         self.source, self.width, self.steps, self.recorders = env, envs, steps, recorders
 
     def rollout_spec(self) -> Tree:
@@ -70,88 +81,99 @@ class Worker:
     def open(self, seed: int | Sequence[int], heartbeat: Callable[[], None] = lambda: None) -> None:
         """Make the envs. `heartbeat` is called after each of their steps."""
         self._heartbeat = heartbeat
-        self._rng = np.random.default_rng(seed)
+        rng, compiled = np.random.default_rng(seed), choose(self.compiled, self.policy).acting
         self.weights = self.policy.flatten()
-        self._forward = self.policy.array_forward()
         self._envs = self.source.open(self.width)
-        self._observations, self._masks = self._envs.reset(int(self._rng.integers(2**30)))
-        self._state = self.policy.initial_state(self.width)
+        self._tape = tape = Tape(self.policy.spaces, self.steps, self.width)
+        observations, masks = self._envs.reset(int(rng.integers(2**30)))
+        put(tape.observations, -1, observations)
+        if tape.action_masks is not None and masks is not None:
+            tape.action_masks[-1] = masks
+        self._step = self._envs.stepper(tape, compiled and _fits(self._envs, tape))
+        if compiled:
+            from a3c.compiled.acting import CompiledActor
+
+        self._actor = actor = (CompiledActor if compiled else Actor)(self.policy, tape, rng)
+        # The kernels are bound to these arrays once, so each rollout is made here and then copied to its slot.
+        self._draft = replace(
+            self.empty_rollout(),
+            **{name: getattr(tape, name) for name in ("observations", "final_observations", *_FROM_ENVS)},
+            actions=actor.actions,
+            log_probs=actor.log_probs,
+            action_masks=take(tape.action_masks, slice(-1)),
+        )
         self._starting = np.ones(self.width, np.bool_)
-        self._returns, self._started_at = np.zeros(self.width), np.zeros(self.width, np.int64)
-        self._step_count = 0
+        self._scores = Scores(self.width)
         self._idle_since = time.perf_counter()
 
     def produce(self, rollout: Rollout, version: int = 0, progress: float = 0.0) -> list[Entry]:
         """Fill `rollout`, and return the entries for the learner: it, the episodes that ended, and the timing."""
-        began = time.perf_counter()
-        entries: list[Entry] = [rollout]
+        began, tape, draft = time.perf_counter(), self._tape, self._draft
         rollout.versions[:] = version
-        rollout.initial_state[:] = self._state
+        rollout.initial_state[:] = self._actor.state
         rollout.episode_starts[:] = self._starting
-        put(rollout.observations, 0, self._observations)
+        for array in (*leaves(tape.observations), *leaves(tape.action_masks)):
+            array[0] = array[-1]
         try:
-            env_seconds = sum(self._advance(rollout, row, entries) for row in range(self.steps))
-        finally:
-            # Also after an error, since an env that is handed a NaN action fails without saying why.
-            _require_finite(rollout)
+            env_seconds = self._play()
+        except Exception:
+            _require_finite(draft, True)  # an env that is handed a NaN action fails without saying why
+            raise
+        for name in ("observations", "actions", "log_probs", "action_masks", "extras", *_FROM_ENVS):
+            if (arrays := getattr(draft, name)) is not None:
+                put(getattr(rollout, name), ..., arrays)
+        done = draft.done
+        self._starting, ended = done[-1], done.nonzero()
+        if has_ends := len(ended[0]) > 0:
+            put(rollout.final_observations, ended, take(draft.final_observations, ended))
+        _require_finite(rollout, has_ends)
+        episodes = self._scores.add(tape, done & tape.game_over if has_ends else None)
         waiting, self._idle_since = began - self._idle_since, time.perf_counter()
-        return [*entries, Timing(env_seconds, self._idle_since - began - env_seconds, waiting)]
+        return [rollout, *episodes, Timing(env_seconds, self._idle_since - began - env_seconds, waiting)]
 
     def close(self) -> None:
         if hasattr(self, "_envs"):
             self._envs.close()
 
-    def _advance(self, rollout: Rollout, row: int, entries: list[Entry]) -> float:
-        """Take one step; returns the seconds spent in the envs."""
-        masks = None
-        if rollout.action_masks is not None:
-            rollout.action_masks[row] = self._masks
-            masks = rollout.action_masks[row]
-        outputs, self._state = self._forward(take(rollout.observations, row), self._state)
-        actions, rollout.log_probs[row] = self.policy.distribution.sample(outputs, masks, self._rng)
-        rollout.actions[row] = actions
-
-        began = time.perf_counter()
-        step = self._envs.step(self.policy.distribution.to_env(actions))
-        env_seconds = time.perf_counter() - began
-        self._heartbeat()
-
-        self._observations, self._masks = step.observations, step.action_masks
-        put(rollout.observations, row + 1, step.observations)
-        rollout.rewards[row] = step.rewards
-        rollout.terminated[row] = step.terminated
-        rollout.truncated[row] = step.truncated
-        self._returns += step.rewards
-        self._step_count += 1
-        self._starting = np.logical_or(step.terminated, step.truncated)
-        ended = self._starting.nonzero()[0]
-        if len(ended):
-            put(rollout.final_observations, (row, ended), take(step.final_observations, ended))
-            if self.policy.state_size:
-                self._state[ended] = 0
-            entries += self._close_episodes(step, ended if step.game_over is None else step.game_over.nonzero()[0])
-        for recorder in self.recorders:
-            recorder.record(self._envs, rollout, row)
+    def _play(self) -> float:
+        """Take a rollout's steps; returns the seconds spent in the envs."""
+        act, step, beat, clock, state = (
+            self._actor.act,
+            self._step,
+            self._heartbeat,
+            time.perf_counter,
+            self._actor.state,
+        )
+        tape, env_seconds = self._tape, 0.0
+        for row in range(self.steps):
+            act(row)
+            began = clock()
+            step(row)
+            env_seconds += clock() - began
+            beat()
+            if state.size:
+                state[tape.terminated[row] | tape.truncated[row]] = 0
+            for recorder in self.recorders:
+                recorder.record(self._envs, self._draft, row)
         return env_seconds
 
-    def _close_episodes(self, step: Step, ended: Array) -> list[Entry]:
-        lengths = self._step_count - self._started_at[ended]
-        entries: list[Entry] = list(map(TotalReward, self._returns[ended].tolist(), lengths.tolist()))
-        if step.profits is not None:
-            entries += map(TotalProfit, *step.profits[:, ended].tolist())
-        self._returns[ended], self._started_at[ended] = 0.0, self._step_count
-        return entries
+
+def _fits(envs: EnvBatch, tape: Tape) -> bool:
+    """An env's kernel trusts the tape, which has the model's shapes."""
+    shapes = observation_spec(envs.observation_space), observation_spec(tape.spaces.observation)
+    return bool(shapes[0] == shapes[1] and envs.action_space == tape.spaces.action)
 
 
-def _require_finite(rollout: Rollout) -> None:
+def _require_finite(rollout: Rollout, has_ends: bool) -> None:
     for name, tree in (
         ("an observation from the env", rollout.observations),
-        ("an episode's last observation from the env", rollout.final_observations),
+        ("an episode's last observation from the env", rollout.final_observations if has_ends else None),
         ("the policy's output", rollout.log_probs),
         ("a reward from the env", rollout.rewards),
     ):
         for array in leaves(tree):
-            if array.dtype.kind == "f" and not np.isfinite(array).all():
+            # The sum of squares is the quicker test, but it can overflow.
+            if array.dtype.kind == "f" and not math.isfinite(np.vdot(array, array)) and not np.isfinite(array).all():
                 where = np.argwhere(~np.isfinite(array))[0]
                 element = f", element {where[2:].tolist()}" if len(where) > 2 else ""
                 raise NonFiniteError(f"{name} is not finite: {array[tuple(where)]} in env {where[1]}{element}")

@@ -1,14 +1,14 @@
 """Where metrics go. Only the main process has sinks."""
 
-import io
+import struct
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+import google_crc32c
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from a3c.tracking.files import write_atomically, write_error
 from a3c.tracking.run_folder import RunFolder, to_json
@@ -66,6 +66,11 @@ class TensorBoardSink(_AppendingSink):
         self._write(step=env_steps, summary=Summary(value=values))
 
     def _write(self, **fields: Any) -> None:
-        record = io.BytesIO()
-        RecordWriter(record).write(Event(wall_time=time.time(), **fields).SerializeToString())
-        self._append(record.getvalue())
+        event = Event(wall_time=time.time(), **fields).SerializeToString()
+        self._append(_with_checksum(struct.pack("<Q", len(event))) + _with_checksum(event))
+
+
+def _with_checksum(content: bytes) -> bytes:
+    """As a TFRecord has it. TensorBoard's own writer computes this in pure Python, which showed in the profile."""
+    crc = google_crc32c.value(content)
+    return content + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

@@ -12,10 +12,10 @@ from a3c.trading import baselines
 from a3c.trading.backtest import bar_rate, run_plans
 from a3c.trading.data import SPLIT_KEYS, load_dataset, period_of, require_bars, rules_of, split_of
 from a3c.trading.decisions import Agent, Decider
+from a3c.trading.envs import TradingEnvs
 from a3c.trading.evaluation import run_test
 from a3c.trading.outputs import remove_outputs, write_outputs
 from a3c.trading.record import RECORD_FILE, Record
-from a3c_envs.trading.env import vector_env_from_arrays
 from a3c_envs.trading.features import Scaler
 from a3c_envs.trading.market import Market
 from a3c_envs.trading.split import calendar, iso_time
@@ -78,7 +78,7 @@ class TradingTask:
         # The workers are given the training bars only, so no bug in an env can reach later ones.
         training = require_bars(prices, window, "training", *record.split.bounds("train"))
         market = Market.build(training, record.scaler, window)
-        self.source = EnvSource(partial(vector_env_from_arrays, rules=self._rules), market._asdict())
+        self.source = EnvSource(partial(TradingEnvs, rules=self._rules), market._asdict())
         self._validation = period_of(prices, window, "validation", *record.split.bounds("validation"))
         self._decider = Decider(self._validation.excerpts, record.scaler, self._rules)
         self._benchmark = run_plans(self._validation, [baselines.constant(self._validation, 1)], self._rules.costs)

@@ -48,9 +48,8 @@ def build_worker(config: Config, algorithm: Algorithm, source: EnvSource, run_di
     if algorithm.learns_in_workers:
         assert isinstance(algorithm, ActorCriticAlgorithm)
         return HogwildWorker(algorithm, source, run_dir.resolve() / ".update.lock" if config.hogwild.lock else None)
-    return Worker(
-        algorithm.policy, source, envs=config.workers.envs, steps=config.rollout.steps, recorders=algorithm.recorders
-    )
+    sizes = {"envs": config.workers.envs, "steps": config.rollout.steps}
+    return Worker(algorithm.policy, source, **sizes, recorders=algorithm.recorders, compiled=config.compiled)
 
 
 def build_transport(config: Config, worker: Worker, count: int, start_step: int) -> Transport:

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from a3c.evaluation import play
-from a3c.policy import Policy
+from a3c.policy import policy_of
 from a3c.training.monitor import Monitor
 
 _EPISODES = 8
@@ -14,7 +14,7 @@ def log_closing_episodes(monitor: Monitor) -> None:
     if not config.wandb.ensure_reward or not learner.done or learner.tracker.episodes:
         return
     # Sampled, like the training episodes that other trials are ranked by.
-    policy = Policy(learner.algorithm.policy, greedy=False, seed=config.seed)
+    policy = policy_of(config, learner.algorithm.policy, greedy=False, seed=config.seed)
     with closing(monitor.task.source.open(min(_EPISODES, config.workers.envs))) as envs:
         reward, length = play(policy, envs, config.seed % 2**30).mean(axis=1).tolist()
     metrics = {"episode/reward": reward, "episode/reward_100": reward, "episode/length": length}

@@ -9,7 +9,7 @@ from typing import Any
 
 from a3c.algorithms.base import Metrics, resolve
 from a3c.config import Config
-from a3c.policy import Policy
+from a3c.policy import policy_of
 from a3c.runtime.learner import Counters, Learner
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import DamagedCheckpointError, load_checkpoint, save_checkpoint, snapshot
@@ -77,7 +77,7 @@ class Monitor:
         metrics["time/worker_restarts"] = self.worker_restarts
         validating = self.task.validation_interval and (final or self._crossed(self.task.validation_interval))
         # One frozen copy is scored and kept, since Hogwild's workers go on changing the model.
-        frozen = Policy(learner.algorithm.policy) if validating else None
+        frozen = policy_of(self.config, learner.algorithm.policy) if validating else None
         if frozen is not None:
             metrics |= self.task.validate(frozen)
         self._logged_steps, self._logged_seconds = counters.env_steps, counters.train_seconds

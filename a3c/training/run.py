@@ -18,7 +18,7 @@ from a3c.config import Config
 from a3c.environments import EnvFactory
 from a3c.errors import InputError, TrainingError
 from a3c.policy import load_policy
-from a3c.runtime.launching import exit_if_importing_main
+from a3c.runtime.launching import exit_if_importing_main, warm_up
 from a3c.runtime.learner import Learner
 from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
@@ -137,6 +137,7 @@ def _open(config: Config, env: EnvFactory | None, halt: threading.Event, resumin
         raise InputError(f"stop_reward: {config.algo} must not act on the true reward; set it to null")
     check_model_size(config)
     device = learner_device(config)
+    warm_up(config)
     if config.data.path is not None:
         config = config.updated({"data.path": Path(config.data.path).expanduser().absolute()})
     task = build_task(config, env, render=kind.needs_frames(config))
@@ -216,6 +217,7 @@ def _summary(monitor: Monitor, status: str) -> dict[str, Any]:
         "episodes": tracker.episodes,
         "worker_restarts": monitor.worker_restarts,
         "best_score": monitor.best["score"] if monitor.best else None,
+        "compiled": monitor.learner.algorithm.choice._asdict(),
         "time_spent": counters.time_spent.summary(),
     }
 

@@ -1,5 +1,3 @@
-"""Each fast path equals a plain reference."""
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,15 +6,11 @@ from gymnasium import spaces
 from torch import distributions
 
 import a3c
-from a3c.algorithms.base import RunContext, resolve
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
 from a3c.config.sections import ModelConfig, RewardConfig
-from a3c.environments import Spaces, env_source
+from a3c.environments import Spaces
 from a3c.models.distributions import distribution_for
-from a3c.models.layers import Tanh
-from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import ImageMoments, RunningMoments
-from a3c.training.assembly import build_algorithm
 from tests.tiny_envs import ACTIONS, OBSERVATIONS, Constant
 
 
@@ -46,34 +40,11 @@ def test_distributions_equal_torchs(kind):
         assert taken.numpy().std() == pytest.approx(expected.std(), rel=0.05)
 
 
-def test_numpy_tanh_has_torchs_values_and_gradients():
-    inputs = torch.randn(128, 64, requires_grad=True)
-    fast, plain = Tanh()(inputs), inputs.tanh()
-    assert type(fast.grad_fn) is not type(plain.grad_fn)
-    torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(outputs.square().sum(), inputs) for outputs in (fast, plain)))
-
-
 def shaken_model(env, **settings):
     model = a3c.ActorCritic(env.observation_space, env.action_space, ModelConfig(hidden=[8, 8], **settings))
     for tensor in model.weights():
         tensor.data += 0.3 * torch.rand_like(tensor) - 0.1
     return model
-
-
-@pytest.mark.parametrize("recurrent", [None, "lstm", "gru"])
-@pytest.mark.parametrize(
-    ("env_id", "activation", "shared"), [("CartPole-v1", "tanh", False), ("Pendulum-v1", "relu", True)]
-)
-def test_numpy_acting_equals_torch_and_follows_the_weights(env_id, activation, shared, recurrent):
-    env = gym.make(env_id)
-    model = shaken_model(env, activation=activation, shared=shared, recurrent=recurrent, normalize_observations=True)
-    weights, fast, plain = model.flatten(), model.array_forward(), PolicyNetwork.array_forward(model)
-    assert fast.__qualname__ != plain.__qualname__
-    weights *= 1.1
-    inputs = torch.randn(5, *env.observation_space.shape).numpy() * 6, torch.randn(5, model.state_size).numpy()
-    for ours, theirs in zip(fast(*inputs), plain(*inputs), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize("recurrent", [None, "lstm", "gru"])
@@ -107,34 +78,6 @@ def test_unrolling_equals_stepping(recurrent, shared):
     torch.testing.assert_close(*gradients)
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"algo": "a2c", "model.shared": True, "model.activation": "relu", "optim.name": "rmsprop"},
-        {"model.normalize_observations": True, "loss.normalize_advantage": True, "optim.max_grad_norm": None},
-        {"model.hidden": [], "model.shared": True, "optim.weight_decay": 0.1},
-        {"env.id": "tests.tiny_envs:Masked", "env.kwargs": {}, "model.hidden": [1, 5]},
-    ],
-)
-def test_the_update_without_autograd_equals_the_one_with_it(configure, settings):
-    config = configure({"env.kwargs": {"max_episode_steps": 14}, "optim.lr": 0.01, "optim.eps": 1e-3} | settings)
-    source = env_source(config.env)
-    fast, plain = (build_algorithm(config, source.probe()[0], RunContext()) for _ in range(2))
-    plain.manual = None
-    worker = a3c.Worker(fast.policy, source, envs=8, steps=16)
-    worker.open(0)
-    for _ in range(4):  # the worker keeps its first weights, so V-trace has work to do
-        rollout = worker.produce(worker.empty_rollout())[0]
-        assert resolve(fast.update(rollout)) == pytest.approx(resolve(plain.update(rollout)), rel=1e-3, abs=1e-4)
-    assert fast.manual is not None
-    assert fast.descent.optimizer.is_flat()
-    torch.testing.assert_close(fast.policy.state_dict(), plain.policy.state_dict(), rtol=1e-3, atol=1e-4)
-    torch.testing.assert_close(
-        *(side.state_dict()["optimizer"]["state"] for side in (fast, plain)), rtol=1e-3, atol=1e-4
-    )
-
-
 def test_running_moments_equal_those_of_all_the_data():
     data, moments = torch.randn(100, 3) * 5 + 20, RunningMoments((3,))
     for part in data.split([1, 60, 39]):
@@ -160,7 +103,8 @@ def test_rewards_are_scaled_normalised_and_clipped_for_learning_only():
     worker.produce(rollout)
     returns = [1, 1.5, 1.75, 1.875, 1.9375, 1, 1.5]
     assert rollout.extras["running_returns"].ravel().tolist() == returns
-    learned = learning_rewards(rollout, RewardConfig(scale=2, normalize=True), RunningMoments())
+    (moments := RunningMoments()).update(torch.tensor(returns))
+    learned = learning_rewards(rollout, RewardConfig(scale=2, normalize=True), moments)
     np.testing.assert_allclose(learned, 2 / np.std(returns), rtol=1e-5)
     assert (learning_rewards(rollout, RewardConfig(scale=9, clip=3), RunningMoments()) == 3).all()
     assert (rollout.rewards == 1).all()

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import a3c
-from a3c.algorithms.descent import Descent
+from a3c.descent import Descent
 from a3c.errors import NonFiniteError
 from tests.processes import run
 

@@ -12,7 +12,14 @@ from tests.episodic.helpers import build
 
 SPACES = Spaces(gym.spaces.Box(-1, 1, (2,)), gym.spaces.Discrete(2))
 # A linear policy whose weights stay put, so that the gradient can be compared after the step.
-LINEAR = {"model.hidden": [], "optim.lr": 0, "optim.max_grad_norm": None, "loss.entropy_coef": 0, "loss.gamma": 0.5}
+LINEAR = {
+    "compiled": False,
+    "model.hidden": [],
+    "optim.lr": 0,
+    "optim.max_grad_norm": None,
+    "loss.entropy_coef": 0,
+    "loss.gamma": 0.5,
+}
 OBSERVATIONS = np.array([[1, 0], [0.5, -1], [-1, 2]], np.float32)
 ACTIONS = np.array([0, 1, 1])
 EPISODES = [

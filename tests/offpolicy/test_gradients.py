@@ -1,4 +1,4 @@
-"""The written-out gradients against autograd, `torch.distributions` and `torch.optim`."""
+"""SAC against a textbook form built on plain modules, `torch.distributions` and `torch.optim`."""
 
 import copy
 import math
@@ -12,7 +12,6 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from torch.optim.adam import adam
 
 from a3c.algorithms.replay import Batch
-from a3c.algorithms.sac_gradients import soft_targets
 from a3c.environments import Spaces
 from a3c.models.squashed import squashed_log_prob
 from a3c.models.stacked import StackedMLP
@@ -20,15 +19,6 @@ from tests.episodic.helpers import build
 from tests.offpolicy.helpers import SPACES
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "leaky_relu": nn.LeakyReLU}
-
-
-@pytest.fixture(autouse=True, params=[1, 2], ids=["numpy", "torch"])
-def _threads(request):
-    before = torch.get_num_threads()
-    torch.set_num_threads(request.param)
-    torch.manual_seed(0)
-    yield
-    torch.set_num_threads(before)
 
 
 def unstack(stacked):
@@ -54,13 +44,7 @@ def stack(members, read):
 @pytest.mark.parametrize("sizes", [[4, 1], [4, 8, 6, 3]])
 def test_a_stacked_mlp_equals_separate_ones(activation, sizes):
     stacked, inputs = StackedMLP(3, sizes, activation), torch.randn(7, 4)
-    members, leaf, upstream = unstack(stacked), inputs.clone().requires_grad_(), torch.randn(3, 7, sizes[-1])
-    outputs = torch.stack([member(leaf) for member in members])
-    outputs.backward(upstream)
-    trace = stacked.trace(inputs)
-    torch.testing.assert_close([trace[-1], stacked(inputs)], [outputs, outputs])
-    torch.testing.assert_close(stacked.parameter_gradients(trace, upstream), stack(members, lambda each: each.grad))
-    torch.testing.assert_close(stacked.input_gradient(trace, upstream, slice(1, None)), leaf.grad[:, 1:])
+    torch.testing.assert_close(stacked(inputs), torch.stack([member(inputs) for member in unstack(stacked)]))
 
 
 def act(actor, states, noise):
@@ -75,10 +59,12 @@ def q_values(critics, states, actions):
     return torch.stack([critic(torch.cat([states, actions], 1))[:, 0] for critic in critics])
 
 
-def test_updates_equal_a_textbook_sac():
+@pytest.mark.parametrize("compiled", [True, False])
+def test_updates_equal_a_textbook_sac(compiled):
     sac = build(
         {
             "algo": "sac",
+            "compiled": compiled,
             "model": {"hidden": [8, 8], "activation": "relu"},
             # A large eps keeps Adam sensitive to the gradients' scale.
             "optim": {"lr": 0.01, "eps": 0.1, "max_grad_norm": None},
@@ -110,7 +96,8 @@ def test_updates_equal_a_textbook_sac():
     for update in range(7):
         states, next_states = torch.randn(2, 16, 2)
         batch = Batch(states, torch.rand(16, 3), next_states, torch.randn(16), torch.rand(16).round())
-        sac.gradient_update(batch)
+        sac.replay.extend(torch.column_stack(batch).numpy())
+        sac.gradient_update(sac.replay.numbers()[-16:])
 
         noise, alpha = torch.from_numpy(rng.standard_normal((2, 16, 3), np.float32)), log_alpha.exp().item()
         with torch.no_grad():
@@ -132,16 +119,15 @@ def test_updates_equal_a_textbook_sac():
 
 
 def test_the_soft_target_by_hand():
-    actor, critics = StackedMLP(1, [1, 2], "relu"), StackedMLP(2, [2, 1], "relu")
-    for tensor in (*actor.parameters(), critics.weight0):
-        tensor.zero_()
-    critics.bias0.copy_(torch.tensor([[[5.0]], [[3.0]]]))
+    spaces = Spaces(gym.spaces.Box(-1, 1, (1,)), gym.spaces.Box(-1, 1, (1,)))
+    sac = build({"algo": "sac", "model.hidden": [], "sac.temperature": 0.2, "loss.gamma": 0.5}, spaces)
+    for tensor in (*sac.policy.parameters(), sac.target_critics.weight0):
+        tensor.data.zero_()
+    sac.target_critics.bias0.copy_(torch.tensor([[[5.0]], [[3.0]]]))
     zeros = torch.zeros(2, 1)
     batch = Batch(zeros, zeros, zeros, torch.tensor([1.0, 2.0]), torch.tensor([1.0, 0.0]))
     log_prob = 1.5 - 0.5 * math.log(2 * math.pi)  # at the mean, where log std is -1.5 and tanh has slope 1
-    assert soft_targets(actor, critics, batch, zeros, 0.2, 0.5).tolist() == pytest.approx(
-        [1 + 0.5 * (3 - 0.2 * log_prob), 2]
-    )
+    assert sac.soft_targets(batch, zeros).tolist() == pytest.approx([1 + 0.5 * (3 - 0.2 * log_prob), 2])
 
 
 def test_the_log_probability_stays_finite_where_tanh_saturates():

@@ -58,7 +58,7 @@ def test_only_the_first_round_is_uniform_and_resets_the_critics(monkeypatch):
     pebble = build(TINY, SPACES)
     assert history(pebble, "train/gradient_updates", 5) == [0, 1, 5, 6, 7]
     assert asked == [("uniform", 10), ("disagreement", 100)]
-    steps = {name: int(stepper.state_dict()["state"][0]["step"]) for name, stepper in pebble.steppers.items()}
+    steps = {name: int(descent.state_dict()["state"][0]["step"]) for name, descent in pebble.descents.items()}
     assert (steps["actor"], steps["critics"]) == (7, 6)
     before = pebble.critics.weight0.clone()
     pebble.reset_critics()
@@ -69,10 +69,11 @@ def test_only_the_first_round_is_uniform_and_resets_the_critics(monkeypatch):
 def test_exploration_is_paid_in_distance_over_its_deviation():
     pebble = build(TINY | {"sac.random_steps": 20}, SPACES)
     history(pebble, "preferences/queries", 2)
-    first, second = pebble.sample(), pebble.sample()
+    places = pebble.replay.draw(16, pebble.rng)
+    _, second = map(pebble.replaced_rewards, np.split(places, 2))
     stored = pebble.replay.states(pebble.replay.numbers())
-    distances = neighbour_distances(torch.cat([first.states, second.states]).numpy(), stored, 5)
-    np.testing.assert_allclose(second.rewards, distances[8:] / distances.std(), rtol=1e-3)
+    distances = neighbour_distances(pebble.replay.states(places), stored, 5)
+    np.testing.assert_allclose(second, distances[8:] / distances.std(), rtol=1e-3)
 
 
 def test_the_whole_buffer_is_relabelled_after_it_has_wrapped():

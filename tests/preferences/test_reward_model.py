@@ -6,7 +6,7 @@ import torch
 
 from a3c.config.pebble import RewardModelConfig
 from a3c.preferences import novelty
-from a3c.preferences.reward_model import RewardModel, preference_gradients
+from a3c.preferences.reward_model import RewardModel
 
 
 def make_model(**settings):
@@ -17,19 +17,19 @@ def make_model(**settings):
 
 
 def test_the_gradient_is_that_of_the_cross_entropy_with_soft_labels():
-    networks, pairs = make_model().networks, torch.randn(3, 5, 2, 4, 2)
-    labels = torch.randint(3, (3, 5)) / 2
-    gradients, _ = preference_gradients(networks, pairs, labels)
-    networks.requires_grad_()
-    returns = networks(pairs.flatten(1, 3)).tanh().view(3, 5, 2, 4).sum(3)
-    loss = -(torch.stack([1 - labels, labels], 2) * returns.log_softmax(2)).sum(2).mean(1).sum()
-    torch.testing.assert_close(gradients, list(torch.autograd.grad(loss, list(networks.parameters()))))
+    model, pairs, labels = make_model(), torch.randn(9, 2, 4, 2), torch.randint(3, (9,)) / 2
+    networks, orders = model.networks, torch.randint(9, (3, 5))
+    returns = networks(pairs[orders].flatten(1, 3)).tanh().view(3, 5, 2, 4).sum(3)
+    loss = -(torch.stack([1 - labels, labels], 1)[orders] * returns.log_softmax(2)).sum(2).mean(1).sum()
+    expected = torch.autograd.grad(loss, list(networks.parameters()))
+    model.step(pairs.numpy(), labels.numpy(), orders.numpy())
+    torch.testing.assert_close([each.grad for each in networks.parameters()], list(expected))
 
 
 def test_rewards_and_preferences_by_hand():
     model = make_model(hidden=[], members=2)
-    model.networks.weight0.copy_(torch.tensor([[[1.0], [0]], [[0], [1]]]))
-    model.networks.bias0.zero_()
+    model.networks.weight0.data.copy_(torch.tensor([[[1.0], [0]], [[0], [1]]]))
+    model.networks.bias0.data.zero_()
     pair = np.arctanh(np.array([[[[0.1, 0.5], [0.2, 0.5]], [[0.9, 0.0], [0.4, 0.0]]]], np.float32))
     np.testing.assert_allclose(model.rewards(pair), [[[0.3, 0.35], [0.45, 0.2]]], atol=1e-6)
     np.testing.assert_allclose(model.preferences(pair), [[0.7311], [0.2689]], atol=1e-4)

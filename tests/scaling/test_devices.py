@@ -45,7 +45,7 @@ def transfers(monkeypatch):
 @pytest.mark.parametrize("run", RUNS)
 def test_the_learner_works_on_its_device_without_float64(configure, transfers, run, device):
     """MPS has no float64, and that much can be checked on a CPU."""
-    result = a3c.train(configure(RUNS[run] | {"device": device}))
+    result = a3c.train(configure(RUNS[run] | {"device": device, "compiled": False}))
     assert {kind for kind, _ in transfers} == {device}
     assert torch.float64 not in {dtype for _, dtype in transfers}
     assert a3c.load_policy(result.run_dir).network.device.type == "cpu"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from a3c_envs.trading.episodes import Episodes, Flags
 from a3c_envs.trading.ledger import Floats
-from a3c_envs.trading.market import Market, Observations, Rows, Rules
+from a3c_envs.trading.market import Market, Observations, Rules
 
 
 class TradingEnv(Env[Observations, np.int64]):
@@ -48,12 +48,12 @@ class TradingVectorEnv(VectorEnv[Observations, NDArray[np.integer], Any]):
     """Many accounts in NumPy. An episode that ends is restarted within the same step."""
 
     def __init__(self, num_envs: int, market: Market, rules: Rules) -> None:
-        self._episodes = Episodes(num_envs, market, rules)
+        self.episodes = Episodes(num_envs, market, rules)
         self._running = False
         self.num_envs = num_envs
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
-        self.single_observation_space = self._episodes.observation_space
-        self.single_action_space = self._episodes.action_space
+        self.single_observation_space = self.episodes.observation_space
+        self.single_action_space = self.episodes.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
@@ -61,9 +61,9 @@ class TradingVectorEnv(VectorEnv[Observations, NDArray[np.integer], Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, dict[str, Any]]:
         super().reset(seed=seed)
-        self._episodes.restart(np.ones(self.num_envs, bool), self.np_random)
+        self.episodes.restart(np.ones(self.num_envs, bool), self.np_random)
         self._running = True
-        return self._episodes.observe(), {}
+        return self.episodes.observe(), {}
 
     def step(self, actions: NDArray[np.integer]) -> tuple[Observations, Floats, Flags, Flags, dict[str, Any]]:
         if not self._running:
@@ -72,23 +72,16 @@ class TradingVectorEnv(VectorEnv[Observations, NDArray[np.integer], Any]):
         # NumPy would read -1, which looks like "short", as the last position.
         if actions.shape != (self.num_envs,) or actions.min() < 0:
             raise InvalidAction(f"actions must be {self.num_envs} indices into the positions, from 0")
-        rewards, terminated, truncated = self._episodes.step(actions)
+        rewards, terminated, truncated = self.episodes.step(actions)
         ended = terminated | truncated
         info: dict[str, Any] = {}
         if ended.any():
-            profits = self._episodes.profits()
+            profits = self.episodes.profits()
             info = {
-                "final_obs": self._episodes.observe(),
+                "final_obs": self.episodes.observe(),
                 "_final_obs": ended,
                 "final_info": profits | {f"_{name}": ended for name in profits},
                 "_final_info": ended,
             }
-            self._episodes.restart(ended, self.np_random)
-        return self._episodes.observe(), rewards, terminated, truncated, info
-
-
-def vector_env_from_arrays(
-    count: int, *, rules: Rules, features: Observations, moves: Floats, spans: Rows
-) -> TradingVectorEnv:
-    """For a worker, which is handed the market's arrays in shared memory."""
-    return TradingVectorEnv(count, Market(features, moves, spans), rules)
+            self.episodes.restart(ended, self.np_random)
+        return self.episodes.observe(), rewards, terminated, truncated, info

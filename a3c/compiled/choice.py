@@ -1,0 +1,74 @@
+"""The one decision between the kernels and the reference."""
+
+from typing import NamedTuple
+
+from torch.optim import Optimizer
+
+from a3c.compiled.describing import Unsupported, describe_policy
+from a3c.config.schema import Compiled
+from a3c.errors import InputError
+from a3c.kernels.loading import load_kernels
+from a3c.memory import one_block
+from a3c.models.network import PolicyNetwork
+from a3c.optim import SharedAdam, SharedRMSprop
+
+
+class Choice(NamedTuple):
+    """What runs compiled."""
+
+    acting: bool
+    learning: bool
+    reason: str | None = None
+    """Why the rest does not."""
+
+
+def choose(
+    setting: Compiled, policy: PolicyNetwork, algorithm: type | None = None, optimizer: Optimizer | None = None
+) -> Choice:
+    """Types must match exactly, since a kernel would ignore whatever a subclass changes.
+
+    Without `algorithm`, only acting is in question. `optimizer` is one that the user may have built.
+    """
+    if setting is False:
+        return Choice(False, False, "compiled is false")
+    try:
+        describe_policy(policy)
+    except Unsupported as unsupported:
+        choice = Choice(False, False, str(unsupported))
+    else:
+        if problem := load_kernels():
+            choice = Choice(False, False, problem)
+        elif algorithm is None:
+            choice = Choice(True, False)
+        else:
+            reason = _against_learning(policy, algorithm, optimizer)
+            choice = Choice(True, reason is None, reason)
+    if setting is True and choice.reason:
+        raise InputError(f"compiled is true, but {choice.reason}; set it to auto")
+    return choice
+
+
+def _against_learning(policy: PolicyNetwork, algorithm: type, optimizer: Optimizer | None) -> str | None:
+    parameters = list(policy.parameters())
+    if not vars(algorithm).get("has_kernel"):
+        return f"{algorithm.__name__} has no kernel"
+    if policy.device.type != "cpu":
+        return f"the learner is on {policy.device.type}"
+    if policy.state_size:
+        return "recurrent layers have no kernel for learning"
+    if any(not parameter.requires_grad or parameter._backward_hooks for parameter in parameters):
+        return "some parameters are frozen or have hooks"
+    if one_block(policy.weights()) is None:
+        return "the model's tensors were shared one by one"
+    if optimizer is None:
+        return None
+    if not isinstance(optimizer, SharedAdam | SharedRMSprop) or type(optimizer) not in (SharedAdam, SharedRMSprop):
+        return f"{type(optimizer).__name__} has no kernel"
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+        return "the optimiser has hooks"
+    stepped, own = optimizer.param_groups[0]["params"], list(map(id, parameters))
+    is_another_models = not set(own) & set(map(id, stepped))  # as in Hogwild
+    is_whole = len(optimizer.param_groups) == 1 and (is_another_models or own == list(map(id, stepped)))
+    if not is_whole or optimizer.blocks() is None:
+        return "the optimiser does not hold the model's parameters as one group, in their order"
+    return None

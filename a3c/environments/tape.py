@@ -1,0 +1,66 @@
+"""Where a batch of envs writes its steps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from a3c.environments.spaces import Spaces, observation_spec
+from a3c.trees import Array, Tree, map_tree, take
+
+
+class Step(NamedTuple):
+    observations: Tree
+    """[B, ...]; where an episode ended, the next one's first. Valid until the next step."""
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    final_observations: Tree
+    """[B, ...], valid where an episode ended; may be None when none did."""
+    action_masks: Array | None = None
+    profits: Array | None = None
+    """[2, B]: `total_profit` and `curr_profit`, valid where an episode ended; NaN if that env gave none."""
+    game_over: Array | None = None
+    """Where a score is complete, if that is not wherever an episode ended."""
+
+
+class Tape:
+    """The fields of `Step` for T steps. Observations and masks have one more row, with which the steps begin."""
+
+    def __init__(self, env_spaces: Spaces, steps: int, width: int) -> None:
+        self.spaces, action = env_spaces, env_spaces.action
+        self.commands = np.zeros((width, *(action.shape or ())), action.dtype)
+        """The actions for the next step, in the env's own shape, range and type."""
+        specs = observation_spec(env_spaces.observation)
+        self.observations, self.final_observations = (
+            map_tree(lambda spec, rows=rows: np.zeros((rows, width, *spec.shape), spec.dtype), specs)
+            for rows in (steps + 1, steps)
+        )
+        self.rewards = np.zeros((steps, width))
+        self.terminated, self.truncated = np.zeros((2, steps, width), np.bool_)
+        self.action_masks = np.ones((steps + 1, width, _choices(action)), np.bool_) if env_spaces.masked else None
+        self.profits = np.full((steps, 2, width), np.nan)
+        self.game_over = np.ones((steps, width), np.bool_)
+
+    def views(self) -> list[Step]:
+        """For each step, the places that it fills."""
+        return [
+            Step(
+                take(self.observations, row + 1),
+                self.rewards[row],
+                self.terminated[row],
+                self.truncated[row],
+                take(self.final_observations, row),
+                take(self.action_masks, row + 1),
+                self.profits[row],
+                self.game_over[row],
+            )
+            for row in range(len(self.rewards))
+        ]
+
+
+def _choices(space: spaces.Space[object]) -> int:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return int(np.sum(space.n if isinstance(space, spaces.Discrete) else space.nvec))
+    return math.prod(space.shape or ())

@@ -1,0 +1,234 @@
+"""A whole update of A3C, A2C, Hogwild or PPO. REINFORCE and the cross-entropy method are special cases of it."""
+
+import math
+from typing import NamedTuple
+
+from a3c.kernels.compiling import (
+    Features,
+    FlagRows,
+    Flags,
+    FloatRows,
+    Floats,
+    IntRows,
+    Ints,
+    Kernel,
+    Layers,
+    inlined,
+    inner,
+)
+from a3c.kernels.distributions import Actions, hide_masked, score
+from a3c.kernels.layers import backward, forward, gather
+from a3c.kernels.optimizers import FREE_SUMS, LOSS, Optimizer, clear, descend
+from a3c.kernels.simd import LANES, at
+from a3c.kernels.team import Member, meet, share
+
+POLICY_LOSS, VALUE_LOSS, ENTROPY, DIVERGENCE, CLIPPED = range(FREE_SUMS, FREE_SUMS + 5)
+"""Sums that hold the last minibatch's means."""
+VALUES, CORRECTIONS, ADVANTAGES, NEXT_VALUES = range(4)
+"""The rows of the estimates. A value's target is the value plus its correction."""
+_MAX_LOG_RATIO = 20.0
+
+
+class Model(NamedTuple):
+    features: Features
+    layers: Layers
+    critic: Layers
+    """Those of `layers` that the value needs. If there are none, every value is 0."""
+    weights: Floats
+    actions: Actions
+    outputs: int
+    """The policy's. The value's row follows theirs."""
+
+
+class Batch(NamedTuple):
+    """A rollout of `width` envs with its time and env axes merged, so that step n is followed by step n + `width`."""
+
+    width: int
+    observations: FloatRows
+    final_observations: FloatRows
+    actions: FloatRows
+    masks: FlagRows
+    log_probs: Floats
+    rewards: Floats
+    terminated: Flags
+    truncated: Flags
+
+
+class Objective(NamedTuple):
+    gamma: float
+    lambda_: float
+    rho_clip: float
+    """0 for GAE; otherwise V-trace."""
+    trace_clip: float
+    normalize_advantage: bool
+    ratio_clip: float
+    """0 for the plain policy gradient; otherwise PPO."""
+    value_coef: float
+    entropy_coef: float
+
+
+class Schedule(NamedTuple):
+    sweep: Ints
+    """Every step: env by env, and in each from the last to the first."""
+    epochs: IntRows
+    """Each epoch's order. With none, the one gradient is taken during the sweep, which saves a forward pass."""
+    minibatches: int
+    steps: bool
+    """False leaves the gradient of a single step for `optimizers.finish`."""
+
+
+@Kernel
+def update(
+    member: Member,
+    model: Model,
+    batch: Batch,
+    objective: Objective,
+    schedule: Schedule,
+    optimizer: Optimizer,
+    estimates: FloatRows,
+) -> tuple[float, float]:
+    """Returns the last step's loss and norm, and ends early if they are not finite."""
+    if not meet(member.arrivals, member.rank):
+        return 0.0, 0.0
+    size, epochs, minibatches = len(schedule.sweep), len(schedule.epochs), schedule.minibatches
+    first, last = share(member, size, size // batch.width)
+    steps = schedule.sweep[first:last]
+    if len(model.critic):
+        _bootstrap(member, model, batch, steps, estimates)
+
+    loss = norm = mean = 0.0
+    scale, count, start = 1.0, size, 0
+    for turn in range(1 + epochs * minibatches):  # the sweep, and then each minibatch
+        is_sweep, learns = turn == 0, turn > 0 or epochs == 0
+        if not is_sweep:
+            part = (turn - 1) % minibatches
+            start, count = start + count if part else 0, size // minibatches + (part < size % minibatches)
+            first, last = share(member, count, LANES)
+            steps = schedule.epochs[(turn - 1) // minibatches, start + first : start + last]
+        clear(member, optimizer)
+        for slot in range(POLICY_LOSS, CLIPPED + 1):
+            member.sums[member.rank, slot] = 0
+        for offset in range(0, len(steps), member.space.tile):
+            tile = steps[offset : offset + member.space.tile]
+            gather(model.features, model.weights, batch.observations, tile, member.space.values)
+            forward(model.layers, model.weights, member.space, len(tile))
+            _losses(member, model, batch, objective, tile, estimates, is_sweep, mean, scale, 1 / count)
+            if learns:
+                backward(model.layers, model.weights, member.space, len(tile), member.gradients[member.rank])
+        if learns and schedule.steps:
+            loss, norm = descend(member, optimizer)
+            if not math.isfinite(loss + norm):
+                break
+        else:
+            meet(member.arrivals, member.rank)
+            if objective.normalize_advantage and size > 1:
+                mean, scale = _standardizing(estimates[ADVANTAGES])
+    return loss, norm
+
+
+@inlined
+def _bootstrap(member: Member, model: Model, batch: Batch, steps: Ints, estimates: FloatRows) -> None:
+    """Value what is not trained on: the row after the last step, and truncated episodes' final observations."""
+    values, chosen, last_row = member.space.values, member.space.chosen, len(batch.rewards) - batch.width
+    for are_finals in range(2):
+        samples, count = batch.final_observations if are_finals else batch.observations[batch.width :], 0
+        for position in range(len(steps)):
+            step = steps[position]
+            if not batch.terminated[step] and (batch.truncated[step] if are_finals else step >= last_row):
+                chosen[count] = step
+                count += 1
+            if count == len(chosen) or (count and position == len(steps) - 1):
+                gather(model.features, model.weights, samples, chosen[:count], values)
+                forward(model.critic, model.weights, member.space, count)
+                for column in range(count):
+                    estimates[NEXT_VALUES, chosen[column]] = values[len(model.features) + model.outputs, column]
+                count = 0
+
+
+@inner
+def _losses(
+    member: Member,
+    model: Model,
+    batch: Batch,
+    objective: Objective,
+    tile: Ints,
+    estimates: FloatRows,
+    is_sweep: bool,
+    mean: float,
+    scale: float,
+    weight: float,
+) -> None:
+    """Add each step's losses, times `weight`, to the sums, and write their gradient to the outputs' deltas."""
+    space, size, width, outputs = member.space, len(batch.rewards), batch.width, model.outputs
+    stride, has_critic = space.values.shape[1], len(model.critic) > 0
+    values, corrections = at(estimates, VALUES * size), at(estimates, CORRECTIONS * size)
+    advantages, next_values = at(estimates, ADVANTAGES * size), at(estimates, NEXT_VALUES * size)
+    by_log_prob, by_entropy = at(space.notes, 0), at(space.notes, outputs)
+    policy_loss = value_loss = entropies = divergence = clipped = 0.0
+    for column in range(len(tile)):
+        step, place = tile[column], len(model.features) * stride + column
+        own, deltas = at(space.values, place), at(space.deltas, place)
+        hide_masked(own, stride, batch.masks, step)
+        action = at(batch.actions, step * batch.actions.shape[1])
+        log_prob, entropy = score(model.actions.kind, model.actions.ends, own, stride, action, by_log_prob, by_entropy)
+        value, log_ratio = own[outputs * stride] if has_critic else 0.0, log_prob - batch.log_probs[step]
+
+        if is_sweep:  # which has just been to the same env's next step
+            following = later = 0.0
+            if batch.terminated[step]:
+                pass
+            elif batch.truncated[step] or step + width >= size:
+                following = next_values[step]
+            else:
+                following, later = values[step + width], objective.gamma * objective.lambda_ * corrections[step + width]
+            error, rho, trace = batch.rewards[step] + objective.gamma * following - value, 1.0, 1.0
+            if objective.rho_clip:
+                ratio = math.exp(_MAX_LOG_RATIO if log_ratio > _MAX_LOG_RATIO else log_ratio)
+                rho = objective.rho_clip if ratio > objective.rho_clip else ratio
+                trace = objective.trace_clip if ratio > objective.trace_clip else ratio
+            values[step], corrections[step], advantages[step] = (
+                value,
+                rho * error + trace * later,
+                rho * (error + later),
+            )
+
+        slope = advantage = (advantages[step] - mean) * scale  # the gain's, with respect to the log-probability
+        gain = log_prob * advantage
+        if objective.ratio_clip:
+            ratio, limit = math.exp(log_ratio), objective.ratio_clip
+            bounded = 1 - limit if ratio < 1 - limit else 1 + limit if ratio > 1 + limit else ratio
+            gain = slope = ratio * advantage
+            if bounded * advantage < gain:
+                gain, slope = bounded * advantage, 0.0
+            divergence += ratio - 1 - log_ratio
+            clipped += bounded != ratio
+        for output in range(outputs):
+            deltas[output * stride] = -weight * (
+                slope * by_log_prob[output] + objective.entropy_coef * by_entropy[output]
+            )
+        if has_critic:
+            miss = value - values[step] - corrections[step]
+            deltas[outputs * stride] = 2 * objective.value_coef * weight * miss
+            value_loss += miss * miss
+        policy_loss -= gain
+        entropies += entropy
+
+    sums = member.sums[member.rank]
+    sums[LOSS] += weight * (policy_loss + objective.value_coef * value_loss - objective.entropy_coef * entropies)
+    sums[POLICY_LOSS] += weight * policy_loss
+    sums[VALUE_LOSS] += weight * value_loss
+    sums[ENTROPY] += weight * entropies
+    sums[DIVERGENCE] += weight * divergence
+    sums[CLIPPED] += weight * clipped
+
+
+@inner
+def _standardizing(values: Floats) -> tuple[float, float]:
+    """The mean, and one over the standard deviation."""
+    mean = variance = 0.0
+    for index in range(len(values)):
+        mean += values[index]
+    mean /= len(values)
+    for index in range(len(values)):
+        variance += (values[index] - mean) * (values[index] - mean)
+    return mean, 1 / (math.sqrt(variance / len(values)) + 1e-8)

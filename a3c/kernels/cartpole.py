@@ -1,0 +1,61 @@
+"""CartPole (Barto et al. 1983), on the state of Gymnasium's own vector env."""
+
+import math
+from typing import Annotated, NamedTuple
+
+from numba import types
+
+from a3c.kernels.compiling import DoubleRows, Kernel
+from a3c.kernels.envs import EnvArrays
+from a3c.trees import Array
+
+
+class Physics(NamedTuple):
+    """Named as the env's attributes are."""
+
+    gravity: float
+    masspole: float
+    total_mass: float
+    length: float
+    polemass_length: float
+    force_mag: float
+    tau: float
+    x_threshold: float
+    theta_threshold_radians: float
+    max_episode_steps: float
+
+
+@Kernel
+def step(
+    physics: Physics,
+    state: DoubleRows,
+    ages: Annotated[Array, types.int32[::1]],
+    tape: EnvArrays,
+    starts: DoubleRows,
+    row: int,
+    used: int,
+) -> int:
+    """`state` is [4, B]: the cart's position and speed, and the pole's angle and its rate."""
+    for env in range(len(ages)):
+        sine, cosine, spin = math.sin(state[2, env]), math.cos(state[2, env]), state[3, env]
+        force = physics.force_mag if tape.commands[env] else -physics.force_mag
+        push = (force + physics.polemass_length * (spin * spin) * sine) / physics.total_mass
+        inertia = physics.length * (4 / 3 - physics.masspole * (cosine * cosine) / physics.total_mass)
+        turning = (physics.gravity * sine - cosine * push) / inertia
+        state[0, env] += physics.tau * state[1, env]
+        state[1, env] += physics.tau * (push - physics.polemass_length * turning * cosine / physics.total_mass)
+        state[2, env] += physics.tau * spin
+        state[3, env] += physics.tau * turning
+        ages[env] += 1
+
+        has_fallen = abs(state[0, env]) > physics.x_threshold or abs(state[2, env]) > physics.theta_threshold_radians
+        is_late = ages[env] >= physics.max_episode_steps
+        tape.rewards[row, env], tape.terminated[row, env], tape.truncated[row, env] = 1.0, has_fallen, is_late
+        if has_fallen or is_late:
+            for axis in range(4):
+                tape.final_observations[row, env, axis], state[axis, env] = state[axis, env], starts[used, axis]
+            ages[env] = 0
+            used += 1
+        for axis in range(4):
+            tape.observations[row + 1, env, axis] = state[axis, env]
+    return used

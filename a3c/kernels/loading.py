@@ -1,0 +1,112 @@
+"""Compile the kernels once for each installation and processor, and load them ever after.
+
+`python -m a3c.kernels.loading` compiles them ahead of the first run.
+"""
+
+import atexit
+import gc
+import hashlib
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from contextlib import nullcontext, suppress
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+logger = logging.getLogger("a3c")
+_PACKAGE = Path(__file__).parent
+_MODULES = ("acting", "actor_critic", "cartpole", "moments", "reward_model", "sac", "trading")
+_READY = "ready"
+_ONE_THREAD = threading.Lock()
+
+
+def load_kernels() -> str | None:
+    """Make the kernels callable, or return why that is impossible."""
+    with _ONE_THREAD:
+        return _load_once()
+
+
+def load_if_compiled() -> bool:
+    """For the fork server, whose workers then start with the kernels. It must never be busy compiling."""
+    with suppress(Exception):  # the main process reports it
+        return (_cache_folder() / _READY).exists() and load_kernels() is None
+    return False
+
+
+@cache
+def _load_once() -> str | None:
+    was_collecting = gc.isenabled()
+    gc.disable()  # beside torch's objects, the collections that numba sets off would double the time
+    try:
+        _load()
+    except Exception as error:  # numba fails in many ways on a Python, a NumPy or a processor that it does not know
+        cause = str(error).strip().partition("\n")[0]
+        return f"numba cannot load ({type(error).__name__}: {cause})"
+    finally:
+        if was_collecting:
+            gc.enable()
+    return None
+
+
+def _load() -> None:
+    from numba import config
+
+    if config.DISABLE_JIT:
+        raise RuntimeError("NUMBA_DISABLE_JIT is set")
+    for name in _MODULES:
+        import_module(f"a3c.kernels.{name}")
+    folder = _cache_folder()
+    is_ready = (folder / _READY).exists()
+    if not is_ready:
+        print("Compiling the kernels for this processor. This happens once, and takes about 20 s.", file=sys.stderr)
+    with nullcontext() if is_ready else FileLock(folder.parent / "lock"):
+        before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+        try:
+            for kernel in import_module("a3c.kernels.compiling").KERNELS:
+                kernel.load()
+        finally:
+            config.CACHE_DIR = before
+        if not is_ready:
+            (folder / _READY).touch()
+            for other in folder.parent.glob("*/"):
+                if other != folder:
+                    shutil.rmtree(other, ignore_errors=True)
+
+
+@cache
+def _cache_folder() -> Path:
+    """Named after all the sources, since numba notices a change only in the file that defines a kernel."""
+    import numba
+    from llvmlite.binding import get_host_cpu_name
+
+    from a3c.kernels.simd import CPU_FEATURES
+
+    installation = _digest(_PACKAGE, sys.version, numba.config.CPU_NAME or get_host_cpu_name(), CPU_FEATURES)
+    sources = [(file.name, file.stat().st_mtime, file.read_bytes()) for file in sorted(_PACKAGE.glob("*.py"))]
+    name = Path(f"a3c-kernels-{installation}", _digest(numba.__version__, sources))
+    chosen = [Path(text)] if (text := os.environ.get("NUMBA_CACHE_DIR")) else []
+    for base in (*chosen, _PACKAGE / "__pycache__", user_cache_path("a3c")):
+        with suppress(OSError):
+            (base / name).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=base / name):
+                return base / name
+    logger.warning("no folder can keep the compiled kernels, so each run compiles them; set NUMBA_CACHE_DIR to one")
+    os.environ["NUMBA_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="a3c-")  # the workers find it there
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    (temporary / name).mkdir(parents=True)
+    return temporary / name
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+if __name__ == "__main__" and (problem := load_kernels()):
+    print(f"{problem}; runs will use the slower reference", file=sys.stderr)

@@ -1,0 +1,23 @@
+"""Running statistics, as `RunningMoments.update` keeps them."""
+
+from a3c.kernels.compiling import FloatRows, Floats, Kernel
+from a3c.kernels.simd import at
+
+
+@Kernel
+def merge(samples: FloatRows, first_column: int, means: Floats, variances: Floats, count: Floats) -> None:
+    """Merge in as many columns of `samples` as there are means."""
+    rows, width = samples.shape
+    count[0] += rows
+    weight = rows / count[0]
+    for feature in range(len(means)):
+        column = at(samples, first_column + feature)
+        origin, summed, squares = float(column[0]), 0.0, 0.0  # from a sample, so that no large squares cancel
+        for row in range(rows):
+            offset = column[row * width] - origin
+            summed += offset
+            squares += offset * offset
+        mean = summed / rows
+        variance, shift = squares / rows - mean * mean, origin + mean - means[feature]
+        variances[feature] = (1 - weight) * (variances[feature] + weight * shift * shift) + weight * variance
+        means[feature] += weight * shift

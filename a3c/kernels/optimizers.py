@@ -1,0 +1,96 @@
+"""One guarded step of `SharedAdam` or `SharedRMSprop`, on their own memory."""
+
+import math
+from typing import NamedTuple
+
+from numpy import float32
+
+from a3c.kernels.compiling import Floats, Ints, Kernel, inner
+from a3c.kernels.simd import LANES, at, filled, load, store, total
+from a3c.kernels.team import Member, meet, share
+
+LOSS, _SQUARES = range(2)
+FREE_SUMS = 2
+"""The first of a member's sums that a kernel may use for its own metrics."""
+# The moments of a dead neuron decay into subnormal numbers, on which some processors are a hundred times slower.
+_TINY = float32(1e-36)
+
+
+class Optimizer(NamedTuple):
+    weights: Floats
+    means: Floats
+    """The gradient's running mean; empty for RMSprop."""
+    squares: Floats
+    steps: Ints
+    lr: float
+    mean_decay: float
+    square_decay: float
+    eps: float
+    weight_decay: float
+    max_norm: float
+
+
+@inner
+def clear(member: Member, optimizer: Optimizer) -> None:
+    """Begin the member's part of a gradient."""
+    gradient = at(member.gradients, member.rank * member.gradients.shape[1])
+    for index in range(0, len(optimizer.weights), LANES):
+        store(gradient, index, 0.0)
+    member.sums[member.rank, LOSS] = 0
+
+
+@inner
+def descend(member: Member, optimizer: Optimizer) -> tuple[float, float]:
+    """Sum the members' gradients, clip, and step. Returns the loss and the norm; unless both are finite, no step."""
+    gradients, sums, rank = member.gradients, member.sums, member.rank
+    first, last = share(member, len(optimizer.weights), LANES)
+    step = optimizer.steps[0] + 1
+    meet(member.arrivals, rank)
+    squares = filled(0.0)
+    for index in range(first, last, LANES):
+        summed = load(gradients, index)
+        for other in range(1, len(gradients)):
+            summed += load(gradients, other * gradients.shape[1] + index)
+        store(gradients, index, summed)
+        squares += summed * summed
+    sums[rank, _SQUARES] = total(squares)
+    meet(member.arrivals, rank)
+    loss = norm = 0.0
+    for other in range(len(sums)):
+        loss += sums[other, LOSS]
+        norm += sums[other, _SQUARES]
+    loss, norm = float(float32(loss)), math.sqrt(norm)
+    if math.isfinite(loss + norm):
+        clip = optimizer.max_norm / (norm + 1e-6)
+        _step(optimizer, gradients[0], clip if clip < 1 else 1.0, step, first, last)
+        if rank == 0:
+            for index in range(len(optimizer.steps)):
+                optimizer.steps[index] += 1
+    meet(member.arrivals, rank)
+    return loss, norm
+
+
+@inner
+def _step(optimizer: Optimizer, gradient: Floats, clip: float, step: int, first: int, last: int) -> None:
+    weights, gradients = at(optimizer.weights, first), at(gradient, first)
+    means, squares = at(optimizer.means, first), at(optimizer.squares, first)
+    is_adam, rate, unbias = len(optimizer.means) > 0, float32(optimizer.lr), float32(1)
+    if is_adam:
+        rate = float32(optimizer.lr / (1 - math.pow(optimizer.mean_decay, float(step))))
+        unbias = float32(1 / math.sqrt(1 - math.pow(optimizer.square_decay, float(step))))
+    scale, decay, eps = float32(clip), float32(optimizer.weight_decay), float32(optimizer.eps)
+    mean_rate, square_rate = float32(1 - optimizer.mean_decay), float32(1 - optimizer.square_decay)
+    for index in range(last - first):
+        direction = scale * gradients[index] + decay * weights[index]
+        square = squares[index] + square_rate * (direction * direction - squares[index])
+        squares[index] = square if square > _TINY else float32(0)
+        if is_adam:
+            direction = means[index] + mean_rate * (direction - means[index])
+            means[index] = direction if abs(direction) > _TINY else float32(0)
+        weights[index] -= rate * direction / (math.sqrt(square) * unbias + eps)
+
+
+@Kernel
+def finish(member: Member, optimizer: Optimizer) -> tuple[float, float]:
+    """Step along a gradient that an earlier call left, so that a lock need be held for the step alone."""
+    return descend(member, optimizer) if meet(member.arrivals, member.rank) else (0.0, 0.0)

@@ -1,0 +1,56 @@
+"""One gradient step of PEBBLE's ensemble on the Bradley-Terry cross-entropy."""
+
+import math
+from typing import NamedTuple
+
+from a3c.kernels.compiling import Features, FloatRows, Floats, IntRows, Kernel, Layers
+from a3c.kernels.layers import backward, forward, gather
+from a3c.kernels.optimizers import Optimizer, clear, descend
+from a3c.kernels.team import Member, meet, share
+
+
+class Preferences(NamedTuple):
+    steps: FloatRows
+    """Pair by pair: the inputs of the first segment, and then of the second."""
+    labels: Floats
+    orders: IntRows
+    """For each network, its pairs in this step."""
+
+
+@Kernel
+def update(
+    member: Member,
+    features: Features,
+    layers: Layers,
+    batch: Preferences,
+    optimizer: Optimizer,
+    logits: FloatRows,
+) -> tuple[float, float]:
+    """Fills `logits`, which is shaped like the orders. A tile must hold a whole pair."""
+    if not meet(member.arrivals, member.rank):
+        return 0.0, 0.0
+    values, deltas, rows = member.space.values, member.space.deltas, member.space.chosen
+    networks, pairs = batch.orders.shape
+    length, depth = len(batch.steps) // len(batch.labels), len(layers) // networks
+    clear(member, optimizer)
+    gradient, pairs_a_tile = member.gradients[member.rank], member.space.tile // length
+    first, last = share(member, pairs, 1)
+    for network in range(networks):
+        own, output = layers[network * depth : (network + 1) * depth], len(features) + network
+        for start in range(first, last, pairs_a_tile):
+            order = batch.orders[network, start:last][:pairs_a_tile]
+            count = len(order) * length
+            for column in range(count):
+                rows[column] = order[column // length] * length + column % length
+            gather(features, optimizer.weights, batch.steps, rows[:count], values)
+            forward(own, optimizer.weights, member.space, count)
+            for pair in range(len(order)):
+                begins, middle, logit = pair * length, pair * length + length // 2, 0.0
+                for column in range(begins, middle):
+                    logit += values[output, column + length // 2] - values[output, column]
+                logits[network, start + pair] = logit
+                by_logit = (1 / (1 + math.exp(-logit)) - batch.labels[order[pair]]) / pairs
+                for column in range(begins, middle):
+                    deltas[output, column], deltas[output, column + length // 2] = -by_logit, by_logit
+            backward(own, optimizer.weights, member.space, count, gradient)
+    return descend(member, optimizer)

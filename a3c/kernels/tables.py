@@ -1,0 +1,42 @@
+"""How a model is described to the kernels.
+
+All weights lie in one flat array. A kernel works on a *tile* of samples at a time, in a workspace with a row for each
+input and neuron and a column for each sample. So the tables hold offsets into the weights, and rows of the workspace.
+"""
+
+import numpy as np
+
+FEATURE = np.dtype(
+    [
+        ("column", np.int64),  # of the flattened observation
+        ("is_one_hot", np.int64),
+        ("category", np.int64),  # the value for which it is then 1
+        ("is_standardized", np.int64),
+        ("mean", np.int64),
+        ("variance", np.int64),
+    ]
+)
+"""Feature n is computed into row n. The network's outputs lie in the rows after the features."""
+
+IDENTITY, TANH, RELU, ELU, LEAKY_RELU, LOG_STD, LSTM, GRU = range(8)
+STOPS, SETS, ADDS = range(3)
+LAYER = np.dtype(
+    [
+        ("activation", np.int64),
+        ("source", np.int64),  # the first row that it reads
+        ("inputs", np.int64),
+        ("target", np.int64),  # the first row that it writes
+        ("outputs", np.int64),
+        ("weight", np.int64),
+        ("input_stride", np.int64),
+        ("output_stride", np.int64),
+        ("bias", np.int64),
+        ("backward", np.int64),  # what it does to its source's gradient; a source may feed several layers
+    ]
+)
+"""Layers run in the table's order. One without inputs shows its bias, as a learned standard deviation does.
+
+An `LSTM` or `GRU` entry has no weights: it combines the gates that two layers before it wrote, and updates its state.
+"""
+
+CATEGORICAL, BERNOULLI, GAUSSIAN, SQUASHED = range(4)

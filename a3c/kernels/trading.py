@@ -1,0 +1,85 @@
+"""The trading game, on the accounts of `a3c_envs.trading.episodes`. Its reference is the ledger, which explains it."""
+
+import math
+from typing import Annotated, NamedTuple
+
+from numba import types
+
+from a3c.kernels.compiling import Doubles, IntRows, Ints, Kernel, inner
+from a3c.kernels.envs import EnvArrays
+from a3c.kernels.simd import LANES, Pointer, at, load, store
+from a3c.trees import Array
+
+
+class Game(NamedTuple):
+    features: Annotated[Array, types.Array(types.float32, 2, "C", readonly=True)]
+    moves: Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
+    targets: Doubles
+    cost_rate: float
+    borrow_fee: float
+    equity_floor: float
+
+
+class Accounts(NamedTuple):
+    row: Ints
+    last_row: Ints
+    position: Doubles
+    exposure: Doubles
+    equity: Doubles
+    entry_equity: Doubles
+
+
+@Kernel
+def step(game: Game, accounts: Accounts, tape: EnvArrays, starts: IntRows, row: int, used: int) -> int:
+    """Each start is an episode's first and last row of the market."""
+    envs, size, width = len(accounts.row), tape.observations.shape[2], game.features.shape[1]
+    for env in range(envs):
+        bar, target, exposure = accounts.row[env] + 1, game.targets[tape.commands[env]], accounts.exposure[env]
+        is_traded, before = target != accounts.position[env], accounts.equity[env]
+        carried = exposure * game.moves[bar, 0]
+        at_open = 1 + carried - exposure + (exposure if exposure < 0 else 0.0) * game.moves[bar, 2] * game.borrow_fee
+        opened = carried
+        if is_traded:
+            wanted = target * at_open - carried
+            traded = wanted / (1 + game.cost_rate * target * math.copysign(1.0, wanted))
+            at_open -= game.cost_rate * abs(traded)
+            opened += traded
+            accounts.entry_equity[env] = before * at_open
+        holding = opened * game.moves[bar, 1]
+        at_close = at_open + holding - opened
+        is_ruined = before * (at_open if at_open < at_close else at_close) <= game.equity_floor
+        equity = game.equity_floor if is_ruined else before * at_close
+        growth, is_last = equity / before, bar == accounts.last_row[env] and not is_ruined
+        tape.rewards[row, env], tape.terminated[row, env], tape.truncated[row, env] = (
+            math.log(growth),
+            is_ruined,
+            is_last,
+        )
+        exposure, place = holding / growth, (row * envs + env) * size
+
+        if is_ruined or is_last:
+            _observe(at(tape.final_observations, place), size, at(game.features, (bar + 1) * width), target)
+            entry = accounts.entry_equity[env]
+            tape.profits[row, 0, env] = equity - 1
+            tape.profits[row, 1, env] = equity / entry - 1 if target != 0 and entry > 0 else 0.0
+            bar, accounts.last_row[env] = starts[used, 0], starts[used, 1]
+            target = exposure = 0.0
+            accounts.entry_equity[env] = equity = 1.0
+            used += 1
+        accounts.row[env], accounts.position[env] = bar, target
+        accounts.exposure[env], accounts.equity[env] = exposure, equity
+        _observe(at(tape.observations, place + envs * size), size, at(game.features, (bar + 1) * width), target)
+    return used
+
+
+@inner
+def _observe(out: Pointer, size: int, window_end: Pointer, position: float) -> None:
+    window = at(window_end, 1 - size)
+    if size > LANES:
+        for index in range(0, size - 1 - LANES, LANES):
+            store(out, index, load(window, index))
+        store(out, size - 1 - LANES, load(window, size - 1 - LANES))
+    else:
+        for index in range(size - 1):
+            out[index] = window[index]
+    out[size - 1] = position

@@ -1,0 +1,24 @@
+"""The policy's side of a rollout: read a row of the envs' tape, and answer it."""
+
+import numpy as np
+
+from a3c.environments.tape import Tape
+from a3c.models.network import PolicyNetwork
+from a3c.trees import take
+
+
+class Actor:
+    def __init__(self, policy: PolicyNetwork, tape: Tape, rng: np.random.Generator) -> None:
+        self.policy, self.tape, self.rng = policy, tape, rng
+        steps, width = tape.rewards.shape
+        spec = policy.distribution.action_spec
+        self.actions = np.zeros((steps, width, *spec.shape), spec.dtype)
+        self.log_probs = np.zeros((steps, width), np.float32)
+        self.state = policy.initial_state(width)
+
+    def act(self, row: int) -> None:
+        """Fill that row of the actions and log-probabilities, set the tape's commands, and advance the state."""
+        tape, distribution = self.tape, self.policy.distribution
+        outputs, self.state[:] = self.policy.array_forward(take(tape.observations, row), self.state)
+        actions, self.log_probs[row] = distribution.sample(outputs, take(tape.action_masks, row), self.rng)
+        self.actions[row], tape.commands[...] = actions, distribution.to_env(actions)

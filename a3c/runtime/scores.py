@@ -1,0 +1,33 @@
+"""The returns and lengths of a worker's episodes, which span its rollouts."""
+
+from math import isnan
+
+import numpy as np
+
+from a3c.environments.tape import Tape
+from a3c.experience import Entry, TotalProfit, TotalReward
+from a3c.trees import Array
+
+
+class Scores:
+    def __init__(self, width: int) -> None:
+        self._returns, self._began_at = np.zeros(width), np.zeros(width, np.int64)
+        self._steps = 0
+
+    def add(self, tape: Tape, complete: Array | None) -> list[Entry]:
+        """The entries of the games that are `complete` [T, B] in this rollout, which is None if there are none."""
+        entries: list[Entry] = []
+        counted, rows = 0, [] if complete is None else np.flatnonzero(complete.any(1)).tolist()
+        for row in rows:
+            assert complete is not None
+            ended, now = complete[row].nonzero()[0], self._steps + row + 1
+            self._returns += np.add.reduce(tape.rewards[counted : row + 1])
+            entries += map(TotalReward, self._returns[ended].tolist(), (now - self._began_at[ended]).tolist())
+            profits = tape.profits[row].take(ended, 1).tolist()
+            entries += (
+                TotalProfit(total, current) for total, current in zip(*profits, strict=True) if not isnan(total)
+            )
+            self._returns[ended], self._began_at[ended], counted = 0.0, now, row + 1
+        self._returns += np.add.reduce(tape.rewards[counted:])
+        self._steps += len(tape.rewards)
+        return entries
