@@ -54,7 +54,8 @@ class Descent:
     def scale_rate(self, factor: float) -> float:
         """Set the learning rate to `factor` times the one that the optimiser came with, and return it."""
         groups = self.optimizer.param_groups
-        self.base_rates += [group["lr"] for group in groups[len(self.base_rates) :]]
+        if len(groups) > len(self.base_rates):
+            self.base_rates += [group["lr"] for group in groups[len(self.base_rates) :]]
         for group, rate in zip(groups, self.base_rates, strict=True):
             group["lr"] = rate * factor
         return float(self.base_rates[0] * factor)

@@ -33,7 +33,9 @@ class Ring:
         self.count += len(rows)
         self.oldest = max(self.oldest, self.count - len(self.data))
         kept = rows[-len(self.data) :]
-        self.data[np.arange(self.count - len(kept), self.count) % len(self.data)] = kept
+        first = (self.count - len(kept)) % len(self.data)
+        fitting = min(len(kept), len(self.data) - first)
+        self.data[first : first + fitting], self.data[: len(kept) - fitting] = kept[:fitting], kept[fitting:]
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": torch.from_numpy(self[self.numbers()]), "count": self.count}
@@ -64,7 +66,7 @@ class Replay(Ring):
         super().__init__(capacity, (sum(self._widths),))
 
     def add(self, states: Array, actions: Array, next_states: Array, rewards: Array, terminated: Array) -> None:
-        self.extend(np.column_stack([states, actions, next_states, rewards, ~terminated]))
+        self.extend(np.concatenate([states, actions, next_states, rewards[:, None], ~terminated[:, None]], 1))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Random places in `data` that hold a transition."""

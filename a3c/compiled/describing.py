@@ -158,14 +158,16 @@ class Inputs:
 
     def flatten(self, observations: Tree, axes: int) -> Array:
         """[N, width], from observations with `axes` leading axes. It is a view where that is possible."""
+        if isinstance(self._spec, dict):
+            parts = leaves(map_tree(lambda spec, leaf: _as_rows(leaf, spec.shape, axes), self._spec, observations))
+            return np.concatenate(list(parts), 1)
+        return _as_rows(observations, self._spec.shape, axes)
 
-        def as_rows(spec: Any, leaf: Array) -> Array:
-            if leaf.shape[axes:] != spec.shape:
-                raise ValueError(f"the model takes observations of shape {spec.shape}, not {leaf.shape[axes:]}")
-            return leaf.reshape(math.prod(leaf.shape[:axes]), math.prod(spec.shape))
 
-        parts = list(leaves(map_tree(as_rows, self._spec, observations)))
-        return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts, 1), np.float32)
+def _as_rows(array: Array, shape: tuple[int, ...], axes: int) -> Array:
+    if array.shape[axes:] != shape:
+        raise ValueError(f"the model takes observations of shape {shape}, not {array.shape[axes:]}")
+    return np.ascontiguousarray(array, np.float32).reshape(math.prod(array.shape[:axes]), math.prod(shape))
 
 
 class Description(NamedTuple):

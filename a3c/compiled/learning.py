@@ -38,7 +38,7 @@ def kernel_optimizer(descent: Descent) -> Callable[[], Optimizer]:
         group = optimizer.param_groups[0]
         decays = group["betas"] if len(means) else (0, group["alpha"])
         numbers = group["lr"], *decays, group["eps"], group["weight_decay"], descent.max_norm or math.inf
-        return Optimizer(weights, means, squares, steps, *map(float, numbers))
+        return Optimizer(weights, means, squares, steps, *numbers)
 
     return current
 

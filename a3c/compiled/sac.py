@@ -70,7 +70,8 @@ class CompiledSAC:
         tau: float,
     ) -> dict[str, float]:
         """Learn from `rows` of `replay`, with `rewards` in place of the stored ones. Returns the batch's means."""
-        draw = kernel.Draw(replay, rows, _STORED_REWARDS if rewards is None else rewards, noise)
+        rewards = _STORED_REWARDS if rewards is None else np.ascontiguousarray(rewards, np.float32).reshape(len(rows))
+        draw = kernel.Draw(replay, rows, rewards, noise)
         settings = kernel.Settings(gamma, float(target_entropy), trains_actor, tau)
         team = self._teams.fitting(len(rows), 2 * len(rows))
         critics, actor, temperature = (optimizer() for optimizer in self._optimizers)

@@ -20,7 +20,7 @@ from a3c.kernels.distributions import Actions, hide_masked, score
 from a3c.kernels.layers import backward, forward, gather
 from a3c.kernels.optimizers import FREE_SUMS, LOSS, Optimizer, clear, descend
 from a3c.kernels.simd import LANES, at
-from a3c.kernels.team import Member, meet, share
+from a3c.kernels.team import Member, linger, meet, share
 
 POLICY_LOSS, VALUE_LOSS, ENTROPY, DIVERGENCE, CLIPPED = range(FREE_SUMS, FREE_SUMS + 5)
 """Sums that hold the last minibatch's means."""
@@ -123,6 +123,7 @@ def update(
             meet(member.arrivals, member.rank)
             if objective.normalize_advantage and size > 1:
                 mean, scale = _standardizing(estimates[ADVANTAGES])
+    linger(member.arrivals, member.rank)
     return loss, norm
 
 

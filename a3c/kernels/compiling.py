@@ -64,22 +64,21 @@ class Kernel(Generic[Arguments, Result]):
 
     def load(self) -> None:
         """From numba's cache, or else by compiling."""
-        self._checked = numba.njit(**_OPTIONS)(self._function)
-        self._checked._cache = _Cache(self._function)
-        self._checked.compile(self._types)
-        self._checked.disable_compile()
+        self.dispatcher = numba.njit(**_OPTIONS)(self._function)
+        self.dispatcher._cache = _Cache(self._function)
+        self._entry = self.dispatcher.compile(self._types)
 
     def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        result: Result = self._checked(*arguments, **keywords)
+        """The caller vouches for the arrays' types and contiguity. Only their dimensions and item sizes are checked."""
+        result: Result = self._entry(*arguments, **keywords)
         return result
 
     def bind(self, *arguments: Any) -> Callable[..., Result]:
-        """Fix the arguments that hold arrays. Their types are checked now, which would cost more than a small call."""
-        context = self._checked.typingctx
+        """Fix the first arguments. Their types are checked now, since that would cost more than a small call."""
         for argument, expected in zip(arguments, self._types, strict=False):
-            if context.can_convert(found := numba.typeof(argument), expected) is None:
+            if self.dispatcher.typingctx.can_convert(found := numba.typeof(argument), expected) is None:
                 raise TypeError(f"{self._function.__name__} takes {expected}, not {found}")
-        return partial(self._checked.get_overload(self._types), *arguments)
+        return partial(self._entry, *arguments)
 
 
 KERNELS: list[Kernel[..., Any]] = []

@@ -2,8 +2,12 @@
 
 import ctypes
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -16,6 +20,7 @@ from a3c.kernels.simd import LANES, call, instruction
 
 _SLOTS = 16  # two cache lines a member
 _SPINS = 20_000  # before a waiting thread offers its core to others
+_LINGERING = 2000  # offers of its core, about a millisecond
 _ABANDONED = 1
 
 Arguments = ParamSpec("Arguments")
@@ -49,8 +54,11 @@ class Team:
         self._members = [
             Member(rank, self._arrivals, self._sums, gradients, make_workspace(rows, tile)) for rank in range(size)
         ]
-        # One pool each: in a common one, two members could be queued for the same thread, and never meet.
-        self._helpers = [ThreadPoolExecutor(1, "a3c-kernel") for _ in range(size - 1)]
+        self._jobs: list[SimpleQueue[Callable[[], object] | None]] = [SimpleQueue() for _ in range(size - 1)]
+        helpers = [threading.Thread(target=_help, args=(jobs,), name="a3c-kernel", daemon=True) for jobs in self._jobs]
+        for helper in helpers:
+            helper.start()
+        self.close = weakref.finalize(self, _dismiss, self._jobs, helpers)
 
     def run(
         self,
@@ -60,13 +68,14 @@ class Team:
     ) -> Result:
         """`kernel` must begin with a meeting, return if that fails, and end with one."""
         try:
-            for helper, member in zip(self._helpers, self._members[1:], strict=True):
-                helper.submit(kernel, member, *arguments, **keywords)
+            for jobs, member in zip(self._jobs, self._members[1:], strict=True):
+                jobs.put(partial(kernel, member, *arguments, **keywords))
             return kernel(self._members[0], *arguments, **keywords)
         except BaseException:  # after Ctrl-C, the members that have started would wait for ever
             self._arrivals[0, _ABANDONED] = 1
-            for helper in self._helpers:
-                helper.submit(int).result()
+            for jobs in self._jobs:
+                jobs.put((idle := threading.Event()).set)
+                idle.wait()
             self._arrivals[:] = 0
             raise
 
@@ -75,9 +84,18 @@ class Team:
         totals: list[float] = (self._sums[0] if self.size == 1 else self._sums.sum(0)).tolist()
         return totals
 
-    def close(self) -> None:
-        for helper in self._helpers:
-            helper.shutdown()
+
+def _help(jobs: "SimpleQueue[Callable[[], object] | None]") -> None:
+    while job := jobs.get():
+        with suppress(TypeError):  # the caller has the same arguments, and raises it
+            job()
+
+
+def _dismiss(queues: Sequence["SimpleQueue[Any]"], helpers: Sequence[threading.Thread]) -> None:
+    for jobs, helper in zip(queues, helpers, strict=True):
+        jobs.put(None)
+        if helper is not threading.current_thread():
+            helper.join()
 
 
 @instruction(types.int64, types.CPointer(types.int64), types.int64)
@@ -108,6 +126,15 @@ def meet(arrivals: IntRows, rank: int) -> bool:
                     return False
                 _yield_core()
     return True
+
+
+@inner
+def linger(arrivals: IntRows, rank: int) -> None:
+    """Keep a helper awake until the caller is in the next kernel, if that is soon: waking it would take longer."""
+    for _ in range(_LINGERING if rank else 0):
+        if _read(arrivals, 0) > _read(arrivals, rank * _SLOTS):
+            break
+        _yield_core()
 
 
 @inner

@@ -12,7 +12,7 @@ from a3c.config.sections import ModelConfig
 from a3c.environments.spaces import Spaces, is_image
 from a3c.errors import InputError
 from a3c.models.distributions import Gaussian
-from a3c.models.encoders import build_encoder
+from a3c.models.encoders import Flat, build_encoder
 from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
@@ -68,6 +68,8 @@ class SquashedActor(PolicyNetwork):
 
     def encode(self, observations: Tree) -> Array:
         """[T, B, ...] observations as states [T * B, F]. The encoder has no weights, so states can be stored."""
+        if type(self.encoder) is Flat:  # going through torch would cost a tenth of a small update
+            return np.reshape(observations, (-1, self.state_features))
         states: Array = self.encoder(self.rows(observations)).numpy(force=True)
         return states
 

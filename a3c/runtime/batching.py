@@ -14,6 +14,8 @@ class Batcher:
 
     def add(self, rollouts: Sequence[Rollout]) -> list[Rollout]:
         """The batches that are now complete. They may be views of `rollouts`; what is kept back is copied."""
+        if self.transitions is None and len(rollouts) == 1:
+            return list(rollouts)
         available = [*self._pending, *rollouts]
         if not rollouts or sum(rollout.size for rollout in available) < (self.transitions or 0):
             self._pending += [rollout.copy() for rollout in rollouts]

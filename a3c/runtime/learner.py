@@ -135,7 +135,7 @@ class Learner:
                 break
             began = time.perf_counter()
             metrics = self.algorithm.update(batch, self._progress)
-            lag = counters.updates - int(batch.versions.sum()) / batch.width
+            lag = counters.updates - sum(batch.versions.tolist()) / batch.width
             counters.time_spent.learning += time.perf_counter() - began
             self._count(batch.size, {**metrics, "train/policy_lag": lag})
 

@@ -14,6 +14,7 @@ from a3c.experience import Entry
 from a3c.memory import SharedArrays
 from a3c.models.network import PolicyNetwork
 from a3c.runtime.board import Board
+from a3c.runtime.channel import COUNTS, Message, MessageQueue, Watcher
 from a3c.runtime.launching import (
     MISSING_GUARD,
     MISSING_GUARD_EXIT,
@@ -23,7 +24,8 @@ from a3c.runtime.launching import (
     unreadable_main_hidden,
 )
 from a3c.runtime.parcel import Parcel
-from a3c.runtime.process import Assignment, Message, run_worker, slot_rollouts
+from a3c.runtime.process import Assignment, run_worker, slot_rollouts
+from a3c.runtime.resources import usable_cores
 from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
 from a3c.runtime.transport import Delivery, Transport
 from a3c.runtime.worker import Worker
@@ -37,7 +39,8 @@ class _Child:
     def __init__(self, context: Any, slots: SharedArrays, pulse: Pulse, **assignment: Any) -> None:
         self.rollouts, self.pulse = slot_rollouts(slots), pulse
         self.delivered, self.silent = 0, False
-        self._queue = context.Queue(len(self.rollouts))
+        self._queue = MessageQueue(len(self.rollouts), ctx=context)
+        self._sent, self._freed = (row.data for row in slots.arrays["counts"])
         self.reader: Connection = self._queue._reader
         self._control, far_end = context.Pipe()
         job = Assignment(slots=slots, queue=self._queue, control=far_end, environ=dict(os.environ), **assignment)
@@ -49,6 +52,9 @@ class _Child:
         far_end.close()
         for slot in range(len(self.rollouts)):
             self.free(slot)
+
+    def has_message(self) -> bool:
+        return bool(self._sent[0] > self.delivered) and not self.silent
 
     def take(self) -> Delivery | None:
         try:
@@ -64,6 +70,7 @@ class _Child:
         """Hand a slot to the worker, or with None tell it to leave."""
         with suppress(OSError):
             self._control.send_bytes(b"" if slot is None else bytes([slot]))
+            self._freed[0] += 1
 
     def failure(self, beats: int) -> Failure | None:
         code = self.process.exitcode  # read first: a worker reports and then exits
@@ -72,7 +79,9 @@ class _Child:
                 reported: Failure = self._control.recv()
                 return reported
         if code is None:
-            return self.pulse.check(beats)
+            # A long message blocks its writer until the learner reads it, which is no fault of the worker's.
+            failure = self.pulse.check(beats)
+            return None if failure and self.reader.poll() else failure
         if code == MISSING_GUARD_EXIT:
             raise InputError(MISSING_GUARD)
         return Failure(f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}")
@@ -106,6 +115,8 @@ class WorkerPool(Transport):
         self._parcel, self._spec = Parcel(worker), worker.rollout_spec()
         self._board = Board(worker.policy.weight_count(), count)
         self._policy = RestartPolicy(max_restarts)
+        self._has_own_cores = count < usable_cores()
+        self._watcher = Watcher(self._has_own_cores)
         self._children: list[_Child] = []
         self._ready: deque[_Child] = deque()
         self._round: dict[int, Delivery] = {}
@@ -116,10 +127,11 @@ class WorkerPool(Transport):
             self._children.append(self._launch(index))
 
     def _launch(self, index: int) -> _Child:
-        slots = SharedArrays(dict.fromkeys(range(self._max_lag + 1), self._spec))
+        slots = SharedArrays({"rollouts": dict.fromkeys(range(self._max_lag + 1), self._spec), "counts": COUNTS})
         pulse = Pulse(self._board.beats(index), self._timeout)
         seed = (*self._seed, index, self.restarts)
-        return _Child(self._context, slots, pulse, index=index, seed=seed, parcel=self._parcel, board=self._board)
+        given = {"parcel": self._parcel, "board": self._board, "has_own_core": self._has_own_cores}
+        return _Child(self._context, slots, pulse, index=index, seed=seed, **given)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._board.publish(policy, version, progress)
@@ -128,14 +140,14 @@ class WorkerPool(Transport):
         if self._max_lag == 0:
             return self._receive_round(timeout)
         if not self._ready:
-            self._ready.extend(_readable(self._children, timeout))
+            self._ready.extend(self._readable(self._children, timeout))
         return self._ready.popleft().take() if self._ready else None
 
     def _receive_round(self, timeout: float) -> Delivery | None:
         """One rollout from each worker, in their order, whichever finished first."""
         while len(self._round) < self._count:
             missing = {child: index for index, child in enumerate(self._children) if index not in self._round}
-            ready = _readable(list(missing), timeout)
+            ready = self._readable(list(missing), timeout)
             if not ready:
                 return None
             self._round |= {missing[child]: delivery for child in ready if (delivery := child.take())}
@@ -168,10 +180,19 @@ class WorkerPool(Transport):
         self._ready.clear()
         self._round.clear()
 
+    def _readable(self, children: list[_Child], timeout: float) -> list[_Child]:
+        ready: list[_Child] = []
 
-def _readable(children: list[_Child], timeout: float) -> list[_Child]:
-    readers: dict[Any, _Child] = {child.reader: child for child in children if not child.silent}
-    if not readers:
-        time.sleep(min(timeout, 0.01))
-        return []
-    return [readers[reader] for reader in wait(list(readers), timeout)]
+        def is_counted() -> bool:
+            ready.extend(filter(_Child.has_message, children))
+            return bool(ready)
+
+        def sleep() -> bool:
+            if readers := {child.reader: child for child in children if not child.silent}:
+                ready.extend(readers[reader] for reader in wait(list(readers), timeout))  # type: ignore[index]
+            else:
+                time.sleep(min(timeout, 0.01))
+            return bool(ready)
+
+        self._watcher.wait(is_counted, sleep)
+        return ready

@@ -6,12 +6,11 @@ import random
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
-from multiprocessing.queues import Queue
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,15 +19,9 @@ from threadpoolctl import threadpool_limits
 from a3c.experience import Rollout
 from a3c.memory import SharedArrays
 from a3c.runtime.board import Board
+from a3c.runtime.channel import Message, MessageQueue, Watcher
 from a3c.runtime.parcel import Parcel
 from a3c.runtime.supervision import Failure
-
-
-class Message(NamedTuple):
-    """What goes on the queue for each rollout. None in `entries` stands for the rollout in `slot`."""
-
-    slot: int
-    entries: list[Any]
 
 
 @dataclass
@@ -38,14 +31,15 @@ class Assignment:
     parcel: Parcel
     board: Board
     slots: SharedArrays
-    queue: "Queue[Message]"
+    queue: MessageQueue
     control: Connection
     """In come the numbers of free slots; out goes a `Failure`."""
     environ: dict[str, str]
+    has_own_core: bool
 
 
 def slot_rollouts(slots: SharedArrays) -> list[Rollout]:
-    return [Rollout(**fields) for fields in slots.arrays.values()]
+    return [Rollout(**fields) for fields in slots.arrays["rollouts"].values()]
 
 
 def isolate(seed: tuple[int, ...]) -> None:
@@ -64,7 +58,6 @@ def run_worker(job: Assignment) -> None:
     _die_with_parent()
     multiprocessing.current_process().daemon = False  # so that an env may start processes
     os.environ.update(job.environ)  # the fork server's are those of its first run
-    job.queue.cancel_join_thread()
     worker = None
     try:
         isolate(job.seed)
@@ -72,10 +65,12 @@ def run_worker(job: Assignment) -> None:
         beat = job.board.heartbeat(job.index)
         worker.open(job.seed, beat)
         rollouts, version = slot_rollouts(job.slots), None
-        while (slot := _next_slot(job, beat)) is not None:
+        sent = job.slots.arrays["counts"][0].data
+        for slot in _free_slots(job, beat):
             version = job.board.fetch(worker.weights, version)
             entries = worker.produce(rollouts[slot], version, job.board.progress)
             job.queue.put(Message(slot, [None if isinstance(entry, Rollout) else entry for entry in entries]))
+            sent[0] += 1
     except Exception as error:
         with suppress(OSError):
             job.control.send(Failure.of(error))
@@ -85,17 +80,17 @@ def run_worker(job: Assignment) -> None:
                 worker.close()
 
 
-def _next_slot(job: Assignment, beat: Callable[[], None]) -> int | None:
-    """Wait for a free slot; None when the run is over. Waiting counts as being alive."""
-    while not job.board.closing:
-        beat()
-        try:
-            if job.control.poll(0.1):
-                ticket = job.control.recv_bytes()
-                return ticket[0] if ticket else None
-        except (EOFError, OSError):
-            break
-    return None
+def _free_slots(job: Assignment, beat: Callable[[], None]) -> Iterator[int]:
+    """Wait for each in turn, until the run is over. Waiting counts as being alive."""
+    (sent, freed), watcher = (row.data for row in job.slots.arrays["counts"]), Watcher(job.has_own_core)
+    sleep = partial(job.control.poll, 0.1)
+    with suppress(EOFError, OSError):
+        while not job.board.closing:
+            beat()
+            if watcher.wait(lambda: freed[0] > sent[0], sleep):
+                if not (ticket := job.control.recv_bytes()):
+                    break
+                yield ticket[0]
 
 
 def _die_with_parent() -> None:

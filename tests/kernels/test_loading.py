@@ -18,7 +18,7 @@ assert loading.load_kernels() is None
 from a3c.kernels.moments import merge
 mean, variance, count = np.zeros((3, 1), np.float32)
 merge(np.float32([[1], [3]]), 0, mean, variance, count)
-print(mean[0], sum(merge._checked.stats.cache_hits.values()), loading._cache_folder())
+print(mean[0], sum(merge.dispatcher.stats.cache_hits.values()), loading._cache_folder())
 """
 
 
