@@ -111,26 +111,8 @@ class SharedAdam(SharedOptimizer):
         self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]
     ) -> None:
         steps = torch.stack([state["step"] for state in states]).to(parameters[0].device, torch.float32)
-        # The fused kernel walks raw memory, so a gradient must be laid out like its parameter.
-        gradients = [
-            gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
-            for parameter, gradient in zip(parameters, gradients, strict=True)
-        ]
-        torch._fused_adam_(
-            parameters,
-            gradients,
-            [state["exp_avg"] for state in states],
-            [state["exp_avg_sq"] for state in states],
-            [],
-            steps.unbind(),
-            lr=group["lr"],
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            weight_decay=group["weight_decay"],
-            eps=group["eps"],
-            amsgrad=False,
-            maximize=False,
-        )
+        means, squares = ([state[name] for state in states] for name in self.moments)
+        _adam(group, parameters, _laid_out_like(parameters, gradients), means, squares, steps, group["betas"])
 
 
 class SharedRMSprop(SharedOptimizer):
@@ -148,14 +130,34 @@ class SharedRMSprop(SharedOptimizer):
     def _step_group(
         self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]
     ) -> None:
-        if group["weight_decay"]:
-            gradients = list(torch._foreach_add(gradients, parameters, alpha=group["weight_decay"]))
-        squares = [state["square_avg"] for state in states]
-        torch._foreach_mul_(squares, group["alpha"])
-        torch._foreach_addcmul_(squares, gradients, gradients, value=1 - group["alpha"])
-        denominators = torch._foreach_sqrt(squares)
-        torch._foreach_add_(denominators, group["eps"])
-        torch._foreach_addcdiv_(parameters, gradients, denominators, value=-group["lr"])
+        # This is Adam without a running mean or a correction of the bias, and so can use torch's one-pass routine.
+        gradients, squares = _laid_out_like(parameters, gradients), [state["square_avg"] for state in states]
+        means = [gradient.clone() for gradient in gradients] if group["weight_decay"] else gradients
+        steps = torch.full((len(parameters),), 1e30, device=parameters[0].device)
+        _adam(group, parameters, gradients, means, squares, steps, (0.0, group["alpha"]))
+
+
+def _laid_out_like(parameters: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
+    """The fused routine walks raw memory."""
+    return [
+        gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
+        for parameter, gradient in zip(parameters, gradients, strict=True)
+    ]
+
+
+def _adam(
+    group: dict[str, Any],
+    parameters: list[Tensor],
+    gradients: list[Tensor],
+    means: list[Tensor],
+    squares: list[Tensor],
+    steps: Tensor,
+    betas: tuple[float, float],
+) -> None:
+    settings = {name: group[name] for name in ("lr", "weight_decay", "eps")} | {"amsgrad": False, "maximize": False}
+    torch._fused_adam_(
+        parameters, gradients, means, squares, [], steps.unbind(), beta1=betas[0], beta2=betas[1], **settings
+    )
 
 
 def build_optimizer(parameters: ParamsT, config: OptimConfig) -> SharedOptimizer:

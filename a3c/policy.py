@@ -30,14 +30,26 @@ class Policy:
     ) -> None:
         self.network = network.acting_copy()
         self.greedy = greedy
-        self._forward: ArrayForward = self.network.array_forward
-        if choose(compiled, self.network).acting:
-            from a3c.compiled.acting import compiled_forward
-
-            self._forward = compiled_forward(self.network)
+        self._compiled = compiled
+        self._forward = self._choose_forward()
         self._spec = observation_spec(network.spaces.observation)
         self._rng = np.random.default_rng(seed)
         self.reset()
+
+    def _choose_forward(self) -> ArrayForward:
+        if not choose(self._compiled, self.network).acting:
+            return self.network.array_forward
+        from a3c.compiled.acting import compiled_forward
+
+        return compiled_forward(self.network)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The kernels are bound to this copy's memory."""
+        return vars(self) | {"_forward": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forward = self._choose_forward()
 
     def initial_state(self, count: int) -> Array:
         """The recurrent state [count, S] at an episode's start: zeros. S is 0 for a model without memory."""
@@ -49,7 +61,7 @@ class Policy:
         """Actions for a batch [N, ...], in the env's own range, and the state to pass with the next batch."""
         observations = map_tree(_as_batch, self._spec, observations)
         count = len(next(leaves(observations)))
-        state = self.initial_state(count) if state is None else state
+        state = self.initial_state(count) if state is None else np.asarray(state)
         if any(len(leaf) != count for leaf in leaves(observations)) or state.shape != (count, self.network.state_size):
             raise InputError(
                 f"each part of the observations, and the state, must have {count} rows of the model's size"

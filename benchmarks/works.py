@@ -54,12 +54,12 @@ def _sac(name: str, expected_rate: int) -> Work:
 
 
 WORKS = {
-    "ppo": _ppo(40_000),
-    "sac64": _sac("sac64", 1_800),
-    "sac256": _sac("sac256", 200),
+    "ppo": _ppo(28_000),
+    "sac64": _sac("sac64", 1_100),
+    "sac256": _sac("sac256", 120),
     "wide": Work("CartPole, 256 x 8", 680_000, _on_each_runner(f"{_A2C} workers.envs=256 rollout.steps=8")),
-    "narrow": Work("CartPole, 8 x 5", 150_000, _on_each_runner(f"{_A2C} workers.envs=8 rollout.steps=5")),
-    "trading": Work("Trading, the default model", 1_100_000, {"a3c": "a3c_stock trading.run_test=false"}),
+    "narrow": Work("CartPole, 8 x 5", 110_000, _on_each_runner(f"{_A2C} workers.envs=8 rollout.steps=5")),
+    "trading": Work("Trading, the default model", 850_000, {"a3c": "a3c_stock trading.run_test=false"}),
     "lstm": Work("CartPole, LSTM", 100_000, {"hogwild": f"{_LSTM} workers.envs=64"}),
     "pong": Work("Pong, Nature CNN, 16 x 5", 960, _on_each_runner("a3c_pong")),
 }

@@ -4,6 +4,12 @@ import pytest
 import torch
 
 import a3c
+from a3c.kernels.loading import load_kernels
+
+
+def pytest_sessionstart():
+    """Compile before any test's clock runs."""
+    assert load_kernels() is None
 
 
 @pytest.fixture(autouse=True)

@@ -48,7 +48,7 @@ class ActorCriticAlgorithm(Algorithm):
         """What a caller may change between updates, and a kernel would miss: by sharing, moving, or freezing."""
         weights, optimizer = self.policy.weights(), self.descent.optimizer
         moments = next(iter(optimizer.state.values())).values() if self.kernel else ()
-        addresses = [tensor.data_ptr() for tensor in (weights[0], optimizer.param_groups[0]["params"][0], *moments)]
+        addresses = [tensor.data_ptr() for tensor in (*weights, optimizer.param_groups[0]["params"][0], *moments)]
         return addresses, len(optimizer.param_groups), [tensor.requires_grad for tensor in weights]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -70,7 +70,8 @@ class Replay(Ring):
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Random places in `data` that hold a transition."""
-        return rng.integers(self.oldest, self.count, count) % len(self.data)
+        places = (rng.random(count) * len(self)).astype(np.int64)  # several times quicker than `integers`
+        return places if not self.oldest or len(self) == len(self.data) else (self.oldest + places) % len(self.data)
 
     def batch(self, places: Array, device: torch.device) -> Batch:
         rows = torch.from_numpy(self.data.take(places, 0)).to(device)

@@ -10,7 +10,7 @@ from a3c.cli.streams import only_results_on_stdout
 from a3c.config import load_config, parse_overrides, shipped_configs
 from a3c.config.reference import key_reference
 from a3c.errors import InputError
-from a3c.runtime.launching import exit_if_importing_main, warm_up
+from a3c.runtime.launching import exit_if_importing_main, lasting_imports, warm_up
 from a3c.runtime.signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.
     base = load_config(args.config, overrides) if args.resume is None else RunFolder(args.resume).read_config()
     config = base.updated(overrides)
     warm_up(config)
-    from a3c.training import resume, train
+    with lasting_imports():
+        from a3c.training import resume, train
 
     return train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
 

@@ -187,11 +187,8 @@ def _losses(
                 ratio = math.exp(_MAX_LOG_RATIO if log_ratio > _MAX_LOG_RATIO else log_ratio)
                 rho = objective.rho_clip if ratio > objective.rho_clip else ratio
                 trace = objective.trace_clip if ratio > objective.trace_clip else ratio
-            values[step], corrections[step], advantages[step] = (
-                value,
-                rho * error + trace * later,
-                rho * (error + later),
-            )
+            values[step], corrections[step] = value, rho * error + trace * later
+            advantages[step] = rho * (error + later)
 
         slope = advantage = (advantages[step] - mean) * scale  # the gain's, with respect to the log-probability
         gain = log_prob * advantage

@@ -88,9 +88,10 @@ def _cache_folder() -> Path:
 
     from a3c.kernels.simd import CPU_FEATURES
 
-    installation = _digest(_PACKAGE, sys.version, numba.config.CPU_NAME or get_host_cpu_name(), CPU_FEATURES)
-    sources = [(file.name, file.stat().st_mtime, file.read_bytes()) for file in sorted(_PACKAGE.glob("*.py"))]
-    name = Path(f"a3c-kernels-{installation}", _digest(numba.__version__, sources))
+    processor = numba.config.CPU_NAME or get_host_cpu_name()
+    installation = _digest(_PACKAGE, sys.version, numba.__version__, processor, CPU_FEATURES)
+    sources = [(file.name, file.read_bytes()) for file in sorted(_PACKAGE.glob("*.py"))]
+    name = Path(f"a3c-kernels-{installation}", _digest(sources))
     chosen = [Path(text)] if (text := os.environ.get("NUMBA_CACHE_DIR")) else []
     for base in (*chosen, _PACKAGE / "__pycache__", user_cache_path("a3c")):
         with suppress(OSError):

@@ -66,3 +66,8 @@ class HogwildWorker(Worker):
             self._heartbeat()
         self._idle_since = time.perf_counter()
         return [*entries, timing._replace(learning=self._idle_since - began)]
+
+    def close(self) -> None:
+        super().close()
+        if hasattr(self, "_algorithm"):
+            self._algorithm.close()

@@ -1,5 +1,6 @@
 """Starting processes. Nothing here imports torch, so the fork server can load it while the main process does."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -31,8 +32,7 @@ def process_context(start_method: str, kernels: bool = True) -> Any:
 
         resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
         if start_method == "forkserver":
-            modules = ["a3c.runtime.process", "a3c.runtime.hogwild"]
-            context.set_forkserver_preload([*modules, "a3c.runtime.preloaded_kernels"] if kernels else modules)
+            context.set_forkserver_preload(["a3c.runtime.preloaded_kernels" if kernels else "a3c.runtime.preloaded"])
             with interrupts_blocked():
                 forkserver.ensure_running()
     return context
@@ -42,6 +42,17 @@ def warm_up(config: Config) -> None:
     """Let the fork server do its imports on another core, while this process does its own."""
     if config.workers.count != 0 and config.workers.backend == "local":
         process_context(config.workers.start_method, config.compiled is not False)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """For our own processes. Each pass of the garbage collector over torch's objects would take a tenth of a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -1,9 +1,12 @@
-"""The fork server imports this, so that its workers share one loaded copy of the kernels."""
+"""`preloaded`, and then the kernels, of which the workers share one copy."""
 
 from importlib import import_module
 
 from a3c.kernels.loading import load_if_compiled
+from a3c.runtime.launching import lasting_imports
 
-if load_if_compiled():
-    for _name in ("acting", "actor_critic"):
-        import_module(f"a3c.compiled.{_name}")
+import_module("a3c.runtime.preloaded")
+with lasting_imports():
+    if load_if_compiled():
+        import_module("a3c.compiled.acting")
+        import_module("a3c.compiled.actor_critic")

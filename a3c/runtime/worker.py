@@ -127,7 +127,7 @@ class Worker:
         if has_ends := len(ended[0]) > 0:
             put(rollout.final_observations, ended, take(draft.final_observations, ended))
         _require_finite(rollout, has_ends)
-        episodes = self._scores.add(tape, done & tape.game_over if has_ends else None)
+        episodes = self._scores.add(tape, done)
         waiting, self._idle_since = began - self._idle_since, time.perf_counter()
         return [rollout, *episodes, Timing(env_seconds, self._idle_since - began - env_seconds, waiting)]
 

@@ -6,6 +6,7 @@ Format 1 has `format_version`, `config`, `spaces`, `policy` (the weights) and `e
 
 import io
 import logging
+import math
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,7 +32,7 @@ def snapshot(config: Config, policy: PolicyNetwork, env_steps: int) -> dict[str,
     """What every checkpoint holds, copied so that training cannot change it."""
     weights = {name: tensor.to("cpu", copy=True) for name, tensor in policy.state_dict().items()}
     for name, tensor in weights.items():
-        if not tensor.isfinite().all():
+        if not math.isfinite(tensor.sum()) and not tensor.isfinite().all():  # the sum is quicker, but can overflow
             raise NonFiniteError(f"the weights {name} are not finite, so they were not saved; lower optim.lr")
     return {
         "format_version": FORMAT_VERSION,

@@ -9,7 +9,7 @@ from typing import Any
 
 from a3c.algorithms.base import Metrics, resolve
 from a3c.config import Config
-from a3c.policy import policy_of
+from a3c.policy import Policy, policy_of
 from a3c.runtime.learner import Counters, Learner
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import DamagedCheckpointError, load_checkpoint, save_checkpoint, snapshot
@@ -27,6 +27,7 @@ class Monitor:
         self.config, self.folder, self.task, self.learner = config, folder, task, learner
         self.sinks: Sequence[Sink] = ()
         self.best: dict[str, Any] | None = None
+        self._frozen: Policy | None = None
         self._best_is_saved = True
         self._last_is_whole = True
         self._earlier_restarts = 0
@@ -77,7 +78,7 @@ class Monitor:
         metrics["time/worker_restarts"] = self.worker_restarts
         validating = self.task.validation_interval and (final or self._crossed(self.task.validation_interval))
         # One frozen copy is scored and kept, since Hogwild's workers go on changing the model.
-        frozen = policy_of(self.config, learner.algorithm.policy) if validating else None
+        frozen = self._freeze() if validating else None
         if frozen is not None:
             metrics |= self.task.validate(frozen)
         self._logged_steps, self._logged_seconds = counters.env_steps, counters.train_seconds
@@ -91,6 +92,15 @@ class Monitor:
             self._best_is_saved = False
         for sink in self.sinks:
             sink.log(counters.env_steps, metrics)
+
+    def _freeze(self) -> Policy:
+        """The same copy each time, since making one would cost more than a validation."""
+        network = self.learner.algorithm.policy
+        if self._frozen is None:
+            self._frozen = policy_of(self.config, network)
+        else:
+            self._frozen.network.load_state_dict(network.state_dict())
+        return self._frozen
 
     def save(self) -> None:
         learner, folder = self.learner, self.folder.checkpoints

@@ -64,7 +64,7 @@ def check_run_size(config: Config, algorithm: Algorithm, worker: Worker, count: 
     activations = batch * 4 * 4 * sum(config.model.hidden)
     update = activations + 2 * rollout_bytes * batch // rollout_size
     keys = "workers.count, workers.envs, rollout.steps or rollout.batch"
-    _require_memory(slots + update + local * (_WORKER_BYTES + 2 * weight_bytes), keys)
+    _require_memory(slots + update + local * (_WORKER_BYTES + rollout_bytes + 2 * weight_bytes), keys)
     if local:
         arrays = sum(array.nbytes for array in worker.source.arrays.values())
         require_shared_memory(slots + arrays + 2 * weight_bytes, f", or lower {keys}")

@@ -4,6 +4,7 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from a3c.algorithms.a2c import A2C
 from a3c.cli import main
 from a3c.errors import NonFiniteError
 from a3c.tracking.checkpoints import load_checkpoint
-from tests.processes import summary_of
+from tests.processes import summary_of, wait_until
 from tests.tiny_envs import Constant, Counter
 
 RUNNERS = ["a3c", "a2c", "hogwild"]
@@ -122,3 +123,16 @@ def test_a_failed_run_exits_with_1(tmp_path, capsys):
     words = ["env.id=tests.tiny_envs:Faulty", "env.kwargs.fault=inf_reward", f"run_dir={tmp_path}", "workers.count=0"]
     assert main(["--config", "a3c_cartpole", *words]) == 1
     assert "error: a reward from the env is not finite" in capsys.readouterr().err
+
+
+def test_a_worker_that_waits_to_write_a_long_message_is_not_taken_for_hung():
+    policy = a3c.ActorCritic(Constant.observation_space, Constant.action_space)
+    with a3c.WorkerPool(a3c.Worker(policy, Constant, envs=500, steps=100), 1, timeout_seconds=1) as pool:
+        pool.publish(policy, 0, 0.0)
+        pool.start(max_lag=1)
+        wait_until(pool._children[0].reader.poll)
+        for _ in range(30):  # as if an update took that long, while 10,000 episodes do not fit in the pipe
+            time.sleep(0.1)
+            pool.supervise()
+        assert pool.restarts == 0
+        assert sum(isinstance(entry, a3c.TotalReward) for entry in pool.receive(10).entries) == 10_000

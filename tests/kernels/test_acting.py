@@ -1,5 +1,6 @@
 """From the same seed, a compiled worker plays the same rollouts as the reference, in compiled envs too."""
 
+import pickle
 from functools import partial
 
 import gymnasium as gym
@@ -73,6 +74,7 @@ def test_a_policy(observation, recurrent):
     results = [a3c.Policy(network, compiled=compiled).act(seen, state.numpy()) for compiled in (True, False)]
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
     assert torch.equal(state, kept)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(a3c.Policy(network))).act(seen, state.numpy()), results[0])
     with pytest.raises(a3c.InputError, match="300 rows"):
         a3c.Policy(network).act(seen, state.numpy()[:7])
 

@@ -1,6 +1,7 @@
 """Compiling happens once, in a folder that can be written, and a run does not depend on it."""
 
 import json
+import platform
 import shutil
 import sys
 
@@ -93,3 +94,18 @@ run = a3c.train(a3c.load_config("a3c_stock", {"total_steps": 1, "workers.count":
 a3c.evaluate(run.run_dir)
 print("numba" in sys.modules)"""
     assert run([sys.executable, "-c", code], tmp_path).stdout == "False\n"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86's features")
+@pytest.mark.parametrize(("features", "lanes"), [("", 8), ("+avx512f,-avx512f", 32)])
+def test_the_kernels_at_other_processors_vector_widths(tmp_path, features, lanes):
+    """LLVM obeys the last word on a feature, so AVX-512's 32 lanes run on narrower registers."""
+    environ = ENVIRON | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert (
+        run([sys.executable, "-c", "from a3c.kernels.simd import LANES; exit(LANES)"], ROOT, env=environ).returncode
+        == lanes
+    )
+    done = run([sys.executable, "-m", "pytest", "-q", "tests/kernels", f"--ignore={__file__}"], ROOT, 800, environ)
+    assert done.returncode == 0, done.stdout

@@ -1,0 +1,9 @@
+"""The fork server imports this, so that its workers start with torch loaded."""
+
+from importlib import import_module
+
+from a3c.runtime.launching import lasting_imports
+
+with lasting_imports():
+    import_module("a3c.runtime.process")
+    import_module("a3c.runtime.hogwild")
