@@ -50,7 +50,7 @@ class Config(Section):
     compiled: Compiled = "auto"
     """Use the compiled kernels: `auto` wherever they apply, `true` refuses a model that has none, `false` never."""
     threads: Int = Field(default=1, ge=1, le=256)
-    """Threads for the learner's arithmetic. More than one pays only for large models, with cores to spare."""
+    """Threads for the learner's arithmetic. More than one pays for large updates, with cores to spare."""
 
     env: EnvConfig = EnvConfig()
     workers: WorkersConfig = WorkersConfig()

@@ -1,7 +1,7 @@
 """Action distributions over a network's raw outputs [N, K].
 
-Sampling is in NumPy, which is several times faster than torch on a worker's small batches. What needs gradients, or
-goes into an exported graph, is in torch.
+Sampling is in NumPy, from the same random numbers as the kernels take. What needs gradients, or goes into an exported
+graph, is in torch.
 """
 
 import math
