@@ -39,17 +39,17 @@ class Descent:
     def _pairs(self) -> list[tuple[Tensor, Tensor]]:
         """Each parameter whose gradient is wanted, with the one that the optimiser moves by it."""
         groups, own = self.optimizer.param_groups, self._parameters
-        stepped = [parameter for group in groups for parameter in group["params"]]
+        stepped = [parameter for group in groups for parameter in group["params"] if parameter.requires_grad]
         foreign = set(map(id, stepped)) - set(map(id, own))
         if not foreign:
-            return [(parameter, parameter) for parameter in stepped if parameter.requires_grad]
-        sources, targets = ([each for each in side if each.requires_grad] for side in (own, stepped))
-        is_copy = len(foreign) == len(stepped) and [each.shape for each in sources] == [each.shape for each in targets]
+            return [(parameter, parameter) for parameter in stepped]
+        sources = [parameter for parameter in own if parameter.requires_grad]
+        is_copy = len(foreign) == len(stepped) and [each.shape for each in sources] == [each.shape for each in stepped]
         if not is_copy or len(groups) > 1:
             raise InputError(
                 "the optimiser must hold parameters of the model, or those of a copy of it as one group in their order"
             )
-        return list(zip(sources, targets, strict=True))
+        return list(zip(sources, stepped, strict=True))
 
     def scale_rate(self, factor: float) -> float:
         """Set the learning rate to `factor` times the one that the optimiser came with, and return it."""

@@ -112,7 +112,10 @@ class Recorder(Protocol):
         """Name and per-transition shape of each array."""
 
     def record(self, envs: Any, rollout: Rollout, step: int) -> None:
-        """Fill row `step`, just after the worker's `EnvBatch` has taken that step."""
+        """Fill row `step`, just after the worker's `EnvBatch` has taken that step.
+
+        `rollout` is still being made: only its [T, B, ...] arrays hold anything, and its actions may be floats.
+        """
 
 
 Entry: TypeAlias = Rollout | TotalReward | TotalProfit | Updated | Timing

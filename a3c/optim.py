@@ -154,7 +154,8 @@ def _adam(
     steps: Tensor,
     betas: tuple[float, float],
 ) -> None:
-    settings = {name: group[name] for name in ("lr", "weight_decay", "eps")} | {"amsgrad": False, "maximize": False}
+    settings: dict[str, Any] = {name: group[name] for name in ("lr", "weight_decay", "eps")}
+    settings |= {"amsgrad": False, "maximize": False}
     torch._fused_adam_(
         parameters, gradients, means, squares, [], steps.unbind(), beta1=betas[0], beta2=betas[1], **settings
     )

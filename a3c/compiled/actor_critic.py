@@ -17,6 +17,8 @@ from a3c.kernels.optimizers import finish
 from a3c.models.actor_critic import ActorCritic
 from a3c.trees import Array, Tree
 
+_NO_EPOCHS = np.zeros((0, 0), np.int64)
+
 
 class Outcome(NamedTuple):
     losses: Sequence[float]
@@ -91,13 +93,11 @@ class CompiledActorCritic:
         self, model: kernel.Model, batch: kernel.Batch, objective: kernel.Objective, epochs: Array | None, parts: int
     ) -> Outcome:
         size, lock = len(batch.rewards), self._descent.lock
-        sweep, team = (
-            _sweep(size, batch.width),
-            self._teams.fitting(size // parts, size * (1 if epochs is None else len(epochs))),
-        )
+        sweep = _sweep(size, batch.width)
+        team = self._teams.fitting(size // parts, size * (1 if epochs is None else len(epochs)))
         if epochs is None:
             needs_all_estimates = objective.normalize_advantage or batch.width < team.size
-            epochs = sweep[None][: int(needs_all_estimates)]
+            epochs = sweep[None] if needs_all_estimates else _NO_EPOCHS
         schedule, optimizer = kernel.Schedule(sweep, epochs, parts, lock is None), self._optimizer()
         estimates = np.zeros((4, size), np.float32)
         total, norm = team.run(kernel.update, model, batch, objective, schedule, optimizer, estimates)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch.optim import Optimizer
 
-from a3c.compiled.describing import Unsupported, describe_policy
+from a3c.compiled.describing import Unsupported, describe_policy, has_replaced_methods
 from a3c.config.schema import Compiled
 from a3c.errors import InputError
 from a3c.kernels.loading import load_kernels
@@ -64,11 +64,13 @@ def _against_learning(policy: PolicyNetwork, algorithm: type, optimizer: Optimiz
         return None
     if not isinstance(optimizer, SharedAdam | SharedRMSprop) or type(optimizer) not in (SharedAdam, SharedRMSprop):
         return f"{type(optimizer).__name__} has no kernel"
-    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks or has_replaced_methods(optimizer):
         return "the optimiser has hooks"
     stepped, own = optimizer.param_groups[0]["params"], list(map(id, parameters))
     is_another_models = not set(own) & set(map(id, stepped))  # as in Hogwild
     is_whole = len(optimizer.param_groups) == 1 and (is_another_models or own == list(map(id, stepped)))
-    if not is_whole or optimizer.blocks() is None:
+    if not is_whole or (blocks := optimizer.blocks()) is None:
         return "the optimiser does not hold the model's parameters as one group, in their order"
+    if not is_another_models and len(blocks["step"].unique()) > 1:  # in Hogwild they differ only by races
+        return "some parameters have had fewer steps than others"
     return None

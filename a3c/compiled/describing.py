@@ -78,7 +78,8 @@ class Layout:
         return self.add(source, target, activation, weight=weight, bias=bias, input_stride=1, output_stride=source.size)
 
     def constant(self, tensor: Tensor, target: Rows) -> None:
-        self.add(Rows(0, 0), target, bias=self.offset(tensor, *(target.size,)[: tensor.dim()]))
+        shape = () if target.size == 1 and not tensor.dim() else (target.size,)
+        self.add(Rows(0, 0), target, bias=self.offset(tensor, *shape))
 
     def stacked(self, mlp: StackedMLP, member: int, source: Rows, heads: Sequence[tuple[Rows, int]]) -> None:
         """One of the stack. Its outputs are split among `heads`, each with an activation of its own."""
@@ -191,7 +192,8 @@ class Description(NamedTuple):
 def describe_policy(policy: PolicyNetwork) -> Description:
     if type(policy) not in (ActorCritic, SquashedActor):
         raise Unsupported(f"{type(policy).__name__} has no kernel")
-    if any(map(_is_altered, policy.modules())):
+    policy.forget_weights()
+    if any(map(_is_altered, policy.modules())) or has_replaced_methods(policy.distribution):
         raise Unsupported("the model has hooks")
     kind, ends = _describe_actions(policy.distribution)
     layout = Layout(policy.weights())
@@ -280,7 +282,11 @@ def _exact(module: object, kind: type[Kind]) -> Kind:
 
 def _is_altered(module: nn.Module) -> bool:
     hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
-    return any(hooks) or any(callable(getattr(type(module), name, None)) for name in vars(module))
+    return any(hooks) or has_replaced_methods(module)
+
+
+def has_replaced_methods(instance: object) -> bool:
+    return any(callable(getattr(type(instance), name, None)) for name in vars(instance))
 
 
 def _table(rows: Sequence[dict[str, int]], dtype: Any) -> Array:

@@ -204,6 +204,9 @@ def _losses(
             deltas[output * stride] = -weight * (
                 slope * by_log_prob[output] + objective.entropy_coef * by_entropy[output]
             )
+        for choice in range(batch.masks.shape[1]):  # where all are masked, they would otherwise get a gradient
+            if not batch.masks[step, choice]:
+                deltas[choice * stride] = 0
         if has_critic:
             miss = value - values[step] - corrections[step]
             deltas[outputs * stride] = 2 * objective.value_coef * weight * miss

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeAlias, TypeVar, get_o
 
 import numba
 from numba import types
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.extending import register_jitable
 
 from a3c.kernels.tables import FEATURE, LAYER
@@ -44,7 +44,20 @@ def inlined(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     return numba.njit(inline="always")(function)  # type: ignore[no-any-return]
 
 
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> Any:
+        """numba's own refuses a folder that can only be read, as in an image that another user built."""
+        return cls(function, file)
+
+
+class _Storage(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _Storage
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba's own would first import its whole compiler, which takes half a second and is not needed here."""
         try:

@@ -36,7 +36,7 @@ def load_kernels() -> str | None:
 def load_if_compiled() -> bool:
     """For the fork server, whose workers then start with the kernels. It must never be busy compiling."""
     with suppress(Exception):  # the main process reports it
-        return (_cache_folder() / _READY).exists() and load_kernels() is None
+        return _compiled_folder() is not None and load_kernels() is None
     return False
 
 
@@ -62,7 +62,7 @@ def _load() -> None:
         raise RuntimeError("NUMBA_DISABLE_JIT is set")
     for name in _MODULES:
         import_module(f"a3c.kernels.{name}")
-    folder = _cache_folder()
+    folder = _compiled_folder() or _writable_folder()
     is_ready = (folder / _READY).exists()
     if not is_ready:
         print("Compiling the kernels for this processor. This happens once, and takes about 20 s.", file=sys.stderr)
@@ -80,9 +80,31 @@ def _load() -> None:
                     shutil.rmtree(other, ignore_errors=True)
 
 
+def _compiled_folder() -> Path | None:
+    return next((folder for folder in _cache_folders() if os.access(folder / _READY, os.R_OK)), None)
+
+
+def _writable_folder() -> Path:
+    for folder in _cache_folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=folder):
+                return folder
+    logger.warning("no folder can keep the compiled kernels, so each run compiles them; set NUMBA_CACHE_DIR to one")
+    os.environ["NUMBA_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="a3c-")  # the workers find it there
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    (folder := _cache_folders()[0]).mkdir(parents=True)
+    return folder
+
+
+def _cache_folders() -> list[Path]:
+    chosen = [Path(text)] if (text := os.environ.get("NUMBA_CACHE_DIR")) else []
+    return [base / _cache_name() for base in (*chosen, _PACKAGE / "__pycache__", user_cache_path("a3c"))]
+
+
 @cache
-def _cache_folder() -> Path:
-    """Named after all the sources, since numba notices a change only in the file that defines a kernel."""
+def _cache_name() -> Path:
+    """Made of all the sources, since numba notices a change only in the file that defines a kernel."""
     import numba
     from llvmlite.binding import get_host_cpu_name
 
@@ -91,18 +113,7 @@ def _cache_folder() -> Path:
     processor = numba.config.CPU_NAME or get_host_cpu_name()
     installation = _digest(_PACKAGE, sys.version, numba.__version__, processor, CPU_FEATURES)
     sources = [(file.name, file.read_bytes()) for file in sorted(_PACKAGE.glob("*.py"))]
-    name = Path(f"a3c-kernels-{installation}", _digest(sources))
-    chosen = [Path(text)] if (text := os.environ.get("NUMBA_CACHE_DIR")) else []
-    for base in (*chosen, _PACKAGE / "__pycache__", user_cache_path("a3c")):
-        with suppress(OSError):
-            (base / name).mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=base / name):
-                return base / name
-    logger.warning("no folder can keep the compiled kernels, so each run compiles them; set NUMBA_CACHE_DIR to one")
-    os.environ["NUMBA_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="a3c-")  # the workers find it there
-    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
-    (temporary / name).mkdir(parents=True)
-    return temporary / name
+    return Path(f"a3c-kernels-{installation}", _digest(sources))
 
 
 def _digest(*parts: object) -> str:

@@ -67,17 +67,22 @@ class Team:
         **keywords: Arguments.kwargs,
     ) -> Result:
         """`kernel` must begin with a meeting, return if that fails, and end with one."""
+        self._settle()
         try:
             for jobs, member in zip(self._jobs, self._members[1:], strict=True):
                 jobs.put(partial(kernel, member, *arguments, **keywords))
             return kernel(self._members[0], *arguments, **keywords)
         except BaseException:  # after Ctrl-C, the members that have started would wait for ever
             self._arrivals[0, _ABANDONED] = 1
+            raise
+
+    def _settle(self) -> None:
+        """After an abandoned call, wait for the helpers to leave it."""
+        if self._jobs and self._arrivals[0, _ABANDONED]:
             for jobs in self._jobs:
                 jobs.put((idle := threading.Event()).set)
                 idle.wait()
             self._arrivals[:] = 0
-            raise
 
     def totals(self) -> list[float]:
         """Each of the sums, over the members."""

@@ -21,7 +21,7 @@ class PolicyNetwork(nn.Module):
     distribution: Distribution
     state_size: int = 0
     _weights: list[Tensor] | None = None  # walking the modules each time would cost as much as a small update
-    _flat: tuple[int, Array] | None = None  # what `flatten` returned, and where the weights then began
+    _flat: tuple[list[int], Array] | None = None  # where the weights were when `flatten` returned this
 
     def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step: the distribution's inputs [N, K] and the next state [N, S]."""
@@ -57,8 +57,12 @@ class PolicyNetwork(nn.Module):
             self._weights = [*self.parameters(), *(buffer for buffer in self.buffers() if buffer.is_floating_point())]
         return self._weights
 
+    def forget_weights(self) -> None:
+        """Have `weights` look again, since layers may have been replaced."""
+        self._weights = None
+
     def _apply(self, *arguments: Any, **keywords: Any) -> Any:
-        self._weights = None  # a move to another device replaces the buffers
+        self.forget_weights()  # a move to another device replaces the buffers
         return super()._apply(*arguments, **keywords)  # type: ignore[no-untyped-call]
 
     def weight_count(self) -> int:
@@ -67,7 +71,7 @@ class PolicyNetwork(nn.Module):
     def flat_weights(self) -> Array:
         """The weights side by side on the CPU. Read it before the next update."""
         weights = self.weights()
-        if self._flat is not None and self._flat[0] == weights[0].data_ptr():
+        if self._flat is not None and self._flat[0] == list(map(Tensor.data_ptr, weights)):
             return self._flat[1]
         flat = torch.cat([tensor.detach().reshape(-1) for tensor in weights])
         return flat.numpy() if flat.is_cpu else torch.empty(len(flat), pin_memory=flat.is_cuda).copy_(flat).numpy()
@@ -76,13 +80,14 @@ class PolicyNetwork(nn.Module):
         """Bring the weights into one block, and return it: writing to it changes them."""
         block = one_block(self.weights())
         assert block is not None
-        self._flat = block.data_ptr(), block.numpy()
+        self._flat = list(map(Tensor.data_ptr, self.weights())), block.numpy()
         return self._flat[1]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_flat": None}  # type: ignore[no-untyped-call]
 
     def share_memory(self) -> Self:
+        self.forget_weights()
         if self.device.type == "cpu" and not all(tensor.is_shared() for tensor in self.weights()):
             move_into(shared_zeros(self.weight_count(), torch.float32), self.weights())
             self.flatten()
@@ -90,6 +95,7 @@ class PolicyNetwork(nn.Module):
 
     def acting_copy(self) -> Self:
         """A private copy on the CPU, in evaluation mode."""
+        self.forget_weights()
         memo = {
             id(tensor): nn.Parameter(tensor.detach().cpu().clone(), tensor.requires_grad)
             for tensor in self.parameters()

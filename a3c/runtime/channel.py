@@ -33,6 +33,7 @@ class MessageQueue(Queue):  # type: ignore[type-arg]
     """An `mp.Queue` whose `put` writes at once. The usual one wakes a thread for that, which takes another's core."""
 
     _sem: Any
+    _reader: Any
     _writer: Any
 
     def put(self, obj: Message, block: bool = True, timeout: float | None = None) -> None:

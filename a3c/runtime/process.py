@@ -69,8 +69,8 @@ def run_worker(job: Assignment) -> None:
         for slot in _free_slots(job, beat):
             version = job.board.fetch(worker.weights, version)
             entries = worker.produce(rollouts[slot], version, job.board.progress)
+            sent[0] += 1  # first, because a message longer than the pipe is not written until the learner reads
             job.queue.put(Message(slot, [None if isinstance(entry, Rollout) else entry for entry in entries]))
-            sent[0] += 1
     except Exception as error:
         with suppress(OSError):
             job.control.send(Failure.of(error))

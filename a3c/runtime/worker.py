@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from a3c.runtime.scores import Scores
 from a3c.trees import Array, Tree, leaves, map_tree, put, take
 
 _FROM_ENVS = ("rewards", "terminated", "truncated")
+_OPENED = ("_envs", "_step", "_actor", "_heartbeat", "_tape", "_draft")
 
 
 class Worker:
@@ -47,6 +49,10 @@ class Worker:
         self.policy = model.acting_copy()
         self.compiled = compiled
         self.source, self.width, self.steps, self.recorders = env, envs, steps, recorders
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is a description again: what `open` made is bound to this process's memory."""
+        return {name: value for name, value in vars(self).items() if name not in _OPENED}
 
     def rollout_spec(self) -> Tree:
         """The shape and type of each field of this worker's rollouts."""
@@ -90,10 +96,7 @@ class Worker:
         if tape.action_masks is not None and masks is not None:
             tape.action_masks[-1] = masks
         self._step = self._envs.stepper(tape, compiled and _fits(self._envs, tape))
-        if compiled:
-            from a3c.compiled.acting import CompiledActor
-
-        self._actor = actor = (CompiledActor if compiled else Actor)(self.policy, tape, rng)
+        self._actor = actor = _actor_class(compiled)(self.policy, tape, rng)
         # The kernels are bound to these arrays once, so each rollout is made here and then copied to its slot.
         self._draft = replace(
             self.empty_rollout(),
@@ -156,6 +159,14 @@ class Worker:
             for recorder in self.recorders:
                 recorder.record(self._envs, self._draft, row)
         return env_seconds
+
+
+def _actor_class(compiled: bool) -> type[Actor]:
+    if not compiled:
+        return Actor
+    from a3c.compiled.acting import CompiledActor
+
+    return CompiledActor
 
 
 def _fits(envs: EnvBatch, tape: Tape) -> bool:

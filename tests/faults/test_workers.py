@@ -136,3 +136,13 @@ def test_a_worker_that_waits_to_write_a_long_message_is_not_taken_for_hung():
             pool.supervise()
         assert pool.restarts == 0
         assert sum(isinstance(entry, a3c.TotalReward) for entry in pool.receive(10).entries) == 10_000
+
+
+def test_a_worker_with_long_messages_is_heard_beside_one_with_short_ones():
+    policy = a3c.ActorCritic(Constant.observation_space, Constant.action_space)
+    with a3c.WorkerPool(a3c.Worker(policy, Constant, envs=500, steps=100), 1) as pool:
+        pool.publish(policy, 0, 0.0)
+        pool.start(max_lag=1)
+        (child,) = pool._children
+        wait_until(child.reader.poll)
+        assert child.has_message()  # while others have counted messages, the learner looks at no pipe

@@ -139,6 +139,59 @@ def test_a_change_to_the_model_is_honoured(reason):
     assert not all(map(torch.allclose, results[0].values(), updated(learner_of(model())).values()))
 
 
+def test_a_method_replaced_on_an_instance_is_honoured():
+    network = model()
+    optimizer = a3c.SharedAdam(network.parameters())
+    optimizer.step = lambda: None
+    torch.testing.assert_close(updated(learner_of(network, optimizer)), model().state_dict())
+    network.distribution.to_env = np.zeros_like
+    (rollout,) = rollouts(learner_of(network), "CartPole-v1", 8, 5, 1)
+    assert (np.diff(rollout.observations[..., 1], axis=0) < 0).all()  # always pushed left
+
+
+def test_one_log_std_for_all_axes_goes_to_the_reference():
+    network = a3c.ActorCritic(CARTPOLE.observation_space, gym.spaces.Box(-1, 1, (3,)))
+    network.log_std = nn.Parameter(torch.tensor(-1.0))
+    assert learner_of(network).choice[:2] == (False, False)
+
+
+def test_a_layer_replaced_after_sharing_is_learned_and_published():
+    network = model().share_memory()
+    network.policy_head = nn.Linear(64, 2)
+    before = network.policy_head.weight.clone()
+    worker = a3c.Worker(network, "CartPole-v1")
+    worker.open(0)
+    updated(learner_of(network))
+    worker.weights[:] = network.flat_weights()
+    assert not torch.equal(before, network.policy_head.weight)
+    torch.testing.assert_close(worker.policy.state_dict(), network.state_dict(), rtol=0, atol=0)
+
+
+def test_unfrozen_parameters_keep_their_own_step_counts():
+    results = []
+    for compiled in ("auto", False):
+        algorithm = learner_of(model(), config=CONFIG.updated({"compiled": compiled}))
+        for is_learned in (False, True):
+            algorithm.policy.value_head.requires_grad_(is_learned)
+            results.append(copy.deepcopy(updated(algorithm)))
+    torch.testing.assert_close(results[1], results[3], rtol=0, atol=0)
+
+
+def test_an_optimiser_may_also_hold_a_frozen_tensor():
+    network = model()
+    optimizer = a3c.SharedAdam([*network.parameters(), torch.zeros(3)], eps=0.01)
+    torch.testing.assert_close(updated(learner_of(network, optimizer)), updated(learner_of(model())))
+
+
+def test_an_opened_worker_can_still_be_given_to_a_pool():
+    network = model().share_memory()
+    worker = a3c.Worker(network, "CartPole-v1")
+    worker.open(0)
+    learner = a3c.Learner(learner_of(network), a3c.WorkerPool(worker, 1), total_steps=1000)
+    learner.run()
+    assert learner.tracker.episodes > 10
+
+
 def test_a_subclass_of_the_algorithm_or_another_optimiser_is_honoured():
     class Idle(a3c.A3C):
         def accumulate(self, errors, rollout, log_probs):

@@ -12,14 +12,17 @@ from tests.processes import ENVIRON, MAIN, ROOT, run
 TRAIN = ["--config=a2c_cartpole", "total_steps=1", "workers.count=2", "--json"]
 # Root writes anywhere, so a file in each folder's place stands for a read-only one.
 LOAD_ONE_KERNEL = """
+import os, tempfile
 import numpy as np
+if os.environ.get('READ_ONLY'):
+    tempfile.TemporaryFile = lambda **_: open('/')
 from a3c.kernels import loading
 loading._MODULES = ("moments",)
 assert loading.load_kernels() is None
 from a3c.kernels.moments import merge
 mean, variance, count = np.zeros((3, 1), np.float32)
 merge(np.float32([[1], [3]]), 0, mean, variance, count)
-print(mean[0], sum(merge.dispatcher.stats.cache_hits.values()), loading._cache_folder())
+print(mean[0], sum(merge.dispatcher.stats.cache_hits.values()), loading._compiled_folder())
 """
 
 
@@ -72,6 +75,12 @@ def test_a_read_only_installation(installation, tmp_path):
     assert mean == 2
     assert "set NUMBA_CACHE_DIR" in message
     assert not folder.exists()
+
+
+def test_kernels_that_another_user_compiled_are_used(installation):
+    _, load = installation
+    folder = load()[2]
+    assert load(READ_ONLY="1") == (2, 1, folder, "")
 
 
 def test_without_numba_the_reference_runs_and_says_why(tmp_path):

@@ -125,6 +125,15 @@ def test_reward_model(widths, members, segment, batch, count):
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("action", ["discrete", "multidiscrete"])
+def test_a_step_whose_choices_are_all_masked_teaches_the_policy_nothing(action):
+    make = partial(Random, "vector", action, True)
+    pair = both_forms({"algo": "a2c", "optim": {"lr": 0.003, "eps": 0.02}}, make().spaces)
+    (rollout,) = rollouts(pair[0], make, 5, 6, count=1)
+    rollout.action_masks[::2] = False
+    assert_same_updates(*pair, [rollout])
+
+
 def test_wide_layers_on_two_threads_are_reproducible_and_equal_the_reference():
     settings = {"algo": "a2c", "model.hidden": [301, 530], "optim": {"lr": 0.003, "eps": 0.02}}
     make = partial(Random, "matrix", "discrete")
