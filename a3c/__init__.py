@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from a3c.config import load_config as load_config
     from a3c.errors import InputError as InputError
     from a3c.errors import TrainingError as TrainingError
-    from a3c.evaluation import evaluate as evaluate
     from a3c.experience import Rollout as Rollout
     from a3c.experience import TotalProfit as TotalProfit
     from a3c.experience import TotalReward as TotalReward
@@ -22,13 +21,14 @@ if TYPE_CHECKING:
     from a3c.policy import Policy as Policy
     from a3c.policy import load_policy as load_policy
     from a3c.runtime.learner import Learner as Learner
-    from a3c.runtime.pool import WorkerPool as WorkerPool
+    from a3c.runtime.local.pool import WorkerPool as WorkerPool
     from a3c.runtime.worker import Worker as Worker
     from a3c.sweeps.agent import sweep_function as sweep_function
     from a3c.tracking.rewards import RewardTracker as RewardTracker
     from a3c.training import TrainResult as TrainResult
     from a3c.training import resume as resume
     from a3c.training import train as train
+    from a3c.training.evaluation import evaluate as evaluate
 
 _HOMES = {
     "A3C": "algorithms.a3c",
@@ -46,8 +46,8 @@ _HOMES = {
     "TrainResult": "training",
     "TrainingError": "errors",
     "Worker": "runtime.worker",
-    "WorkerPool": "runtime.pool",
-    "evaluate": "evaluation",
+    "WorkerPool": "runtime.local.pool",
+    "evaluate": "training.evaluation",
     "load_config": "config",
     "load_policy": "policy",
     "resume": "training",

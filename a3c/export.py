@@ -16,13 +16,13 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from a3c.environments.spaces import observation_spec
 from a3c.errors import InputError, TrainingError
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.models.network import PolicyNetwork
 from a3c.policy import Policy, load_policy
 from a3c.tracking.files import write_atomically
 from a3c.trees import Array, Tree, leaves, map_tree
+from a3c.vector.spaces import observation_spec
 
 OPSET = 18
 _TRACED_BATCH = 3  # torch.export takes a size of 0 or 1 for a constant

@@ -11,12 +11,12 @@ from a3c.algorithms import algorithm_class
 from a3c.compiled.choice import choose
 from a3c.config import Config, load_config
 from a3c.config.schema import Compiled
-from a3c.environments.spaces import Spaces, observation_spec
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
 from a3c.models.network import ArrayForward, PolicyNetwork
 from a3c.tracking.checkpoints import load_for_acting, restore_weights
 from a3c.trees import Array, Tree, leaves, map_tree
+from a3c.vector.spaces import Spaces, observation_spec
 
 
 class Policy:

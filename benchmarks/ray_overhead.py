@@ -84,7 +84,7 @@ def worker_cost(name: str, seconds: float) -> WorkerCost:
 
     import a3c
     from a3c.algorithms.base import RunContext
-    from a3c.runtime.ray_actor import compacted
+    from a3c.runtime.ray.actor import compacted
     from a3c.training.assembly import build_algorithm, build_worker
     from a3c.training.task import build_task
 
@@ -111,7 +111,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def measure(seconds: float) -> None:
     import torch
 
-    from a3c.runtime.ray_cluster import connected, ray
+    from a3c.runtime.ray.cluster import connected, ray
     from a3c.runtime.resources import usable_cores
 
     torch.set_num_threads(1)

@@ -17,8 +17,8 @@ from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor
 
 import a3c
-from a3c.environments import EnvBatch
 from a3c.training.task import build_task
+from a3c.vector import EnvBatch
 from benchmarks import pendulum
 from benchmarks.stopwatch import ENDLESS, Stopwatch, peer_parser
 

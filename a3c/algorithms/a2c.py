@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
-from a3c.algorithms.actor_critic import ActorCriticAlgorithm
 from a3c.algorithms.base import Metrics
 from a3c.algorithms.losses import policy_gradient_loss
+from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
 from a3c.experience import Rollout
 from a3c.trees import Array
 

@@ -11,9 +11,9 @@ import torch
 
 from a3c.compiled.choice import Choice
 from a3c.config import Config
-from a3c.environments import Spaces
 from a3c.experience import Recorder, Rollout
 from a3c.models.network import PolicyNetwork
+from a3c.vector import Spaces
 
 # Most updates are never logged, so a metric may be a function, called before the next update if at all.
 Metrics: TypeAlias = Mapping[str, float | Callable[[], float]]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from a3c.algorithms.base import Metrics
-from a3c.algorithms.episodes import Steps, join
+from a3c.algorithms.episode_collector import Steps, join
 from a3c.algorithms.episodic import EpisodicAlgorithm
 
 

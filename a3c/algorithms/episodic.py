@@ -6,9 +6,9 @@ from typing import Any
 from torch import Tensor
 from torch.optim import Optimizer
 
-from a3c.algorithms.actor_critic import ActorCriticAlgorithm
 from a3c.algorithms.base import Metrics, resolve
-from a3c.algorithms.episodes import EpisodeCollector, Steps
+from a3c.algorithms.episode_collector import EpisodeCollector, Steps
+from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.experience import Rollout

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from a3c.algorithms.actor_critic import ActorCriticAlgorithm
 from a3c.algorithms.base import Metrics
 from a3c.algorithms.losses import clipped_policy_loss
+from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
 from a3c.config import Config
 from a3c.experience import Rollout
 from a3c.models.actor_critic import ActorCritic

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from a3c.algorithms.base import Metrics
-from a3c.algorithms.episodes import Steps, join
+from a3c.algorithms.episode_collector import Steps, join
 from a3c.algorithms.episodic import EpisodicAlgorithm
 from a3c.algorithms.losses import policy_gradient_loss
 from a3c.algorithms.returns import standardized

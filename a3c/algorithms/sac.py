@@ -12,14 +12,14 @@ from a3c.algorithms.base import Algorithm, Metrics, RunContext
 from a3c.algorithms.replay import Batch, Replay
 from a3c.compiled.choice import choose
 from a3c.config import Config
-from a3c.descent import descent_for
-from a3c.environments import Spaces
 from a3c.errors import CheckpointError, InputError
 from a3c.experience import Rollout
+from a3c.gradient_descent import descent_for
 from a3c.models.squashed import SquashedActor
 from a3c.models.stacked import StackedMLP
 from a3c.optim import schedule_factor
 from a3c.trees import Array
+from a3c.vector import Spaces
 
 if TYPE_CHECKING:
     from a3c.compiled.sac import CompiledSAC

@@ -18,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from a3c.config import parse_overrides
-    from a3c.evaluation import MAX_EPISODE_STEPS, evaluate
     from a3c.tracking.run_folder import to_json
+    from a3c.training.evaluation import MAX_EPISODE_STEPS, evaluate
 
     with only_results_on_stdout(args.json):
         result = evaluate(
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     actions = "greedy" if result["greedy"] else "sampled"
     print(f"{result['checkpoint']}, trained for {result['env_steps']:,} steps, with {actions} actions")
     if "rewards" not in result:
-        from a3c.cli.trading_output import print_result
+        from a3c.trading.terminal import print_result
 
         print_result(result)
         return 0

@@ -26,10 +26,10 @@ def run(args: argparse.Namespace) -> int:
     if not config.is_trading:
         raise InputError(f"{args.run_dir} is not a trading run: its env.id is {config.env.id}")
 
-    from a3c.cli.trading_output import print_table
     from a3c.policy import load_policy
-    from a3c.trading.evaluation import predict
     from a3c.trading.tables import Table
+    from a3c.trading.terminal import print_table
+    from a3c.trading.trained_agent import predict
 
     rows = predict(config.updated(overrides), load_policy(folder.path), folder.path, args.data)
     if args.json:

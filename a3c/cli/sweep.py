@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from a3c.cli.ray_options import add_ray_arguments, check_ray_arguments
 from a3c.config import Config, parse_overrides
 from a3c.errors import InputError, TrainingError
-from a3c.runtime.launching import exit_if_importing_main, process_context
+from a3c.runtime.local.launching import exit_if_importing_main, process_context
 from a3c.runtime.signals import stop_on_signals
 from a3c.trading.tables import printable
 
@@ -86,7 +86,7 @@ def _executor(args: argparse.Namespace, config: Config) -> AbstractContextManage
 
     if args.ray is None:
         return nullcontext(InProcessExecutor())
-    from a3c.training.ray_trials import RayTrials
+    from a3c.runtime.ray.trials import RayTrials
 
     return RayTrials(run_job, args.ray, config, args.parallel)
 

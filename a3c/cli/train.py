@@ -10,7 +10,7 @@ from a3c.cli.streams import only_results_on_stdout
 from a3c.config import load_config, parse_overrides, shipped_configs
 from a3c.config.reference import key_reference
 from a3c.errors import InputError
-from a3c.runtime.launching import exit_if_importing_main, lasting_imports, warm_up
+from a3c.runtime.local.launching import exit_if_importing_main, lasting_imports, warm_up
 from a3c.runtime.signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
             return 0
         _print_summary(result.summary)
         if RunFolder(result.run_dir).read_config().is_trading and result.status != "stopped":
-            from a3c.cli.trading_output import print_result
+            from a3c.trading.terminal import print_result
 
             print_result(result.summary)
         print(f"Run folder: {result.run_dir}")

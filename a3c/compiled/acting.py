@@ -5,13 +5,13 @@ import threading
 import numpy as np
 
 from a3c.compiled.describing import Description, describe_policy
-from a3c.environments.tape import Tape
 from a3c.kernels.acting import predict
 from a3c.kernels.distributions import Actions, sample
 from a3c.kernels.layers import make_workspace
 from a3c.models.actor import Actor
 from a3c.models.network import ArrayForward, PolicyNetwork
 from a3c.trees import Array, Tree, take
+from a3c.vector.tape import Tape
 
 _NO_STATE = np.zeros((0, 0), np.float32)
 

@@ -10,7 +10,6 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from a3c.environments.spaces import observation_spec
 from a3c.kernels import tables
 from a3c.models.actor_critic import ActorCritic, Trunk
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
@@ -21,6 +20,7 @@ from a3c.models.recurrent import Recurrent
 from a3c.models.squashed import SquashedActor, SquashedGaussian
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array, Tree, leaves, map_tree
+from a3c.vector.spaces import observation_spec
 
 _MODULES = {nn.Tanh: tables.TANH, nn.ReLU: tables.RELU, nn.ELU: tables.ELU}
 _NAMES = {"tanh": tables.TANH, "relu": tables.RELU, "elu": tables.ELU, "leaky_relu": tables.LEAKY_RELU}

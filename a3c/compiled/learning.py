@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.descent import Descent
+from a3c.gradient_descent import Descent
 from a3c.kernels.moments import merge
 from a3c.kernels.optimizers import Optimizer
 from a3c.kernels.simd import LANES

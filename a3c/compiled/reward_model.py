@@ -7,7 +7,7 @@ import numpy as np
 from a3c.compiled.acting import Predictor
 from a3c.compiled.describing import Layout, for_learning, plain_features
 from a3c.compiled.learning import Teams, kernel_optimizer
-from a3c.descent import Descent, require_finite
+from a3c.gradient_descent import Descent, require_finite
 from a3c.kernels import reward_model as kernel
 from a3c.kernels import tables
 from a3c.models.stacked import StackedMLP

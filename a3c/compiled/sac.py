@@ -6,7 +6,7 @@ import numpy as np
 
 from a3c.compiled.describing import Layout, Rows, for_learning, plain_features, squashed_actor, standardized
 from a3c.compiled.learning import Teams, compiled_merge, flat, kernel_optimizer
-from a3c.descent import Descent, require_finite
+from a3c.gradient_descent import Descent, require_finite
 from a3c.kernels import sac as kernel
 from a3c.kernels import tables
 from a3c.models.squashed import SquashedActor

@@ -22,7 +22,7 @@ from platformdirs import user_cache_path
 
 logger = logging.getLogger("a3c")
 _PACKAGE = Path(__file__).parent
-_MODULES = ("acting", "actor_critic", "cartpole", "moments", "reward_model", "sac", "trading")
+_MODULES = ("acting", "cartpole", "moments", "policy_gradient", "reward_model", "sac", "trading")
 _READY = "ready"
 _ONE_THREAD = threading.Lock()
 

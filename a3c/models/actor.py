@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from a3c.environments.tape import Tape
 from a3c.models.network import PolicyNetwork
 from a3c.trees import take
+from a3c.vector.tape import Tape
 
 
 class Actor:

@@ -8,7 +8,6 @@ from gymnasium import Space
 from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
-from a3c.environments.spaces import Spaces
 from a3c.experience import Rollout
 from a3c.models.distributions import Gaussian, distribution_for
 from a3c.models.encoders import build_encoder
@@ -17,6 +16,7 @@ from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import ObservationNormalizer, RunningMoments
 from a3c.models.recurrent import Recurrent, pack_episodes
 from a3c.trees import Array, Tree, map_tree, take
+from a3c.vector.spaces import Spaces
 
 
 class Unrolled(NamedTuple):

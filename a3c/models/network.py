@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from a3c.environments.spaces import Spaces
 from a3c.memory import move_into, one_block, shared_zeros
 from a3c.models.distributions import Distribution
 from a3c.trees import Array, Tree, map_tree
+from a3c.vector.spaces import Spaces
 
 ArrayForward: TypeAlias = Callable[[Tree, Array], tuple[Array, Array]]
 

@@ -6,8 +6,8 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
-from a3c.environments.spaces import is_image
 from a3c.trees import Tree
+from a3c.vector.spaces import is_image
 
 CLIP = 10.0
 EPSILON = 1e-8

@@ -9,7 +9,6 @@ from gymnasium import spaces as gym_spaces
 from torch import Tensor
 
 from a3c.config.sections import ModelConfig
-from a3c.environments.spaces import Spaces, is_image
 from a3c.errors import InputError
 from a3c.models.distributions import Gaussian
 from a3c.models.encoders import Flat, build_encoder
@@ -17,6 +16,7 @@ from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array, Tree
+from a3c.vector.spaces import Spaces, is_image
 
 # The log standard deviation is LOG_STD_MIDDLE + LOG_STD_RADIUS * tanh(output), so within -5..2.
 LOG_STD_MIDDLE, LOG_STD_RADIUS = -1.5, 3.5

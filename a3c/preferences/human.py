@@ -12,9 +12,9 @@ from a3c.config import Config
 from a3c.errors import InputError
 from a3c.experience import Rollout
 from a3c.preferences.clips import Camera, ClipPool
-from a3c.preferences.desk import Desk
 from a3c.preferences.journal import Journal
 from a3c.preferences.labels import Labels
+from a3c.preferences.open_query import OpenQuery
 from a3c.preferences.server import LabelServer
 from a3c.preferences.teachers import Queries, Teacher
 from a3c.trees import Array
@@ -40,8 +40,8 @@ class HumanTeacher(Teacher):
         self.recorders = [self.camera]
         self.pool = ClipPool(config.teacher.clips, config.pebble.segment)
         self.journal = Journal(context.run_dir / "labels", uuid.uuid4().hex)
-        self.desk = Desk()
-        self.desk.report(
+        self.query = OpenQuery()
+        self.query.report(
             answered=0,
             budget=config.pebble.budget,
             total_steps=config.total_steps,
@@ -51,10 +51,10 @@ class HumanTeacher(Teacher):
         self.server: LabelServer | None = None
 
     def observe(self, rollout: Rollout, first_number: int) -> None:
-        self.desk.report(steps=first_number + rollout.size)
+        self.query.report(steps=first_number + rollout.size)
         self.pool.add(rollout, first_number)
         if self.server is None:
-            self.server = LabelServer(self.desk, self.config.teacher.port)
+            self.server = LabelServer(self.query, self.config.teacher.port)
             logger.warning("the labelling page is at %s", self.server.url)
 
     def can_judge(self, segments: Array) -> Array:
@@ -63,10 +63,10 @@ class HumanTeacher(Teacher):
     def answer(self, queries: Queries, labels: Labels) -> None:
         assert self.server is not None
         logger.warning("waiting for %d answers at %s", len(queries.segments), self.server.url)
-        self.desk.report(round_start=labels.spent, round_size=len(queries.segments))
+        self.query.report(round_start=labels.spent, round_size=len(queries.segments))
         for (left, right), pair in zip(queries.segments.tolist(), queries.inputs, strict=True):
             clips = self.pool.clips[left], self.pool.clips[right]
-            if not self.desk.ask(clips, partial(self._save, labels, pair), self.stop):
+            if not self.query.ask(clips, partial(self._save, labels, pair), self.stop):
                 return
 
     def _save(self, labels: Labels, pair: Array, label: float | None) -> None:
@@ -75,7 +75,7 @@ class HumanTeacher(Teacher):
         self._note_spent(labels.spent)
 
     def _note_spent(self, spent: int) -> None:
-        self.desk.report(answered=spent)
+        self.query.report(answered=spent)
         self.camera.running.fill_(spent < self.config.pebble.budget)
 
     def recover(self, labels: Labels) -> None:

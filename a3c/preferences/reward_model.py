@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from a3c.config.pebble import RewardModelConfig
 from a3c.config.sections import OptimConfig
-from a3c.descent import descent_for
+from a3c.gradient_descent import descent_for
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array
 

@@ -12,7 +12,7 @@ from socketserver import TCPServer
 from typing import Any
 
 from a3c.errors import InputError
-from a3c.preferences.desk import LABELS, Desk
+from a3c.preferences.open_query import LABELS, OpenQuery
 
 _FILES = {
     "": ("page.html", "text/html; charset=utf-8"),
@@ -31,12 +31,12 @@ _MAX_BODY_BYTES = 1024
 class LabelServer(ThreadingHTTPServer):
     """Serves from its construction until `close()`."""
 
-    def __init__(self, desk: Desk, port: int) -> None:
+    def __init__(self, query: OpenQuery, port: int) -> None:
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise InputError(f"teacher.port: cannot listen on {port}: {error.strerror}; 0 takes a free one") from None
-        self.desk, self.secret = desk, secrets.token_urlsafe(16)
+        self.query, self.secret = query, secrets.token_urlsafe(16)
         self.url = f"http://127.0.0.1:{self.server_address[1]}/{self.secret}/"
         threading.Thread(target=self.serve_forever, args=(0.05,), name="a3c-labels", daemon=True).start()
 
@@ -57,15 +57,15 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        desk, route = self.server.desk, self._route()
+        query, route = self.server.query, self._route()
         if route is None:
             self._refuse()
         elif route in _FILES:
             name, kind = _FILES[route]
             self._send(HTTPStatus.OK, files("a3c.preferences").joinpath(name).read_bytes(), kind)
         elif route == "state":
-            self._send(HTTPStatus.OK, json.dumps(desk.state()).encode(), "application/json")
-        elif (match := re.fullmatch(r"clip/(\w+)/([01])", route)) and (clip := desk.clip(match[1], int(match[2]))):
+            self._send(HTTPStatus.OK, json.dumps(query.state()).encode(), "application/json")
+        elif (match := re.fullmatch(r"clip/(\w+)/([01])", route)) and (clip := query.clip(match[1], int(match[2]))):
             self._send(HTTPStatus.OK, clip, "image/jpeg")
         else:
             self._send(HTTPStatus.NOT_FOUND)
@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif (answer := self._read_answer()) is None:
             self._send(HTTPStatus.BAD_REQUEST, f"send a query and a choice from {list(LABELS)}".encode())
         else:
-            self._send(HTTPStatus.OK if self.server.desk.answer(*answer) else HTTPStatus.CONFLICT)
+            self._send(HTTPStatus.OK if self.server.query.answer(*answer) else HTTPStatus.CONFLICT)
 
     def _route(self) -> str | None:
         """The path after the secret; None unless the request comes from the page itself."""

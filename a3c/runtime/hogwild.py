@@ -7,13 +7,13 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from a3c.algorithms.actor_critic import ActorCriticAlgorithm
 from a3c.algorithms.base import resolve
-from a3c.environments import EnvSource
+from a3c.algorithms.batching import Batcher
+from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
 from a3c.experience import Entry, Rollout, Timing, Updated
 from a3c.memory import move_into
-from a3c.runtime.batching import Batcher
 from a3c.runtime.worker import Worker
+from a3c.vector import EnvSource
 
 _METRICS_EVERY_SECONDS = 0.05
 

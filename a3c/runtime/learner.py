@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import torch
 
 from a3c.algorithms.base import Algorithm, Metrics
+from a3c.algorithms.batching import Batcher
 from a3c.experience import Entry, Rollout, Timing, TotalProfit, TotalReward, Updated
-from a3c.runtime.batching import Batcher
 from a3c.runtime.transport import Transport
 from a3c.tracking.rewards import RewardTracker
 from a3c.tracking.timing import TimeSpent

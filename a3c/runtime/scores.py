@@ -4,9 +4,9 @@ from math import isnan
 
 import numpy as np
 
-from a3c.environments.tape import Tape
 from a3c.experience import Entry, TotalProfit, TotalReward
 from a3c.trees import Array
+from a3c.vector.tape import Tape
 
 
 class Scores:

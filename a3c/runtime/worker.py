@@ -11,15 +11,15 @@ import numpy as np
 from a3c.compiled.choice import choose
 from a3c.config.schema import Compiled
 from a3c.config.sections import EnvConfig
-from a3c.environments import EnvBatch, EnvFactory, EnvSource, env_source
-from a3c.environments.spaces import observation_spec
-from a3c.environments.tape import Tape
 from a3c.errors import NonFiniteError
 from a3c.experience import ArraySpec, Entry, Recorder, Rollout, Timing
 from a3c.models.actor import Actor
 from a3c.models.network import PolicyNetwork
 from a3c.runtime.scores import Scores
 from a3c.trees import Array, Tree, leaves, map_tree, put, take
+from a3c.vector import EnvBatch, EnvFactory, EnvSource, env_source
+from a3c.vector.spaces import observation_spec
+from a3c.vector.tape import Tape
 
 _FROM_ENVS = ("rewards", "terminated", "truncated")
 _OPENED = ("_envs", "_step", "_actor", "_heartbeat", "_tape", "_draft")

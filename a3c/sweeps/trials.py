@@ -10,9 +10,9 @@ from a3c.config.validation import validate
 from a3c.tracking.run_folder import RunFolder
 
 if TYPE_CHECKING:
-    from a3c.environments import EnvFactory
     from a3c.tracking.sinks import Sink
     from a3c.training import TrainResult
+    from a3c.vector import EnvFactory
 
 CONFIG_PARAMETER = "config"
 """A parameter of this name chooses the config file, since `${args}` turns it into `--config`."""

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from a3c.environments.native import NativeEnvs
-from a3c.environments.tape import Tape
 from a3c.trees import Array
+from a3c.vector.native import NativeEnvs
+from a3c.vector.tape import Tape
 from a3c_envs.trading.env import TradingVectorEnv
 from a3c_envs.trading.ledger import EQUITY_FLOOR
 from a3c_envs.trading.market import Market, Rules

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config import Config
-from a3c.environments import EnvSource
 from a3c.errors import InputError
 from a3c.trading import baselines
 from a3c.trading.backtest import bar_rate, run_plans
 from a3c.trading.data import SPLIT_KEYS, load_dataset, period_of, require_bars, rules_of, split_of
 from a3c.trading.decisions import Agent, Decider
 from a3c.trading.envs import TradingEnvs
-from a3c.trading.evaluation import run_test
 from a3c.trading.outputs import remove_outputs, write_outputs
 from a3c.trading.record import RECORD_FILE, Record
+from a3c.trading.trained_agent import run_test
+from a3c.vector import EnvSource
 from a3c_envs.trading.features import Scaler
 from a3c_envs.trading.market import Market
 from a3c_envs.trading.split import calendar, iso_time

@@ -6,15 +6,15 @@ from pathlib import Path
 import torch
 
 from a3c.algorithms import algorithm_class
-from a3c.algorithms.actor_critic import ActorCriticAlgorithm
 from a3c.algorithms.base import Algorithm, RunContext
+from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
 from a3c.config import Config
-from a3c.environments import EnvSource, Spaces
 from a3c.errors import InputError
 from a3c.runtime.hogwild import HogwildWorker
-from a3c.runtime.pool import WorkerPool
+from a3c.runtime.local.pool import WorkerPool
 from a3c.runtime.transport import InlineTransport, Transport
 from a3c.runtime.worker import Worker
+from a3c.vector import EnvSource, Spaces
 
 _SEEDING = threading.Lock()  # torch's generator is global, and runs may start on several threads
 
@@ -61,7 +61,7 @@ def build_transport(config: Config, worker: Worker, count: int, start_step: int)
     if count == 0:
         return InlineTransport(worker, (*seed, 0, 0))
     if workers.backend == "ray":
-        from a3c.runtime.ray_pool import RayPool
+        from a3c.runtime.ray.pool import RayPool
 
         return RayPool(
             worker,

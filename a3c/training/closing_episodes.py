@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from a3c.evaluation import play
 from a3c.policy import policy_of
+from a3c.training.evaluation import play
 from a3c.training.monitor import Monitor
 
 _EPISODES = 8

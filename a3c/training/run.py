@@ -15,11 +15,10 @@ from threadpoolctl import threadpool_limits
 from a3c.algorithms import algorithm_class
 from a3c.algorithms.base import RunContext
 from a3c.config import Config
-from a3c.environments import EnvFactory
 from a3c.errors import InputError, TrainingError
 from a3c.policy import load_policy
-from a3c.runtime.launching import exit_if_importing_main, warm_up
 from a3c.runtime.learner import Learner
+from a3c.runtime.local.launching import exit_if_importing_main, warm_up
 from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_first_whole, load_for_acting, restore_weights
@@ -32,6 +31,7 @@ from a3c.training.closing_episodes import log_closing_episodes
 from a3c.training.monitor import Monitor
 from a3c.training.sizing import check_model_size, check_run_size, resolve_worker_count
 from a3c.training.task import build_task
+from a3c.vector import EnvFactory
 
 logger = logging.getLogger("a3c")
 

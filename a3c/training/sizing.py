@@ -5,12 +5,12 @@ import sys
 
 from a3c.algorithms.base import Algorithm
 from a3c.config import Config
-from a3c.environments import Spaces
-from a3c.environments.spaces import is_image
 from a3c.errors import InputError
 from a3c.memory import require_shared_memory, spec_bytes
 from a3c.runtime.resources import usable_cores, usable_memory
 from a3c.runtime.worker import Worker
+from a3c.vector import Spaces
+from a3c.vector.spaces import is_image
 
 _WORKER_BYTES = 60 * 2**20  # a forked worker's own pages; a spawned one needs more
 _DESCRIPTORS_A_WORKER = 6

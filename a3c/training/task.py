@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from a3c.config import Config
-from a3c.environments import EnvFactory, EnvSource, env_source
 from a3c.errors import InputError
 from a3c.policy import Policy
+from a3c.vector import EnvFactory, EnvSource, env_source
 
 
 class Task(Protocol):

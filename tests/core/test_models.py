@@ -8,9 +8,9 @@ from torch import distributions
 import a3c
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
 from a3c.config.sections import ModelConfig, RewardConfig
-from a3c.environments import Spaces
 from a3c.models.distributions import distribution_for
 from a3c.models.normalization import ImageMoments, RunningMoments
+from a3c.vector import Spaces
 from tests.tiny_envs import ACTIONS, OBSERVATIONS, Constant
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 import a3c
-from a3c.descent import Descent
 from a3c.errors import NonFiniteError
+from a3c.gradient_descent import Descent
 from tests.processes import run
 
 PAIRS = [(a3c.SharedAdam, torch.optim.Adam), (a3c.SharedRMSprop, torch.optim.RMSprop)]

@@ -10,16 +10,16 @@ import torch
 import a3c
 from a3c.algorithms.a2c import A2C
 from a3c.algorithms.base import RunContext
-from a3c.environments import EnvSource, Spaces, env_source
-from a3c.runtime.batching import Batcher
-from a3c.runtime.board import Board
-from a3c.runtime.parcel import Parcel
+from a3c.algorithms.batching import Batcher
+from a3c.runtime.local.shared_state import SharedState
+from a3c.runtime.packed_worker import PackedWorker
 from a3c.runtime.resources import usable_cores, usable_memory
 from a3c.runtime.transport import InlineTransport
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint
 from a3c.training.assembly import build_algorithm, build_transport, build_worker
 from a3c.training.sizing import auto_worker_count
+from a3c.vector import EnvSource, Spaces, env_source
 from tests.tiny_envs import Constant
 
 CARTPOLE = Spaces(gym.make("CartPole-v1").observation_space, gym.spaces.Discrete(2))
@@ -140,24 +140,24 @@ def test_batches_keep_every_column_once_though_the_slot_is_reused():
 
 def test_a_copy_that_a_write_overlapped_is_made_again():
     policy = model()
-    board, weights = Board(policy.weight_count(), 1), policy.flatten()
-    board.publish(policy, 1, 0.0)
+    state, weights = SharedState(policy.weight_count(), 1), policy.flatten()
+    state.publish(policy, 1, 0.0)
 
     class Interrupted(np.ndarray):
         def __setitem__(self, index, values):
             super().__setitem__(index, values)
             if weights[0] != 5:
                 weights[:] = 5
-                board.publish(policy, 2, 0.0)
+                state.publish(policy, 2, 0.0)
 
     copy = np.zeros_like(weights).view(Interrupted)
-    assert board.fetch(copy, None) == 2
+    assert state.fetch(copy, None) == 2
     assert (copy == 5).all()
 
 
 def test_workers_share_one_read_only_copy_of_an_envs_arrays():
-    parcel = Parcel(a3c.Worker(model(), EnvSource(print, {"prices": np.arange(5.0)})))
-    one, other = (parcel.unpack().source.arrays["prices"] for _ in range(2))
+    packed = PackedWorker(a3c.Worker(model(), EnvSource(print, {"prices": np.arange(5.0)})))
+    one, other = (packed.unpack().source.arrays["prices"] for _ in range(2))
     assert one.tolist() == [0, 1, 2, 3, 4]
     assert np.shares_memory(one, other)
     assert not one.flags.writeable

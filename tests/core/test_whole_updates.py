@@ -12,9 +12,9 @@ from torch.distributions import Categorical
 import a3c
 from a3c.algorithms.base import resolve
 from a3c.algorithms.ppo import PPO
-from a3c.environments import Spaces
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint
+from a3c.vector import Spaces
 from tests.episodic.helpers import build, make_rollout
 
 SPACES = Spaces(gym.make("CartPole-v1").observation_space, gym.spaces.Discrete(2))

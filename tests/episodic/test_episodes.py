@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from a3c.algorithms import episodes
-from a3c.algorithms.episodes import EpisodeCollector
+from a3c.algorithms import episode_collector
+from a3c.algorithms.episode_collector import EpisodeCollector
 from a3c.errors import InputError
 from tests.episodic.helpers import make_rollout
 
@@ -51,7 +51,7 @@ def test_episodes_do_not_alias_the_reused_slot():
 
 
 def test_an_endless_episode_is_refused(monkeypatch):
-    monkeypatch.setattr(episodes, "MAX_EPISODE_STEPS", 3)
+    monkeypatch.setattr(episode_collector, "MAX_EPISODE_STEPS", 3)
     collector = EpisodeCollector(1)
     feed(collector, [[0]] * 4)
     with pytest.raises(InputError, match="time limit"):

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import a3c
-from a3c.algorithms import episodes
+from a3c.algorithms import episode_collector
 from a3c.tracking import RunFolder
 from tests.episodic.helpers import Echo
 
@@ -34,12 +34,12 @@ def test_it_learns_a_tiny_env(tmp_path, settings):
 
 
 def test_control_cem_learns_nothing_when_observations_alias_the_slot(tmp_path, monkeypatch):
-    cut = episodes._cut
+    cut = episode_collector._cut
 
     def aliasing(rollout, rewards, rows, column):
         return cut(rollout, rewards, rows, column)._replace(observations=rollout.observations[1:][rows, column])
 
-    monkeypatch.setattr(episodes, "_cut", aliasing)
+    monkeypatch.setattr(episode_collector, "_cut", aliasing)
     assert train(tmp_path, algo="cem").summary["mean_reward"] < 2.8
 
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from a3c.algorithms.cem import select_elite
-from a3c.algorithms.episodes import Steps
+from a3c.algorithms.episode_collector import Steps
 from a3c.algorithms.reinforce import step_weights
-from a3c.environments import Spaces
 from a3c.errors import InputError
+from a3c.vector import Spaces
 from tests.episodic.helpers import build
 
 SPACES = Spaces(gym.spaces.Box(-1, 1, (2,)), gym.spaces.Discrete(2))

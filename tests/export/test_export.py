@@ -10,9 +10,9 @@ from gymnasium import spaces
 import a3c
 from a3c.algorithms import algorithm_class
 from a3c.cli import main
-from a3c.environments import Spaces
 from a3c.export import export_policy
 from a3c.tracking.checkpoints import save_checkpoint, snapshot
+from a3c.vector import Spaces
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 pytest.importorskip("onnxscript", reason="needs the onnx extra")

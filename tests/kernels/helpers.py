@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import a3c
 from a3c.algorithms.base import resolve
-from a3c.environments import Spaces
+from a3c.vector import Spaces
 from tests.episodic.helpers import build
 
 OBSERVATIONS = {

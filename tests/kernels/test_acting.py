@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 import a3c
 from a3c.compiled.acting import CompiledActor
 from a3c.config.sections import EnvConfig, ModelConfig
-from a3c.environments import EnvSource, Spaces, env_source
-from a3c.environments.tape import Tape
 from a3c.experience import Timing
 from a3c.kernels.loading import load_kernels
 from a3c.models.squashed import SquashedActor
 from a3c.trading.envs import TradingEnvs
 from a3c.trees import take
+from a3c.vector import EnvSource, Spaces, env_source
+from a3c.vector.tape import Tape
 from a3c_envs.trading.market import Rules
 from tests.kernels.helpers import ACTIONS, OBSERVATIONS, Random, examples, models, shake
 

@@ -3,7 +3,7 @@ from typing import ClassVar
 import gymnasium as gym
 import numpy as np
 
-from a3c.environments import Spaces
+from a3c.vector import Spaces
 from tests.episodic.helpers import make_rollout
 
 SPACES = Spaces(gym.spaces.Box(-1, 1, (2,)), gym.spaces.Box(-2, 2, (1,)))

@@ -12,9 +12,9 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from torch.optim.adam import adam
 
 from a3c.algorithms.replay import Batch
-from a3c.environments import Spaces
 from a3c.models.squashed import squashed_log_prob
 from a3c.models.stacked import StackedMLP
+from a3c.vector import Spaces
 from tests.episodic.helpers import build
 from tests.offpolicy.helpers import SPACES
 

@@ -15,11 +15,11 @@ from PIL import Image
 
 import a3c
 from a3c.algorithms.base import RunContext
-from a3c.environments import Spaces
-from a3c.preferences.desk import Desk
+from a3c.preferences.open_query import OpenQuery
 from a3c.preferences.server import LabelServer
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint
+from a3c.vector import Spaces
 from tests.episodic.helpers import build
 from tests.offpolicy.helpers import Follow
 from tests.preferences.helpers import HUMAN, answer, request, saved_answers, state
@@ -119,9 +119,9 @@ def test_a_new_run_neither_adopts_nor_overwrites_labels_in_its_folder(tmp_path, 
 
 
 def test_only_the_page_itself_can_answer_and_only_once():
-    desk, saved, stop = Desk(), [], Event()
-    with closing(LabelServer(desk, 0)) as server, ThreadPoolExecutor() as pool:
-        asking = pool.submit(desk.ask, (b"left", b"right"), saved.append, stop)
+    query, saved, stop = OpenQuery(), [], Event()
+    with closing(LabelServer(query, 0)) as server, ThreadPoolExecutor() as pool:
+        asking = pool.submit(query.ask, (b"left", b"right"), saved.append, stop)
         try:
             url, (host, port) = server.url, server.server_address
             good = {"query": wait_until(lambda: state(url)["query"]), "choice": "right"}
@@ -142,7 +142,7 @@ def test_only_the_page_itself_can_answer_and_only_once():
             assert [request(f"{url}label", good)[0] for _ in range(2)] == [200, 409]
             assert (asking.result(30), saved) == (True, [1])
             with pytest.raises(a3c.InputError, match=r"teacher\.port"):
-                LabelServer(desk, port)
+                LabelServer(query, port)
         finally:
             stop.set()
 

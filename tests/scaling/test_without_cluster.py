@@ -11,7 +11,7 @@ import torch
 
 import a3c
 from a3c.cli import main
-from a3c.runtime import ray_files
+from a3c.runtime.ray import files as ray_files
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_parallel_is_checked(refusal, command, words):
 
 
 def test_a_missing_extra_is_named(refusal, monkeypatch):
-    for name in [name for name in sys.modules if name.startswith(("a3c.runtime.ray_", "a3c.training.ray_"))]:
+    for name in [name for name in sys.modules if name.startswith("a3c.runtime.ray.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "ray", None)
     assert "pip install 'a3c[ray]'" in refusal("--config=a3c_cartpole", "workers.backend=ray")
@@ -100,7 +100,7 @@ def test_only_the_users_imported_modules_are_sent(tmp_path, monkeypatch):
 
 def test_a_rollout_keeps_its_final_observations_on_the_way():
     pytest.importorskip("ray", reason="needs the ray extra")
-    from a3c.runtime.ray_actor import compacted, expanded
+    from a3c.runtime.ray.actor import compacted, expanded
 
     env = gym.make("CartPole-v1")
     worker = a3c.Worker(a3c.ActorCritic(env.observation_space, env.action_space), "CartPole-v1", envs=4, steps=64)

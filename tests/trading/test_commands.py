@@ -14,9 +14,9 @@ import pytest
 
 import a3c
 from a3c.cli import main
-from a3c.cli.trading_output import plain
 from a3c.reporting import write_report
-from a3c.walk_forward import run_job, walk_forward
+from a3c.trading.terminal import plain
+from a3c.trading.walk_forward import run_job, walk_forward
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import TINY, config_for, rows
 

@@ -9,8 +9,8 @@ import pytest
 
 import a3c
 from a3c.errors import InputError
-from a3c.trading.evaluation import evaluate_agent, predict
 from a3c.trading.task import TradingTask
+from a3c.trading.trained_agent import evaluate_agent, predict
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import (
     PRICE_FIELDS,

@@ -15,7 +15,7 @@ class _Open(NamedTuple):
     save: Callable[[float | None], None]
 
 
-class Desk:
+class OpenQuery:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._open: _Open | None = None

@@ -10,10 +10,10 @@ from typing import Any
 
 from a3c.config import Config, load_config
 from a3c.config.yaml_text import dump_yaml
-from a3c.environments import env_source
 from a3c.errors import InputError
 from a3c.importing import import_callable
-from a3c.runtime.ray_files import Files, files_under, user_modules
+from a3c.runtime.ray.files import Files, files_under, user_modules
+from a3c.vector import env_source
 
 _TEXT = (".yaml", ".json", ".html")
 

@@ -13,15 +13,15 @@ from a3c.algorithms.returns import explained_variance, gae, standardized, td_err
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
 from a3c.compiled.choice import choose
 from a3c.config import Config
-from a3c.descent import Descent
-from a3c.environments import Spaces
 from a3c.experience import Rollout
+from a3c.gradient_descent import Descent
 from a3c.models.actor_critic import ActorCritic
 from a3c.optim import build_optimizer, schedule_factor
 from a3c.trees import Array, take
+from a3c.vector import Spaces
 
 if TYPE_CHECKING:
-    from a3c.compiled.actor_critic import CompiledActorCritic, Outcome
+    from a3c.compiled.policy_gradient import CompiledActorCritic, Outcome
 
 
 class ActorCriticAlgorithm(Algorithm):
@@ -40,7 +40,7 @@ class ActorCriticAlgorithm(Algorithm):
         self.choice = choose(self.config.compiled, self.policy, type(self), self.descent.optimizer)
         self.kernel = None
         if self.choice.learning:
-            from a3c.compiled.actor_critic import CompiledActorCritic
+            from a3c.compiled.policy_gradient import CompiledActorCritic
 
             self.kernel = CompiledActorCritic(self.policy, self.descent)
 

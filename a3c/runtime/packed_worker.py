@@ -41,7 +41,7 @@ def pickled_worker(worker: Worker, shared_tensors: list[torch.Tensor]) -> bytes:
     return file.getvalue()
 
 
-class Parcel:
+class PackedWorker:
     """The pickle lies in shared memory too: through a pipe, each start would wait for the child to import torch."""
 
     def __init__(self, worker: Worker) -> None:

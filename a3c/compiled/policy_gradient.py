@@ -9,9 +9,9 @@ import numpy as np
 from a3c.compiled.describing import describe_policy, for_learning
 from a3c.compiled.learning import Teams, compiled_merge, flat, kernel_optimizer
 from a3c.config.sections import LossConfig
-from a3c.descent import Descent, require_finite
 from a3c.experience import Rollout
-from a3c.kernels import actor_critic as kernel
+from a3c.gradient_descent import Descent, require_finite
+from a3c.kernels import policy_gradient as kernel
 from a3c.kernels.distributions import Actions
 from a3c.kernels.optimizers import finish
 from a3c.models.actor_critic import ActorCritic

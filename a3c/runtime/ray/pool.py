@@ -13,10 +13,10 @@ import torch
 from a3c.errors import InputError
 from a3c.experience import Entry, Rollout
 from a3c.models.network import PolicyNetwork
-from a3c.runtime.parcel import pickled_worker
-from a3c.runtime.ray_actor import WorkerActor, expanded
-from a3c.runtime.ray_cluster import cause_of, connected, node_cpus, ray
-from a3c.runtime.ray_files import user_modules
+from a3c.runtime.packed_worker import pickled_worker
+from a3c.runtime.ray.actor import WorkerActor, expanded
+from a3c.runtime.ray.cluster import cause_of, connected, node_cpus, ray
+from a3c.runtime.ray.files import user_modules
 from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
 from a3c.runtime.transport import Delivery, Transport
 from a3c.runtime.worker import Worker
@@ -114,7 +114,7 @@ class RayPool(Transport):
         # Joining now refuses a wrong address before the run folder is written.
         with ExitStack() as connection:
             connection.enter_context(connected(address, count))
-            self._parcel = [ray.put(part) for part in (modules, pickled, worker.source.arrays)]
+            self._packed = [ray.put(part) for part in (modules, pickled, worker.source.arrays)]
             self._connection = connection.pop_all()
 
     def start(self, max_lag: int) -> None:
@@ -127,7 +127,7 @@ class RayPool(Transport):
 
     def _launch(self, seed: tuple[int, ...], cpus: int) -> _Actor:
         handle: Any = ray.remote(WorkerActor).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
-        opening = handle.open.remote(*self._parcel, seed, self._timeout)
+        opening = handle.open.remote(*self._packed, seed, self._timeout)
         return _Actor(handle, opening, seed, cpus, self._timeout, self._steps)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
@@ -218,7 +218,7 @@ class RayPool(Transport):
                 ray.wait(closing, num_returns=len(closing), timeout=_EXIT_GRACE_SECONDS)
             for actor in actors:
                 ray.kill(actor.handle)
-            self._parcel, self._weights = [], None
+            self._packed, self._weights = [], None
 
 
 def _finished(reference: Any) -> bool:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from a3c.environments.spaces import Spaces, observation_spec
 from a3c.trees import Array, Tree, map_tree, take
+from a3c.vector.spaces import Spaces, observation_spec
 
 
 class Step(NamedTuple):

@@ -32,7 +32,9 @@ def process_context(start_method: str, kernels: bool = True) -> Any:
 
         resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
         if start_method == "forkserver":
-            context.set_forkserver_preload(["a3c.runtime.preloaded_kernels" if kernels else "a3c.runtime.preloaded"])
+            context.set_forkserver_preload(
+                ["a3c.runtime.local.preloaded_kernels" if kernels else "a3c.runtime.local.preloaded"]
+            )
             with interrupts_blocked():
                 forkserver.ensure_running()
     return context

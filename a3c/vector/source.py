@@ -14,12 +14,12 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from a3c.config.sections import EnvConfig
-from a3c.environments.batch import OLD_API, EnvBatch, LoopedEnvs
-from a3c.environments.native import CartPoleEnvs, NativeEnvs, resets_in_same_step
-from a3c.environments.spaces import Spaces
 from a3c.errors import InputError
 from a3c.importing import import_callable, import_user_module
 from a3c.trees import Array
+from a3c.vector.batch import OLD_API, EnvBatch, LoopedEnvs
+from a3c.vector.native import CartPoleEnvs, NativeEnvs, resets_in_same_step
+from a3c.vector.spaces import Spaces
 
 EnvFactory: TypeAlias = Callable[..., gym.Env[Any, Any]]
 
@@ -134,6 +134,6 @@ def _make_native(spec: EnvSpec, kwargs: dict[str, Any], count: int) -> EnvBatch:
 
 
 def _make_atari(spec: EnvSpec, config: EnvConfig, render: bool, count: int) -> EnvBatch:
-    from a3c.environments.atari import AtariEnvs
+    from a3c.vector.atari import AtariEnvs
 
     return AtariEnvs(spec, count, config.kwargs, config.end_on_life_loss, render)

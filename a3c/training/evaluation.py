@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from a3c.config import Config
-from a3c.environments import EnvBatch, EnvFactory, env_source
-from a3c.environments.spaces import observation_spec
 from a3c.errors import InputError
 from a3c.policy import Policy, policy_of, rebuild_network
 from a3c.tracking.checkpoints import load_for_acting
 from a3c.trees import Array
+from a3c.vector import EnvBatch, EnvFactory, env_source
+from a3c.vector.spaces import observation_spec
 from a3c.video import VideoWriter
 
 _ENVS_AT_ONCE = 32
@@ -103,7 +103,7 @@ def play(policy: Policy, envs: EnvBatch, seed: int, before_step: Callable[[], No
 
 def _backtest(config: Config, policy: Policy, run_dir: Path, data: str | os.PathLike[str] | None) -> dict[str, Any]:
     from a3c.reporting import write_report
-    from a3c.trading.evaluation import evaluate_agent
+    from a3c.trading.trained_agent import evaluate_agent
 
     result = evaluate_agent(config, policy, run_dir, None if data is None else os.fspath(data))
     if result["output_dir"]:

@@ -19,10 +19,10 @@ from a3c.tracking import RunFolder
 from a3c.trading.assessment import Assessment
 from a3c.trading.backtest import Period, Plan
 from a3c.trading.data import Dataset, load_dataset
-from a3c.trading.evaluation import plan_of
 from a3c.trading.folds import rolling_folds
 from a3c.trading.outputs import write_outputs
 from a3c.trading.record import Record
+from a3c.trading.trained_agent import plan_of
 from a3c.trading.verdict import Selection
 from a3c.training import train
 from a3c_envs.trading.ledger import Floats
@@ -75,7 +75,7 @@ def jobs_in_turn(jobs: Sequence[Job]) -> Iterator[Outcome]:
 @contextmanager
 def jobs_on_ray(address: str, config: Config, parallel: int | None) -> Iterator[JobRunner]:
     """Spreads the jobs over Ray. Leaving the block stops those that are still running."""
-    from a3c.training.ray_trials import RayTrials
+    from a3c.runtime.ray.trials import RayTrials
 
     stop = threading.Event()
 

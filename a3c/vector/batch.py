@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from a3c.environments.spaces import Spaces, observation_spec
-from a3c.environments.tape import Step, Tape
 from a3c.errors import InputError
 from a3c.trees import Array, Tree, leaves, map_tree, put, take
+from a3c.vector.spaces import Spaces, observation_spec
+from a3c.vector.tape import Step, Tape
 
 OLD_API = (
     "the env uses the old Gym API: reset(seed=, options=) must return (observation, info), and step() must return "

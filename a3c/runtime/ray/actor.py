@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from a3c.experience import Entry, Rollout
-from a3c.runtime.process import isolate
-from a3c.runtime.ray_cluster import process_folder
-from a3c.runtime.ray_files import Files, install_modules
+from a3c.runtime.local.process import isolate
+from a3c.runtime.ray.cluster import process_folder
+from a3c.runtime.ray.files import Files, install_modules
 from a3c.runtime.supervision import Failure
 from a3c.runtime.worker import Worker
 from a3c.trees import Array, map_tree, put, take

@@ -13,7 +13,7 @@ from a3c.trees import Array
 _WRITING = -1
 
 
-class Board:
+class SharedState:
     def __init__(self, weight_count: int, workers: int) -> None:
         self._shared = SharedArrays(
             {

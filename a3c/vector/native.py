@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from a3c.environments.batch import EnvBatch
-from a3c.environments.spaces import observation_spec
-from a3c.environments.tape import Step, Tape
 from a3c.errors import InputError
 from a3c.trees import Array, Tree, map_tree, put
+from a3c.vector.batch import EnvBatch
+from a3c.vector.spaces import observation_spec
+from a3c.vector.tape import Step, Tape
 
 
 def resets_in_same_step(env: VectorEnv[Any, Any, Any]) -> bool:

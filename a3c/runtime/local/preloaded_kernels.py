@@ -3,10 +3,10 @@
 from importlib import import_module
 
 from a3c.kernels.loading import load_if_compiled
-from a3c.runtime.launching import lasting_imports
+from a3c.runtime.local.launching import lasting_imports
 
-import_module("a3c.runtime.preloaded")
+import_module("a3c.runtime.local.preloaded")
 with lasting_imports():
     if load_if_compiled():
         import_module("a3c.compiled.acting")
-        import_module("a3c.compiled.actor_critic")
+        import_module("a3c.compiled.policy_gradient")

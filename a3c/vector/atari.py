@@ -6,10 +6,10 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
-from a3c.environments.native import NativeEnvs
-from a3c.environments.tape import Step
 from a3c.errors import InputError
 from a3c.trees import Array, Tree
+from a3c.vector.native import NativeEnvs
+from a3c.vector.tape import Step
 
 _INHERITED_FROM_ID = ("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
 _FULL_SCREEN: dict[str, Any] = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}

@@ -17,11 +17,11 @@ import cloudpickle
 
 from a3c.config import Config
 from a3c.errors import InputError, TrainingError
-from a3c.runtime.ray_cluster import cause_of, connected, node_cpus, process_folder, ray
-from a3c.runtime.ray_files import Files, install_modules, write_files
-from a3c.runtime.ray_stop import StopSignals
+from a3c.runtime.ray import trial_files
+from a3c.runtime.ray.cluster import cause_of, connected, node_cpus, process_folder, ray
+from a3c.runtime.ray.files import Files, install_modules, write_files
+from a3c.runtime.ray.stop_signals import StopSignals
 from a3c.runtime.supervision import Failure
-from a3c.training import ray_luggage
 
 logger = logging.getLogger("a3c")
 
@@ -104,8 +104,8 @@ class RayTrials(Generic[Job, Result]):
         if self._stopping(stop):
             raise ray.exceptions.TaskCancelledError
         configs = job.configs
-        number, (modules, inputs) = next(self._numbers), self._luggage(configs[0])
-        progress = {name: data for config in configs for name, data in ray_luggage.earlier_progress(config).items()}
+        number, (modules, inputs) = next(self._numbers), self._inputs(configs[0])
+        progress = {name: data for config in configs for name, data in trial_files.earlier_progress(config).items()}
         task: Any = ray.remote(_run_on_node).options(max_retries=0, **_resources(configs[0]))
         reference = task.remote(
             cloudpickle.dumps(self._function), job, modules, inputs, progress, self._signals, number
@@ -123,14 +123,14 @@ class RayTrials(Generic[Job, Result]):
     def _stopping(self, stop: threading.Event) -> bool:
         return stop.is_set() or self._closing.is_set()
 
-    def _luggage(self, config: Config) -> tuple[Any, Any]:
+    def _inputs(self, config: Config) -> tuple[Any, Any]:
         """Trials with the same env and inputs share one copy in the object store."""
         key = repr((config.env, config.model.encoder, config.data, config.init_from))
         with self._packing:
             if key not in self._packed:
                 self._packed[key] = (
-                    ray.put(ray_luggage.needed_modules(config)),
-                    ray.put(ray_luggage.input_files(config)),
+                    ray.put(trial_files.needed_modules(config)),
+                    ray.put(trial_files.input_files(config)),
                 )
             return self._packed[key]
 
@@ -139,7 +139,7 @@ def _for_node(config: Config) -> Config:
     """A trial keeps to one node. Many trials fill a cluster best with no workers, so `auto` is none."""
     count = 0 if config.workers.count == "auto" else config.workers.count
     workers = {"backend": "local", "address": None, "count": count}
-    return ray_luggage.with_absolute_paths(config.updated({"workers": workers, "log.console": False}))
+    return trial_files.with_absolute_paths(config.updated({"workers": workers, "log.console": False}))
 
 
 def _resources(config: Config) -> dict[str, int]:
@@ -166,17 +166,17 @@ def _run_on_node(
     threading.Thread(target=watch, daemon=True).start()
     with tempfile.TemporaryDirectory(prefix="a3c-trial-") as folder:
         root = Path(folder).resolve()
-        moved = tuple(ray_luggage.with_absolute_paths(config, root) for config in job.configs)
+        moved = tuple(trial_files.with_absolute_paths(config, root) for config in job.configs)
         outcome: bytes | Failure
         try:
             install_modules(modules, process_folder())
             write_files(inputs | progress, root)
             for config in moved:
-                ray_luggage.adopt_progress(config)
+                trial_files.adopt_progress(config)
             outcome = cloudpickle.dumps(pickle.loads(run)(replace(job, configs=moved), stop))
         except Exception as error:
             failure = Failure(str(error)) if isinstance(error, TrainingError) else Failure.of(error)
             outcome = failure._replace(reason=failure.reason.replace(str(root), ""))
         finally:
             stop.set()
-        return outcome, [ray_luggage.run_files(config, root) for config in moved]
+        return outcome, [trial_files.run_files(config, root) for config in moved]

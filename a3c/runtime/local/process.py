@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from a3c.experience import Rollout
 from a3c.memory import SharedArrays
-from a3c.runtime.board import Board
-from a3c.runtime.channel import Message, MessageQueue, Watcher
-from a3c.runtime.parcel import Parcel
+from a3c.runtime.local.channel import Message, MessageQueue, Watcher
+from a3c.runtime.local.shared_state import SharedState
+from a3c.runtime.packed_worker import PackedWorker
 from a3c.runtime.supervision import Failure
 
 
@@ -28,8 +28,8 @@ from a3c.runtime.supervision import Failure
 class Assignment:
     index: int
     seed: tuple[int, ...]
-    parcel: Parcel
-    board: Board
+    packed: PackedWorker
+    state: SharedState
     slots: SharedArrays
     queue: MessageQueue
     control: Connection
@@ -61,14 +61,14 @@ def run_worker(job: Assignment) -> None:
     worker = None
     try:
         isolate(job.seed)
-        worker = job.parcel.unpack()
-        beat = job.board.heartbeat(job.index)
+        worker = job.packed.unpack()
+        beat = job.state.heartbeat(job.index)
         worker.open(job.seed, beat)
         rollouts, version = slot_rollouts(job.slots), None
         sent = job.slots.arrays["counts"][0].data
         for slot in _free_slots(job, beat):
-            version = job.board.fetch(worker.weights, version)
-            entries = worker.produce(rollouts[slot], version, job.board.progress)
+            version = job.state.fetch(worker.weights, version)
+            entries = worker.produce(rollouts[slot], version, job.state.progress)
             sent[0] += 1  # first, because a message longer than the pipe is not written until the learner reads
             job.queue.put(Message(slot, [None if isinstance(entry, Rollout) else entry for entry in entries]))
     except Exception as error:
@@ -85,7 +85,7 @@ def _free_slots(job: Assignment, beat: Callable[[], None]) -> Iterator[int]:
     (sent, freed), watcher = (row.data for row in job.slots.arrays["counts"]), Watcher(job.has_own_core)
     sleep = partial(job.control.poll, 0.1)
     with suppress(EOFError, OSError):
-        while not job.board.closing:
+        while not job.state.closing:
             beat()
             if watcher.wait(lambda: freed[0] > sent[0], sleep):
                 if not (ticket := job.control.recv_bytes()):

@@ -13,9 +13,8 @@ from a3c.errors import InputError
 from a3c.experience import Entry
 from a3c.memory import SharedArrays
 from a3c.models.network import PolicyNetwork
-from a3c.runtime.board import Board
-from a3c.runtime.channel import COUNTS, Message, MessageQueue, Watcher
-from a3c.runtime.launching import (
+from a3c.runtime.local.channel import COUNTS, Message, MessageQueue, Watcher
+from a3c.runtime.local.launching import (
     MISSING_GUARD,
     MISSING_GUARD_EXIT,
     exit_if_importing_main,
@@ -23,8 +22,9 @@ from a3c.runtime.launching import (
     process_context,
     unreadable_main_hidden,
 )
-from a3c.runtime.parcel import Parcel
-from a3c.runtime.process import Assignment, run_worker, slot_rollouts
+from a3c.runtime.local.process import Assignment, run_worker, slot_rollouts
+from a3c.runtime.local.shared_state import SharedState
+from a3c.runtime.packed_worker import PackedWorker
 from a3c.runtime.resources import usable_cores
 from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
 from a3c.runtime.transport import Delivery, Transport
@@ -112,8 +112,8 @@ class WorkerPool(Transport):
         self._count, self._timeout = count, timeout_seconds
         self._seed = (seed,) if isinstance(seed, int) else seed
         self._context = process_context(start_method)
-        self._parcel, self._spec = Parcel(worker), worker.rollout_spec()
-        self._board = Board(worker.policy.weight_count(), count)
+        self._packed, self._spec = PackedWorker(worker), worker.rollout_spec()
+        self._state = SharedState(worker.policy.weight_count(), count)
         self._policy = RestartPolicy(max_restarts)
         self._has_own_cores = count < usable_cores()
         self._watcher = Watcher(self._has_own_cores)
@@ -128,13 +128,13 @@ class WorkerPool(Transport):
 
     def _launch(self, index: int) -> _Child:
         slots = SharedArrays({"rollouts": dict.fromkeys(range(self._max_lag + 1), self._spec), "counts": COUNTS})
-        pulse = Pulse(self._board.beats(index), self._timeout)
+        pulse = Pulse(self._state.beats(index), self._timeout)
         seed = (*self._seed, index, self.restarts)
-        given = {"parcel": self._parcel, "board": self._board, "has_own_core": self._has_own_cores}
+        given = {"packed": self._packed, "state": self._state, "has_own_core": self._has_own_cores}
         return _Child(self._context, slots, pulse, index=index, seed=seed, **given)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
-        self._board.publish(policy, version, progress)
+        self._state.publish(policy, version, progress)
 
     def receive(self, timeout: float) -> Delivery | None:
         if self._max_lag == 0:
@@ -161,7 +161,7 @@ class WorkerPool(Transport):
 
     def supervise(self) -> None:
         for index, child in enumerate(self._children):
-            if failure := child.failure(self._board.beats(index)):
+            if failure := child.failure(self._state.beats(index)):
                 self._policy.allow(index, failure, child.delivered)
                 self.restarts += 1
                 child.process.kill()
@@ -170,7 +170,7 @@ class WorkerPool(Transport):
                 child.end(0)
 
     def close(self) -> None:
-        self._board.announce_closing()
+        self._state.announce_closing()
         children, self._children = self._children, []
         for child in children:
             child.free(None)

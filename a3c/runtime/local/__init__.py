@@ -1,0 +1,1 @@
+"""Workers as processes on this machine, over shared memory."""

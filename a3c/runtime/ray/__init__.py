@@ -1,0 +1,1 @@
+"""Workers as Ray actors, and whole runs as Ray tasks."""
