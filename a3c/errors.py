@@ -13,5 +13,9 @@ class TrainingError(RuntimeError):
     """A run failed. The command line prints it and exits with 1."""
 
 
+class EnvCallError(TrainingError):
+    """A method that `call_envs` named raised; the message has its traceback."""
+
+
 class NonFiniteError(TrainingError):
     """NaN or infinity appeared; the message names where."""

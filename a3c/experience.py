@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from a3c.trees import Array, Tree, map_tree
+from a3c.trees import Array, Tree, map_tree, put, take
 
 
 class TotalReward(NamedTuple):
@@ -23,8 +23,14 @@ class TotalProfit(NamedTuple):
     curr_profit: float
 
 
+class EpisodeInfos(NamedTuple):
+    """By name, the other numbers in the last `info` of some finished episodes."""
+
+    values: dict[str, list[float]]
+
+
 class Updated(NamedTuple):
-    """A Hogwild worker trained on `steps` transitions itself. `metrics` is empty for most updates."""
+    """A worker trained on `steps` transitions itself. `metrics` is empty for most updates."""
 
     steps: int
     metrics: dict[str, float]
@@ -78,6 +84,13 @@ class Rollout:
         done: Array = self.terminated | self.truncated
         return done
 
+    @property
+    def next_observations(self) -> Tree:
+        """[T, B, ...]: what each step led to, which at an episode's end is its last observation."""
+        following, done = map_tree(lambda seen: seen[1:].copy(), self.observations), self.done
+        put(following, done, take(self.final_observations, done))
+        return following
+
     def columns(self, index: slice | Array) -> "Rollout":
         return _combine([self], lambda axis, array: array[:, index] if axis else array[index])
 
@@ -118,4 +131,4 @@ class Recorder(Protocol):
         """
 
 
-Entry: TypeAlias = Rollout | TotalReward | TotalProfit | Updated | Timing
+Entry: TypeAlias = Rollout | TotalReward | TotalProfit | EpisodeInfos | Updated | Timing

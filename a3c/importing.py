@@ -1,4 +1,4 @@
-"""Load what a config names as `module:callable`."""
+"""Load what a config names as `module:callable`, and name what it is given as an object."""
 
 import importlib
 import operator
@@ -9,6 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from a3c.errors import InputError
+
+_UNIMPORTABLE: dict[str, Callable[..., Any]] = {}
 
 
 def import_user_module(name: str, key: str) -> ModuleType:
@@ -23,13 +25,39 @@ def import_user_module(name: str, key: str) -> ModuleType:
 
 def import_callable(reference: str, key: str) -> Callable[..., Any]:
     """`key` is the config key that holds the reference, for the error message."""
+    if reference in _UNIMPORTABLE:
+        return _UNIMPORTABLE[reference]
     module, colon, name = reference.partition(":")
     if not colon:
         raise InputError(f"{key}: write {reference!r} as module:callable")
     try:
         found: Callable[..., Any] = operator.attrgetter(name)(import_user_module(module, key))
     except AttributeError:
+        if not is_portable(reference):
+            raise InputError(f"{key}: {reference} exists only in the script that defined it") from None
         raise InputError(f"{key}: module {module!r} has no {name!r}") from None
     if not callable(found):
         raise InputError(f"{key}: {reference!r} is not callable")
     return found
+
+
+def importable_name(target: Callable[..., Any]) -> str | None:
+    """`module:name`, or None for such as a lambda, a class within a function, or an instance."""
+    module, name = getattr(target, "__module__", None), getattr(target, "__qualname__", "<none>")
+    return None if module is None or "<" in name else f"{module}:{name}"
+
+
+def reference_to(target: Callable[..., Any]) -> str:
+    """Text from which `import_callable` gives `target` back, if only in this process."""
+    if reference := importable_name(target):
+        return reference
+    name = getattr(target, "__name__", type(target).__name__)
+    known = (reference for reference, other in _UNIMPORTABLE.items() if other is target)
+    reference = next(known, f"__main__:{name}#{len(_UNIMPORTABLE) + 1}")
+    _UNIMPORTABLE[reference] = target
+    return reference
+
+
+def is_portable(reference: str) -> bool:
+    """Whether another program could import it."""
+    return reference.partition(":")[0] not in ("__main__", "__mp_main__")

@@ -9,12 +9,13 @@ import torch
 
 from a3c.algorithms import algorithm_class
 from a3c.compiled.choice import choose
-from a3c.config import Config, load_config
+from a3c.config import Config
 from a3c.config.schema import Compiled
+from a3c.config.stored import POLICY_KEYS
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
-from a3c.models.network import ArrayForward, PolicyNetwork
-from a3c.tracking.checkpoints import load_for_acting, restore_weights
+from a3c.models.network import ArrayForward, PolicyNetwork, require_policy_network
+from a3c.tracking.checkpoints import config_in, load_for_acting, restore_weights
 from a3c.trees import Array, Tree, leaves, map_tree
 from a3c.vector.spaces import Spaces, observation_spec
 
@@ -28,7 +29,7 @@ class Policy:
     def __init__(
         self, network: PolicyNetwork, *, greedy: bool = True, seed: int | None = None, compiled: Compiled = "auto"
     ) -> None:
-        self.network = network.acting_copy()
+        self.network = require_policy_network(network).acting_copy()
         self.greedy = greedy
         self._compiled = compiled
         self._forward = self._choose_forward()
@@ -51,6 +52,10 @@ class Policy:
         vars(self).update(state)
         self._forward = self._choose_forward()
 
+    def sampling(self, seed: int) -> "Policy":
+        """The same agent, drawing its actions."""
+        return Policy(self.network, greedy=False, seed=seed, compiled=self._compiled)
+
     def initial_state(self, count: int) -> Array:
         """The recurrent state [count, S] at an episode's start: zeros. S is 0 for a model without memory."""
         return self.network.initial_state(count)
@@ -59,6 +64,27 @@ class Policy:
         self, observations: Tree, state: Array | None = None, action_masks: Array | None = None
     ) -> tuple[Array, Array]:
         """Actions for a batch [N, ...], in the env's own range, and the state to pass with the next batch."""
+        outputs, state = self._forward(*self._checked(observations, state))
+        masks, distribution = _as_masks(action_masks, len(outputs)), self.network.distribution
+        if self.greedy:
+            actions = distribution.mode(torch.from_numpy(outputs), map_tree(torch.from_numpy, masks)).numpy()
+        else:
+            actions, _ = distribution.sample(outputs, masks, self._rng)
+        return distribution.to_env(actions), state
+
+    def probabilities(self, observations: Tree, state: Array | None = None, action_masks: Array | None = None) -> Array:
+        """[N, choices] for a batch. A MultiDiscrete's parts lie side by side, and a switch's is of its being on."""
+        outputs, _ = self._forward(*self._checked(observations, state))
+        masks = map_tree(torch.from_numpy, _as_masks(action_masks, len(outputs)))
+        return self.network.distribution.probabilities(torch.from_numpy(outputs), masks).numpy()
+
+    @torch.no_grad()
+    def values(self, observations: Tree, state: Array | None = None) -> Array:
+        """[N]: the critic's values of a batch, in the units of the rewards as `reward.*` scaled them."""
+        observations, state = self._checked(observations, state)
+        return self.network.state_values(map_tree(torch.from_numpy, observations), torch.tensor(state).float()).numpy()
+
+    def _checked(self, observations: Tree, state: Array | None) -> tuple[Tree, Array]:
         observations = map_tree(_as_batch, self._spec, observations)
         count = len(next(leaves(observations)))
         state = self.initial_state(count) if state is None else np.asarray(state)
@@ -66,14 +92,7 @@ class Policy:
             raise InputError(
                 f"each part of the observations, and the state, must have {count} rows of the model's size"
             )
-        outputs, state = self._forward(observations, state)
-        masks = None if action_masks is None else np.array(action_masks, np.bool_).reshape(count, -1)
-        distribution = self.network.distribution
-        if self.greedy:
-            actions = distribution.mode(torch.from_numpy(outputs), map_tree(torch.from_numpy, masks)).numpy()
-        else:
-            actions, _ = distribution.sample(outputs, masks, self._rng)
-        return distribution.to_env(actions), state
+        return observations, state
 
     def reset(self) -> None:
         """Forget the episode so far."""
@@ -87,6 +106,10 @@ class Policy:
         return actions[0] if actions.ndim > 1 else actions[0].item()
 
 
+def _as_masks(masks: Array | None, count: int) -> Array | None:
+    return None if masks is None else np.array(masks, np.bool_).reshape(count, -1)
+
+
 def _as_batch(spec: ArraySpec, values: Any) -> Array:
     batch: Array = np.require(values, spec.dtype, ["C", "W"])
     if batch.ndim == 0 or batch.shape[1:] != spec.shape:
@@ -95,7 +118,7 @@ def _as_batch(spec: ArraySpec, values: Any) -> Array:
 
 
 def rebuild_network(path: Path, checkpoint: dict[str, Any]) -> tuple[Config, PolicyNetwork]:
-    config = load_config(None, checkpoint["config"])
+    config = config_in(checkpoint, POLICY_KEYS)
     with torch.random.fork_rng(devices=[]):
         network = algorithm_class(config.algo).build_policy(config, Spaces.from_json(checkpoint["spaces"]))
     restore_weights(network, checkpoint, path)

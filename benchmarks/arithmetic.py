@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 import a3c
 from a3c.config.overrides import parse_overrides
-from a3c.training.task import build_task
+from a3c.training.task import opened_task
 
 _NATURE_CNN = [(32, 8, 4), (64, 4, 2), (64, 3, 1)]  # channels, kernel, stride
 
@@ -73,7 +73,7 @@ def sac_step(config: a3c.Config, observations: int, actions: int) -> float:
 
 
 def operations_a_step(config: a3c.Config) -> float:
-    with closing(build_task(config, None, render=False).source.open(1)) as envs:
+    with closing(opened_task(config).source.open(1)) as envs:
         shape, outputs = envs.observation_space.shape, spaces.flatdim(envs.action_space)
     assert shape is not None
     if config.algo == "sac":

@@ -25,7 +25,7 @@ def sac_arguments(work: str) -> dict[str, Any]:
         "batch_size": SAC_BATCH,
         "learning_starts": 0,
         "train_freq": 1,
-        "descents": 1,
+        "gradient_steps": 1,
         "policy_kwargs": {"net_arch": [SAC_WIDTHS[work]] * 2},
     }
 

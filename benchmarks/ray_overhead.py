@@ -86,12 +86,12 @@ def worker_cost(name: str, seconds: float) -> WorkerCost:
     from a3c.algorithms.base import RunContext
     from a3c.runtime.ray.actor import compacted
     from a3c.training.assembly import build_algorithm, build_worker
-    from a3c.training.task import build_task
+    from a3c.training.task import opened_task
 
     config = a3c.load_config(name)
-    source = build_task(config, None, render=False).source
+    source = opened_task(config).source
     algorithm = build_algorithm(config, source.probe()[0], RunContext())
-    with closing(build_worker(config, algorithm, source, Path())) as worker, threadpool_limits(1):
+    with closing(build_worker(config, algorithm, source)) as worker, threadpool_limits(1):
         worker.open(0)
         rollout, rollouts, sent, spent = worker.empty_rollout(), 0, 0, 0.0
         while spent < seconds:

@@ -17,7 +17,7 @@ from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor
 
 import a3c
-from a3c.training.task import build_task
+from a3c.training.task import opened_task
 from a3c.vector import EnvBatch
 from benchmarks import pendulum
 from benchmarks.stopwatch import ENDLESS, Stopwatch, peer_parser
@@ -77,7 +77,7 @@ def make_envs(config_name: str, count: int, kind: str, seed: int) -> VecEnv:
     config = a3c.load_config(config_name)
     assert config.env.id is not None
     if kind == "native":
-        return NativeVecEnv(build_task(config, None, render=False).source.open(count), seed)
+        return NativeVecEnv(opened_task(config).source.open(count), seed)
     options: dict[str, Any] = {"n_envs": count, "seed": seed, "vec_env_cls": DummyVecEnv}
     if kind == "subprocess":
         options |= {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}

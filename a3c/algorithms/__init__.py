@@ -1,22 +1,15 @@
 """What is learned. Nothing here knows where it runs."""
 
-from importlib import import_module
-
 from a3c.algorithms.base import Algorithm
-
-_CLASSES = {
-    "a3c": "algorithms.a3c:A3C",
-    "a2c": "algorithms.a2c:A2C",
-    "hogwild": "algorithms.hogwild:Hogwild",
-    "ppo": "algorithms.ppo:PPO",
-    "cem": "algorithms.cem:CrossEntropy",
-    "reinforce": "algorithms.reinforce:Reinforce",
-    "sac": "algorithms.sac:SAC",
-    "pebble": "preferences.pebble:Pebble",
-}
+from a3c.config.schema import ALGORITHMS
+from a3c.errors import InputError
+from a3c.importing import import_callable
 
 
 def algorithm_class(name: str) -> type[Algorithm]:
-    module, _, class_name = _CLASSES[name].partition(":")
-    found: type[Algorithm] = getattr(import_module(f"a3c.{module}"), class_name)
+    found = import_callable(ALGORITHMS.get(name, name), "algo")
+    if not (isinstance(found, type) and issubclass(found, Algorithm)):
+        raise InputError(f"algo: {name} is not a subclass of a3c.Algorithm")
+    if missing := sorted(found.__abstractmethods__):
+        raise InputError(f"algo: {name} must define {', '.join(missing)}")
     return found

@@ -5,14 +5,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import torch
 
-from a3c.compiled.choice import Choice
+from a3c.compiled.choice import Choice, choose
 from a3c.config import Config
-from a3c.experience import Recorder, Rollout
-from a3c.models.network import PolicyNetwork
+from a3c.config.base import Settings as NoSettings
+from a3c.config.validation import validate
+from a3c.errors import InputError
+from a3c.experience import Recorder, Rollout, Updated
+from a3c.models.actor_critic import ActorCritic
+from a3c.models.network import PolicyNetwork, require_policy_network
+from a3c.trees import Array
 from a3c.vector import Spaces
 
 # Most updates are never logged, so a metric may be a function, called before the next update if at all.
@@ -33,9 +38,25 @@ class RunContext:
     """Set when the run is asked to end; a long update should then return early."""
 
 
-class Algorithm(ABC):
-    """Owns its models, optimisers and buffers."""
+class WorkerTrainer(Protocol):
+    """The part of an algorithm that learns inside a worker. Each worker has its own copy."""
 
+    def open(self, weights: Array, heartbeat: Callable[[], None]) -> None:
+        """`weights` are those that the worker acts with."""
+
+    def refresh(self) -> None:
+        """Bring them up to date, before a rollout."""
+
+    def train(self, rollout: Rollout, progress: float) -> list[Updated]: ...
+
+    def close(self) -> None: ...
+
+
+class Algorithm(ABC):
+    """Owns its models, optimisers and buffers, and declares what it needs from whatever runs it."""
+
+    Settings: ClassVar[type[NoSettings]] = NoSettings
+    """The keys of `algo_settings`, with their types and defaults."""
     policy: PolicyNetwork
     """What workers act with. Its weights are published after every update."""
     max_policy_lag: int = 0
@@ -45,9 +66,32 @@ class Algorithm(ABC):
     """What runs compiled."""
     has_kernel: ClassVar[bool]
     """Set by each class whose update the kernels can make. It is not inherited, as a subclass may learn otherwise."""
-    learns_in_workers: ClassVar[bool] = False
     may_see_rewards: ClassVar[bool] = True
     """False forbids choosing a checkpoint or a time to stop by the env's reward."""
+
+    def __init__(self, policy: PolicyNetwork, config: Config, context: RunContext) -> None:
+        self.policy, self.config, self.context = policy, config, context
+        self.settings = self.read_settings(config)
+        self.choice = choose(config.compiled, policy, self)
+
+    @classmethod
+    def read_settings(cls, config: Config) -> Any:
+        """`algo_settings` as an instance of `Settings`."""
+        return validate(cls.Settings, config.algo_settings, "algo_settings: ")
+
+    @classmethod
+    def settle(cls, config: Config) -> Config:
+        """The config as the run will use and store it. Raises `InputError` for one that cannot work."""
+        if config.stop_reward is not None and not cls.may_see_rewards:
+            raise InputError(f"stop_reward: {config.algo} must not act on the true reward; set it to null")
+        if not cls.Settings.model_fields:
+            return config
+        return config.updated({"algo_settings": cls.read_settings(config).model_dump(mode="json")})
+
+    @classmethod
+    def keys_read(cls, config: Config) -> set[str]:
+        """Keys or whole sections, among those that belong to algorithms. Setting another gets a warning."""
+        return {"model", "optim", "loss", "reward"}
 
     @classmethod
     def needs_frames(cls, config: Config) -> bool:
@@ -55,14 +99,20 @@ class Algorithm(ABC):
         return False
 
     @classmethod
-    @abstractmethod
     def build_policy(cls, config: Config, spaces: Spaces) -> PolicyNetwork:
         """The acting network alone, which is all that loading a trained agent needs."""
+        return ActorCritic(spaces.observation, spaces.action, config.model, masked=spaces.masked)
 
     @classmethod
-    @abstractmethod
     def build(cls, config: Config, spaces: Spaces, context: RunContext) -> Self:
         """Called with torch seeded. Raises `InputError` for what it cannot do, and starts nothing."""
+        return cls(
+            require_policy_network(cls.build_policy(config, spaces)).to(context.device).share_memory(), config, context
+        )
+
+    def worker_trainer(self) -> WorkerTrainer | None:
+        """For an algorithm whose workers learn from their own rollouts, so that `update` is theirs to call."""
+        return None
 
     @abstractmethod
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:

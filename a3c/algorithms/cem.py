@@ -5,6 +5,7 @@ import numpy as np
 from a3c.algorithms.base import Metrics
 from a3c.algorithms.episode_collector import Steps, join
 from a3c.algorithms.episodic import EpisodicAlgorithm
+from a3c.config import Config
 
 
 def select_elite(episodes: list[Steps], percentile: float) -> tuple[list[Steps], float]:
@@ -16,6 +17,10 @@ def select_elite(episodes: list[Steps], percentile: float) -> tuple[list[Steps],
 
 class CrossEntropy(EpisodicAlgorithm):
     has_kernel = True
+
+    @classmethod
+    def keys_read(cls, config: Config) -> set[str]:
+        return super().keys_read(config) | {"cem"}
 
     def episodes_a_batch(self) -> int:
         return self.config.cem.episodes

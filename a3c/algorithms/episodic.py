@@ -8,7 +8,7 @@ from torch.optim import Optimizer
 
 from a3c.algorithms.base import Metrics, resolve
 from a3c.algorithms.episode_collector import EpisodeCollector, Steps
-from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
+from a3c.algorithms.policy_gradient import ENTROPY_KEYS, ActorCriticAlgorithm
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.experience import Rollout
@@ -28,6 +28,10 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
         self.collector = EpisodeCollector(self.episodes_a_batch())
         self.batches = 0
         self._latest: Metrics = {}
+
+    @classmethod
+    def keys_read(cls, config: Config) -> set[str]:
+        return {"model", "optim", "reward", *ENTROPY_KEYS, *(["loss.gamma"] if config.reward.normalize else [])}
 
     @abstractmethod
     def episodes_a_batch(self) -> int: ...
@@ -51,7 +55,7 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
     def minimize(self, loss_policy: Tensor, entropies: Tensor) -> Metrics:
         """One gradient step, with the entropy bonus and without a value loss."""
         entropy = entropies.mean()
-        loss_entropy = -self.config.loss.entropy_coef * entropy
+        loss_entropy = -self.loss.entropy_coef * entropy
         loss = loss_policy + loss_entropy
         return {
             "train/grad_norm": self.descent.step(loss),
@@ -64,8 +68,8 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
     def minimize_compiled(self, steps: Steps, weights: Array) -> Metrics:
         """`minimize`, of the policy-gradient loss with these weights."""
         assert self.kernel is not None
-        loss = self.config.loss.model_copy(update={"normalize_advantage": False})
-        metrics = self.loss_metrics(*self.kernel.reinforce(*steps[:3], weights, loss, critic=False).losses)
+        loss = self.loss.model_copy(update={"normalize_advantage": False})
+        metrics = self.step_metrics(self.kernel.reinforce(*steps[:3], weights, loss, critic=False))
         return {tag: value for tag, value in metrics.items() if tag != "train/loss_value"}
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,21 +1,25 @@
-"""What A3C, A2C, Hogwild and PPO share."""
+"""What the algorithms that train an `ActorCritic` share: `update` prepares the rewards, and calls their `learn`."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.optim import Optimizer
 
 from a3c.algorithms.base import Algorithm, Metrics, RunContext
-from a3c.algorithms.losses import value_loss
 from a3c.algorithms.returns import explained_variance, gae, standardized, td_errors
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
 from a3c.compiled.choice import choose
 from a3c.config import Config
+from a3c.config.sections import LossConfig
+from a3c.errors import InputError
 from a3c.experience import Rollout
 from a3c.gradient_descent import Descent
-from a3c.models.actor_critic import ActorCritic
+from a3c.models.actor_critic import ActorCritic, Scored
+from a3c.models.network import require_policy_network
 from a3c.optim import build_optimizer, schedule_factor
 from a3c.trees import Array, take
 from a3c.vector import Spaces
@@ -24,12 +28,33 @@ if TYPE_CHECKING:
     from a3c.compiled.policy_gradient import CompiledActorCritic, Outcome
 
 
+ENTROPY_KEYS = ("loss.entropy_coef", "loss.entropy_schedule", "loss.entropy_final")
+
+
+class Estimates(NamedTuple):
+    values: Array
+    targets: Array
+    advantages: Array
+
+    def metrics(self) -> Metrics:
+        return {
+            "train/advantage": self.advantages.mean,
+            "train/values": self.values.mean,
+            "train/batch_rewards": self.targets.mean,
+            "train/explained_variance": lambda: explained_variance(self.values, self.targets),
+        }
+
+
 class ActorCriticAlgorithm(Algorithm):
     policy: ActorCritic
+    loss: LossConfig
+    """The config's, with the entropy's weight as it is scheduled for this update."""
     kernel: "CompiledActorCritic | None" = None
 
     def __init__(self, model: ActorCritic, optimizer: Optimizer, config: Config) -> None:
-        self.policy, self.config = model, config
+        require_policy_network(model)
+        self.policy, self.config, self.loss = model, config, config.loss
+        self.settings = self.read_settings(config) if self.Settings.model_fields else None
         self.descent = Descent(model.parameters(), optimizer, config.optim.max_grad_norm)
         self.recorders = [RunningReturns(config.loss.gamma)] if config.reward.normalize else []
         self._choose()
@@ -37,7 +62,7 @@ class ActorCriticAlgorithm(Algorithm):
 
     def _choose(self) -> None:
         self.close()
-        self.choice = choose(self.config.compiled, self.policy, type(self), self.descent.optimizer)
+        self.choice = choose(self.config.compiled, self.policy, self, self.descent.optimizer)
         self.kernel = None
         if self.choice.learning:
             from a3c.compiled.policy_gradient import CompiledActorCritic
@@ -56,16 +81,25 @@ class ActorCriticAlgorithm(Algorithm):
         return vars(self) | {"kernel": None, "_chosen_for": None}
 
     @classmethod
-    def build_policy(cls, config: Config, spaces: Spaces) -> ActorCritic:
-        return ActorCritic(spaces.observation, spaces.action, config.model, masked=spaces.masked)
+    def keys_read(cls, config: Config) -> set[str]:
+        own = ("gamma", "gae_lambda", "value_coef", "normalize_advantage")
+        return {"model", "optim", "reward", *ENTROPY_KEYS, *(f"loss.{name}" for name in own)}
 
     @classmethod
     def build(cls, config: Config, spaces: Spaces, context: RunContext) -> Self:
         model = cls.build_policy(config, spaces).to(context.device).share_memory()
+        assert isinstance(model, ActorCritic)
         return cls(model, build_optimizer(model.parameters(), config.optim).share_memory(), config)
 
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
-        rate = self.descent.scale_rate(schedule_factor(self.config.optim.schedule, progress))
+        scheduled = {
+            "train/learning_rate": self.descent.scale_rate(schedule_factor(self.config.optim.schedule, progress))
+        }
+        self.loss = loss = self.config.loss
+        if loss.entropy_schedule != "constant":
+            left = schedule_factor(loss.entropy_schedule, progress)
+            scheduled["train/entropy_coef"] = weight = left * loss.entropy_coef + (1 - left) * loss.entropy_final
+            self.loss = loss.model_copy(update={"entropy_coef": weight})
         if self._circumstances() != self._chosen_for:
             self._choose()
             self._chosen_for = self._circumstances()
@@ -84,47 +118,56 @@ class ActorCriticAlgorithm(Algorithm):
                 kernel.merge_observations(seen)
             else:
                 policy.normalizer.update(policy.rows(seen))
-        return {**metrics, "train/learning_rate": rate}
+        return {**metrics, **scheduled}
 
     @abstractmethod
     def learn(self, rollout: Rollout, rewards: Array) -> Metrics: ...
 
-    def estimate(
-        self, rollout: Rollout, rewards: Array, log_probs: Array, values: Array, next_values: Array
-    ) -> tuple[Array, Array, Metrics]:
-        """Value targets and advantages, both [T, B], and their metrics. `log_probs` and `values` are [T * B]."""
-        values = values.reshape(rewards.shape)
-        errors = td_errors(rewards, values, next_values, rollout.terminated, self.config.loss.gamma)
-        corrections, advantages = self.accumulate(errors, rollout, log_probs.reshape(rewards.shape))
-        targets = values + corrections
-        metrics = _estimate_metrics(values, targets, advantages)
-        return targets, standardized(advantages) if self.config.loss.normalize_advantage else advantages, metrics
+    def extra_loss(self, batch: Scored) -> Tensor | None:
+        """A subclass's own term: a scalar that is added to the loss of each gradient step."""
+        return None
 
-    def accumulate(self, errors: Array, rollout: Rollout, log_probs: Array) -> tuple[Array, Array]:
-        """Sum TD errors over time into the values' corrections and the advantages."""
-        advantages = gae(errors, rollout.done, self.config.loss.gamma, self.config.loss.gae_lambda)
-        return advantages, advantages
+    def losses(self, loss_policy: Tensor, batch: Scored, targets: Array) -> tuple[Tensor, Metrics]:
+        """The whole loss, of which `loss_policy` is the first term, and its metrics. `targets` are the values'."""
+        loss_value = functional.mse_loss(batch.values, self.policy.tensor(np.ravel(targets)))
+        entropy = batch.entropies.mean()
+        loss = loss_policy + self.loss.value_coef * loss_value - self.loss.entropy_coef * entropy
+        extra = {}
+        if (term := self.extra_loss(batch)) is not None:
+            if not isinstance(term, Tensor) or term.dim():
+                raise InputError(f"{type(self).__name__}.extra_loss must return a tensor with no axes, such as a mean")
+            loss, extra = loss + term, {"train/loss_extra": term.item()}
+        return loss, {**self.loss_metrics(*(part.item() for part in (loss, loss_policy, loss_value, entropy))), **extra}
 
-    def descend(self, loss_policy: Tensor, values: Tensor, targets: Array, entropies: Tensor) -> Metrics:
-        """Add the value and entropy terms to a policy loss, and take one gradient step."""
-        weights = self.config.loss
-        loss_value, entropy = value_loss(values, self.policy.tensor(np.ravel(targets))), entropies.mean()
-        loss = loss_policy.add(loss_value, alpha=weights.value_coef).sub(entropy, alpha=weights.entropy_coef)
-        norm = self.descent.step(loss)
-        return self.loss_metrics(norm, loss.item(), loss_policy.item(), loss_value.item(), entropy.item())
+    def descend(self, batch: Scored, advantages: Array, targets: Array) -> Metrics:
+        """One step on the plain policy gradient."""
+        loss_policy = policy_gradient_loss(batch.log_probs, self.policy.tensor(self.weighted(advantages).ravel()))
+        loss, metrics = self.losses(loss_policy, batch, targets)
+        return {**metrics, "train/grad_norm": self.descent.step(loss)}
 
-    def loss_metrics(self, norm: float, loss: float, loss_policy: float, loss_value: float, entropy: float) -> Metrics:
+    def weighted(self, advantages: Array) -> Array:
+        return standardized(advantages) if self.loss.normalize_advantage else advantages
+
+    def gae_estimates(self, rollout: Rollout, rewards: Array, batch: Scored, next_values: Array) -> Estimates:
+        values = batch.values.numpy(force=True).reshape(rewards.shape)
+        errors = td_errors(rewards, values, next_values, rollout.terminated, self.loss.gamma)
+        advantages = gae(errors, rollout.done, self.loss.gamma, self.loss.gae_lambda)
+        return Estimates(values, values + advantages, advantages)
+
+    def loss_metrics(self, loss: float, loss_policy: float, loss_value: float, entropy: float) -> Metrics:
         return {
-            "train/grad_norm": norm,
             "train/loss_policy": loss_policy,
             "train/loss_value": loss_value,
-            "train/loss_entropy": -self.config.loss.entropy_coef * entropy,
+            "train/loss_entropy": -self.loss.entropy_coef * entropy,
             "train/loss_total": loss,
             "train/entropy": entropy,
         }
 
+    def step_metrics(self, outcome: "Outcome") -> Metrics:
+        return {**self.loss_metrics(*outcome.losses), "train/grad_norm": outcome.norm}
+
     def outcome_metrics(self, outcome: "Outcome") -> Metrics:
-        return {**_estimate_metrics(*outcome.estimates), **self.loss_metrics(*outcome.losses)}
+        return {**Estimates(*outcome.estimates).metrics(), **self.step_metrics(outcome)}
 
     def state_dict(self) -> dict[str, Any]:
         return {"optimizer": self.descent.state_dict()}
@@ -137,10 +180,6 @@ class ActorCriticAlgorithm(Algorithm):
             self.kernel.close()
 
 
-def _estimate_metrics(values: Array, targets: Array, advantages: Array) -> Metrics:
-    return {
-        "train/advantage": advantages.mean,
-        "train/values": values.mean,
-        "train/batch_rewards": targets.mean,
-        "train/explained_variance": lambda: explained_variance(values, targets),
-    }
+def policy_gradient_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
+    # `dot` refuses the [N] x [N, 1] mix-up that a product would broadcast.
+    return torch.dot(log_probs, advantages / -len(advantages))

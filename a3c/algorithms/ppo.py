@@ -1,6 +1,6 @@
 """Proximal policy optimisation: several clipped passes over each batch."""
 
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,18 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from a3c.algorithms.base import Metrics
-from a3c.algorithms.losses import clipped_policy_loss
 from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
 from a3c.config import Config
 from a3c.experience import Rollout
-from a3c.models.actor_critic import ActorCritic
+from a3c.models.actor_critic import ActorCritic, Scored
 from a3c.trees import Array, map_tree, take
+
+_KL_MARGIN = 1.5  # as in Spinning Up and Stable-Baselines3, so that a `target_kl` carries over
+
+
+def clipped_policy_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """The surrogate of Schulman et al. (2017)."""
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
 
 
 class PPO(ActorCriticAlgorithm):
@@ -25,41 +31,44 @@ class PPO(ActorCriticAlgorithm):
         self.max_policy_lag = int(config.ppo.asynchronous)
         self.rng = np.random.default_rng(config.seed)
 
-    def learn(self, rollout: Rollout, rewards: Array) -> Metrics:
-        clip, tensor = self.config.ppo.clip, self.policy.tensor
-        if self.kernel:
-            orders = np.stack([self.rng.permutation(rollout.size) for _ in range(self.config.ppo.epochs)])
-            parts = min(self.config.ppo.minibatches, rollout.size)
-            done = self.kernel.update(
-                rollout, rewards, self.config.loss, ratio_clip=clip, epochs=orders, minibatches=parts
-            )
-            clipping = {"train/approx_kl": done.approx_kl, "train/clip_fraction": done.clip_fraction}
-            return {**self.outcome_metrics(done), **clipping}
-        with torch.no_grad():
-            targets, advantages, estimates = self.estimate(rollout, rewards, *self.policy.unroll(rollout).arrays())
-        for _ in range(self.config.ppo.epochs):
-            for index, (log_probs, entropies, values) in self._minibatches(rollout):
-                log_ratios = log_probs - tensor(rollout.log_probs[index].ravel())
-                ratios = log_ratios.exp()
-                loss_policy = clipped_policy_loss(ratios, tensor(advantages[index].ravel()), clip)
-                losses = self.descend(loss_policy, values, targets[index], entropies)
-        return {
-            **estimates,
-            **losses,
-            "train/approx_kl": lambda: (ratios - 1 - log_ratios).mean().item(),
-            "train/clip_fraction": lambda: ((ratios - 1).abs() > clip).float().mean().item(),
-        }
+    @classmethod
+    def keys_read(cls, config: Config) -> set[str]:
+        return super().keys_read(config) | {"ppo"}
 
-    def _minibatches(self, rollout: Rollout) -> Iterator[tuple[Any, tuple[Tensor, Tensor, Tensor]]]:
-        """An index into [T, B] arrays, and the scores there. A recurrent model takes whole columns."""
-        units = rollout.width if self.policy.state_size else rollout.size
-        for chosen in np.array_split(self.rng.permutation(units), min(self.config.ppo.minibatches, units)):
-            if self.policy.state_size:
-                yield np.s_[:, chosen], self.policy.unroll(rollout.columns(chosen))[:3]
-            else:
-                index = np.divmod(chosen, rollout.width)
-                inputs = (rollout.observations, rollout.actions, rollout.action_masks)
-                yield index, self.policy.score(*(map_tree(self.policy.tensor, take(part, index)) for part in inputs))
+    def learn(self, rollout: Rollout, rewards: Array) -> Metrics:
+        ppo, tensor = self.config.ppo, self.policy.tensor
+        max_kl = math.inf if ppo.target_kl is None else _KL_MARGIN * ppo.target_kl
+        units = rollout.width if self.policy.state_size else rollout.size  # a recurrent model takes whole columns
+        orders = np.stack([self.rng.permutation(units) for _ in range(ppo.epochs)])
+        parts = min(ppo.minibatches, units)
+        if self.kernel:
+            done = self.kernel.update(
+                rollout, rewards, self.loss, epochs=orders, minibatches=parts, ratio_clip=ppo.clip, max_kl=max_kl
+            )
+            return {**self.outcome_metrics(done), **_ppo_metrics(done.approx_kl, done.clip_fraction, done.steps)}
+
+        with torch.no_grad():
+            estimates = self.gae_estimates(rollout, rewards, *self.policy.unroll(rollout))
+        advantages, norm, steps = self.weighted(estimates.advantages), 0.0, 0
+        for chosen in (part for order in orders for part in np.array_split(order, parts)):
+            index, batch = self._minibatch(rollout, chosen)
+            log_ratios = batch.log_probs - tensor(rollout.log_probs[index].ravel())
+            ratios = log_ratios.exp()
+            loss_policy = clipped_policy_loss(ratios, tensor(advantages[index].ravel()), ppo.clip)
+            loss, losses = self.losses(loss_policy, batch, estimates.targets[index])
+            if (approx_kl := (ratios - 1 - log_ratios).mean().item()) > max_kl:
+                break
+            norm, steps = self.descent.step(loss), steps + 1
+        clipped = ((ratios - 1).abs() > ppo.clip).float().mean().item()
+        return {**estimates.metrics(), **losses, "train/grad_norm": norm, **_ppo_metrics(approx_kl, clipped, steps)}
+
+    def _minibatch(self, rollout: Rollout, chosen: Array) -> tuple[Any, Scored]:
+        """An index into [T, B] arrays, and the steps there."""
+        if self.policy.state_size:
+            return np.s_[:, chosen], self.policy.unroll(rollout.columns(chosen))[0]
+        index = np.divmod(chosen, rollout.width)
+        inputs = (rollout.observations, rollout.actions, rollout.action_masks)
+        return index, self.policy.score(*(map_tree(self.policy.tensor, take(part, index)) for part in inputs))
 
     def state_dict(self) -> dict[str, Any]:
         return {**super().state_dict(), "rng": self.rng.bit_generator.state}
@@ -67,3 +76,7 @@ class PPO(ActorCriticAlgorithm):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.rng.bit_generator.state = state["rng"]
+
+
+def _ppo_metrics(approx_kl: float, clip_fraction: float, steps: int) -> Metrics:
+    return {"train/approx_kl": approx_kl, "train/clip_fraction": clip_fraction, "train/gradient_steps": steps}

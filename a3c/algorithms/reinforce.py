@@ -3,13 +3,12 @@
 from itertools import accumulate
 
 import numpy as np
-from torch import Tensor
 
 from a3c.algorithms.base import Metrics
 from a3c.algorithms.episode_collector import Steps, join
 from a3c.algorithms.episodic import EpisodicAlgorithm
-from a3c.algorithms.losses import policy_gradient_loss
-from a3c.algorithms.returns import standardized
+from a3c.algorithms.policy_gradient import policy_gradient_loss
+from a3c.config import Config
 from a3c.trees import Array, map_tree
 
 
@@ -23,6 +22,11 @@ def step_weights(rewards: Array, gamma: float, kind: str) -> Array:
 class Reinforce(EpisodicAlgorithm):
     has_kernel = True
 
+    @classmethod
+    def keys_read(cls, config: Config) -> set[str]:
+        critic = ["loss.value_coef"] if config.reinforce.baseline == "value" else []
+        return super().keys_read(config) | {"reinforce", "loss.gamma", "loss.normalize_advantage", *critic}
+
     def episodes_a_batch(self) -> int:
         return self.config.reinforce.episodes
 
@@ -34,22 +38,17 @@ class Reinforce(EpisodicAlgorithm):
         else:
             advantages = returns - returns.mean() if settings.baseline == "mean" else returns
             if self.kernel:
-                losses = self.minimize_compiled(steps, self._weights(advantages))
+                losses = self.minimize_compiled(steps, self.weighted(advantages))
             else:
                 log_probs, entropies = self.score(steps)
-                losses = self.minimize(self._policy_loss(log_probs, advantages), entropies)
+                weights = self.policy.tensor(self.weighted(advantages))
+                losses = self.minimize(policy_gradient_loss(log_probs, weights), entropies)
         return {"train/batch_rewards": float(returns.mean()), "train/advantage": float(advantages.mean()), **losses}
 
     def _learn_with_critic(self, steps: Steps, returns: Array) -> tuple[Array, Metrics]:
         if self.kernel:
-            outcome = self.kernel.reinforce(*steps[:3], returns, self.config.loss, critic=True)
-            return outcome.estimates[-1], self.loss_metrics(*outcome.losses)
-        log_probs, entropies, values = self.policy.score(*(map_tree(self.policy.tensor, part) for part in steps[:3]))
-        advantages = returns - values.numpy(force=True)
-        return advantages, self.descend(self._policy_loss(log_probs, advantages), values, returns, entropies)
-
-    def _weights(self, advantages: Array) -> Array:
-        return standardized(advantages) if self.config.loss.normalize_advantage else advantages
-
-    def _policy_loss(self, log_probs: Tensor, advantages: Array) -> Tensor:
-        return policy_gradient_loss(log_probs, self.policy.tensor(self._weights(advantages)))
+            outcome = self.kernel.reinforce(*steps[:3], returns, self.loss, critic=True)
+            return outcome.estimates[-1], self.step_metrics(outcome)
+        batch = self.policy.score(*(map_tree(self.policy.tensor, part) for part in steps[:3]))
+        advantages = returns - batch.values.numpy(force=True)
+        return advantages, self.descend(batch, advantages, returns)

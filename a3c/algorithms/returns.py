@@ -30,22 +30,6 @@ def gae(errors: Array, done: Array, gamma: float, lambda_: float) -> Array:
     return discounted_sums(errors, np.float32(gamma * lambda_) * ~done)
 
 
-def vtrace(
-    errors: Array, done: Array, ratios: Array, gamma: float, lambda_: float, rho_clip: float, trace_clip: float
-) -> tuple[Array, Array]:
-    """V-trace (Espeholt et al. 2018): the value targets minus the values, and the policy's advantages.
-
-    `ratios` are the actions' probabilities now over those when they were taken. Lambda also shortens the advantages'
-    trace, so that without lag both results equal `gae`.
-    """
-    rhos = np.minimum(ratios, rho_clip)
-    continues = np.float32(gamma * lambda_) * ~done
-    corrections = discounted_sums(rhos * errors, continues * np.minimum(ratios, trace_clip))
-    advantages = errors.copy()
-    advantages[:-1] += continues[:-1] * corrections[1:]
-    return corrections, rhos * advantages
-
-
 def standardized(values: Array) -> Array:
     if values.size < 2:
         return values

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor
 
 from a3c.algorithms.base import Algorithm, Metrics, RunContext
 from a3c.algorithms.replay import Batch, Replay
-from a3c.compiled.choice import choose
 from a3c.config import Config
 from a3c.errors import CheckpointError, InputError
 from a3c.experience import Rollout
@@ -34,16 +33,17 @@ def q_values(critics: StackedMLP, states: Tensor, actions: Tensor) -> Tensor:
 class SAC(Algorithm):
     has_kernel = True
     policy: SquashedActor
-    kernel: "CompiledSAC | None"
+    kernel: "CompiledSAC | None" = None
 
     def __init__(self, policy: SquashedActor, config: Config, context: RunContext) -> None:
         if config.reward.normalize:
             raise InputError(f"reward.normalize: {config.algo} replays old rewards, so it needs a fixed reward.scale")
         sac, model, optim = config.sac, config.model, config.optim
-        self.policy, self.config, self.context = policy, config, context
+        super().__init__(policy, config, context)
         self.max_policy_lag = int(sac.asynchronous)
         self.replay = Replay(sac.buffer_size, policy.state_features, policy.action_size)
-        self.critics = StackedMLP(2, [self.replay.input_size, *model.hidden, 1], model.activation).to(context.device)
+        widths = [self.replay.input_size, *model.value_widths, 1]
+        self.critics = StackedMLP(2, widths, model.activation).to(context.device)
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = torch.tensor(math.log(sac.temperature), device=context.device, requires_grad=True)
         self.target_entropy = -policy.action_size if sac.target_entropy is None else sac.target_entropy
@@ -54,7 +54,6 @@ class SAC(Algorithm):
             "actor": descent_for(policy.body.parameters(), optim, "loss of the actor"),
             "temperature": descent_for([self.log_temperature], temperature_optim, "loss of the temperature"),
         }
-        self.choice, self.kernel = choose(config.compiled, policy, type(self)), None
         if self.choice.learning:
             from a3c.compiled.sac import CompiledSAC
 
@@ -70,8 +69,9 @@ class SAC(Algorithm):
         return SquashedActor(spaces, config.model)
 
     @classmethod
-    def build(cls, config: Config, spaces: Spaces, context: RunContext) -> Self:
-        return cls(cls.build_policy(config, spaces).to(context.device).share_memory(), config, context)
+    def keys_read(cls, config: Config) -> set[str]:
+        model = ("hidden", "value_hidden", "activation", "normalize_observations")
+        return {"sac", "optim", "reward", "loss.gamma", *(f"model.{name}" for name in model)}
 
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
         factor = schedule_factor(self.config.optim.schedule, progress)

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from a3c.config import load_config, parse_overrides
+    from a3c.trading.data import read_options
     from a3c_envs.prices import PriceError, read_prices
 
     path, overrides = args.path, list(args.overrides)
@@ -24,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
         path, overrides = None, [path, *overrides]
     config = load_config(None, parse_overrides(overrides)).data
     try:
-        prices = read_prices(config.path if path is None else path, config.read_options())
+        prices = read_prices(config.path if path is None else path, read_options(config))
     except PriceError as error:
         raise InputError(str(error)) from None
     summaries = [_summary(series) for series in prices]

@@ -1,6 +1,7 @@
 """`a3c evaluate`."""
 
 import argparse
+from pathlib import Path
 
 from a3c.cli.streams import only_results_on_stdout
 
@@ -19,32 +20,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from a3c.config import parse_overrides
     from a3c.tracking.run_folder import to_json
-    from a3c.training.evaluation import MAX_EPISODE_STEPS, evaluate
+    from a3c.training.evaluation import evaluate_by_task
+    from a3c.training.task import EvaluationRequest
 
+    request = EvaluationRequest(args.episodes, args.seed, None, args.video, args.data)
     with only_results_on_stdout(args.json):
-        result = evaluate(
-            args.run_dir,
-            episodes=args.episodes,
-            greedy=not args.sample,
-            seed=args.seed,
-            video=args.video,
-            data=args.data,
-            overrides=parse_overrides(args.overrides),
+        task, result = evaluate_by_task(
+            Path(args.run_dir).expanduser(), request, not args.sample, parse_overrides(args.overrides)
         )
     if args.json:
         print(to_json(result))
         return 0
     actions = "greedy" if result["greedy"] else "sampled"
     print(f"{result['checkpoint']}, trained for {result['env_steps']:,} steps, with {actions} actions")
-    if "rewards" not in result:
-        from a3c.trading.terminal import print_result
-
-        print_result(result)
-        return 0
-    print(
-        f"Mean reward {result['mean_reward']:.6g} (standard deviation {result['std_reward']:.3g}) "
-        f"over {result['episodes']} episodes of {result['mean_length']:.0f} steps on average"
-    )
-    if result["cut_short"]:
-        print(f"{result['cut_short']} episodes had not ended after {MAX_EPISODE_STEPS:,} steps, and were cut short")
+    task.print_evaluation(result)
     return 0

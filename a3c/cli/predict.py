@@ -22,15 +22,15 @@ def run(args: argparse.Namespace) -> int:
     if refused := [key for key in overrides if not key.startswith("data.") or key in ("data.path", "data.features")]:
         raise InputError(f"{refused[0]} cannot change after training; predict takes --data and keys that help read it")
     folder = RunFolder(args.run_dir)
-    config = folder.read_config()
-    if not config.is_trading:
-        raise InputError(f"{args.run_dir} is not a trading run: its env.id is {config.env.id}")
+    config = folder.read_config(needs=("env", "data", "trading"))
 
     from a3c.policy import load_policy
     from a3c.trading.tables import Table
+    from a3c.trading.task import require_trading
     from a3c.trading.terminal import print_table
     from a3c.trading.trained_agent import predict
 
+    require_trading(config, f"{args.run_dir} is not a trading run")
     rows = predict(config.updated(overrides), load_policy(folder.path), folder.path, args.data)
     if args.json:
         print(json.dumps(rows, indent=2))

@@ -9,7 +9,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from a3c.reporting import write_report
+    from a3c.tracking import RunFolder
+    from a3c.training.task import task_of
 
-    print(write_report(args.run_dir))
+    folder = args.run_dir.expanduser()
+    run = RunFolder.holding(folder)
+    print(task_of(run.read_config(needs=())).write_report(run.path, folder))
     return 0

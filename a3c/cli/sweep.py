@@ -16,7 +16,8 @@ from a3c.config import Config, parse_overrides
 from a3c.errors import InputError, TrainingError
 from a3c.runtime.local.launching import exit_if_importing_main, process_context
 from a3c.runtime.signals import stop_on_signals
-from a3c.trading.tables import printable
+from a3c.training.task import task_of
+from a3c.user_text import printable
 
 if TYPE_CHECKING:
     from a3c.sweeps.executor import Executor
@@ -87,8 +88,9 @@ def _executor(args: argparse.Namespace, config: Config) -> AbstractContextManage
     if args.ray is None:
         return nullcontext(InProcessExecutor())
     from a3c.runtime.ray.trials import RayTrials
+    from a3c.training.continuing import gather_inputs
 
-    return RayTrials(run_job, args.ray, config, args.parallel)
+    return RayTrials(run_job, gather_inputs, args.ray, config, args.parallel)
 
 
 def _show_progress(sweep: "LocalSweep", count: int, trial: "Trial") -> None:
@@ -115,7 +117,7 @@ def _print_results(sweep: "LocalSweep") -> bool:
     if (best := best_trial(sweep.plan, sweep.trials)) is None:
         return False
     print(f"Train the best config: a3c train --config {_path(sweep.folder / BEST_FILE)}")
-    purpose = "Run the test dates for" if sweep.plan.config_at(best.point).is_trading else "Evaluate"
+    purpose = task_of(sweep.plan.config_at(best.point)).evaluation_purpose
     print(f"{purpose} the best trial: a3c evaluate {_path(sweep.folder / best.run_dirs[0])}")
     return True
 

@@ -4,6 +4,7 @@ import argparse
 import shlex
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from a3c.cli.streams import only_results_on_stdout
@@ -14,13 +15,18 @@ from a3c.runtime.local.launching import exit_if_importing_main, lasting_imports,
 from a3c.runtime.signals import stop_on_signals
 
 if TYPE_CHECKING:
-    from a3c.training import TrainResult
+    from a3c.training.run import TrainResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     start = parser.add_mutually_exclusive_group(required=True)
     start.add_argument("--config", metavar="FILE_OR_NAME", help=f"a YAML file, or: {', '.join(shipped_configs())}")
     start.add_argument("--resume", metavar="RUN_DIR", help="continue this run from its last checkpoint")
+    parser.add_argument("--seeds", type=int, metavar="N", help="train N runs, from `seed` on, and print their mean")
+    parser.add_argument("--ray", metavar="ADDRESS", help="with --seeds: spread them over local, auto or HOST:PORT")
+    parser.add_argument(
+        "--parallel", type=int, metavar="N", help="with --seeds: runs at once (default: as cores allow)"
+    )
     parser.add_argument("--json", action="store_true", help="print only the summary, as JSON")
     keys = "\n".join(f"  {key}={default}\n      {meaning}" for key, default, meaning in key_reference())
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -33,7 +39,16 @@ def run(args: argparse.Namespace) -> int:
     exit_if_importing_main()
     overrides, stop = parse_overrides(args.overrides), threading.Event()
     with stop_on_signals(stop):
-        from a3c.tracking.run_folder import RunFolder, to_json
+        if args.seeds is not None or (args.resume and Path(args.resume, "seeds.json").expanduser().is_file()):
+            from a3c.cli.seeds import train_seeds
+
+            train_seeds(args, overrides, stop)
+            return 0
+        if args.ray is not None or args.parallel is not None:
+            raise InputError("--ray and --parallel go with --seeds; for one run's workers, set workers.backend=ray")
+
+        from a3c.tracking.run_folder import RunFolder, is_complete, to_json
+        from a3c.training.task import task_of
 
         with only_results_on_stdout(args.json):
             result = _train(args, overrides, stop)
@@ -41,12 +56,10 @@ def run(args: argparse.Namespace) -> int:
             print(to_json({"run_dir": str(result.run_dir), **result.summary}))
             return 0
         _print_summary(result.summary)
-        if RunFolder(result.run_dir).read_config().is_trading and result.status != "stopped":
-            from a3c.trading.terminal import print_result
-
-            print_result(result.summary)
+        if is_complete(result.summary):
+            task_of(RunFolder(result.run_dir).read_config()).print_conclusion(result.summary)
         print(f"Run folder: {result.run_dir}")
-        if result.status == "stopped":
+        if not is_complete(result.summary):
             print(f"Continue with: a3c train --resume {shlex.quote(str(result.run_dir))}")
     return 0
 
@@ -63,7 +76,7 @@ def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.
     config = base.updated(overrides)
     warm_up(config)
     with lasting_imports():
-        from a3c.training import resume, train
+        from a3c.training.run import resume, train
 
     return train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
 
@@ -71,8 +84,9 @@ def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.
 def _print_summary(summary: dict[str, Any]) -> None:
     reward = "no episode ended" if summary["mean_reward"] is None else f"mean reward {summary['mean_reward']:.4g}"
     restarts = f", {summary['worker_restarts']} worker restarts" if summary["worker_restarts"] else ""
+    cause = f" by a {summary['stopped_by']}" if "stopped_by" in summary else ""
     print(
-        f"{summary['status'].capitalize()}: {summary['env_steps']:,} steps in {summary['train_seconds']:.1f} s "
+        f"{summary['status'].capitalize()}{cause}: {summary['env_steps']:,} steps in {summary['train_seconds']:.1f} s "
         f"({summary['steps_per_second']:,.0f} steps/s), {reward}{restarts}"
     )
     compiled, spent = summary["compiled"], summary["time_spent"]

@@ -23,7 +23,7 @@ class Choice(NamedTuple):
 
 
 def choose(
-    setting: Compiled, policy: PolicyNetwork, algorithm: type | None = None, optimizer: Optimizer | None = None
+    setting: Compiled, policy: PolicyNetwork, algorithm: object = None, optimizer: Optimizer | None = None
 ) -> Choice:
     """Types must match exactly, since a kernel would ignore whatever a subclass changes.
 
@@ -48,10 +48,12 @@ def choose(
     return choice
 
 
-def _against_learning(policy: PolicyNetwork, algorithm: type, optimizer: Optimizer | None) -> str | None:
+def _against_learning(policy: PolicyNetwork, algorithm: object, optimizer: Optimizer | None) -> str | None:
     parameters = list(policy.parameters())
-    if not vars(algorithm).get("has_kernel"):
-        return f"{algorithm.__name__} has no kernel"
+    if not vars(type(algorithm)).get("has_kernel"):
+        return f"{type(algorithm).__name__} has no kernel"
+    if has_replaced_methods(algorithm):
+        return "the algorithm has hooks"
     if policy.device.type != "cpu":
         return f"the learner is on {policy.device.type}"
     if policy.state_size:

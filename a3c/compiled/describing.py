@@ -206,6 +206,8 @@ def describe_policy(policy: PolicyNetwork) -> Description:
         return Description(inputs, layers, layers[:0], layers[:0], outputs.size, layout.rows, kind, ends)
 
     assert isinstance(policy, ActorCritic)
+    if policy.network is not None:
+        raise Unsupported(f"{type(policy.network).__name__} has no kernel")
     trunks = [_exact(trunk, Trunk) for trunk in policy.trunks]
     inputs, *_ = (Inputs(policy.spaces.observation, trunk.encoder, policy.normalizer, layout) for trunk in trunks)
     source, head = layout.reserve(len(inputs.features)), layout.reserve(policy.distribution.head_size)

@@ -1,5 +1,6 @@
 """The update of an `ActorCritic` through the kernels."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from a3c.experience import Rollout
 from a3c.gradient_descent import Descent, require_finite
 from a3c.kernels import policy_gradient as kernel
 from a3c.kernels.distributions import Actions
-from a3c.kernels.optimizers import finish
+from a3c.kernels.optimizers import LOSS, finish
 from a3c.models.actor_critic import ActorCritic
 from a3c.trees import Array, Tree
 
@@ -22,7 +23,9 @@ _NO_EPOCHS = np.zeros((0, 0), np.int64)
 
 class Outcome(NamedTuple):
     losses: Sequence[float]
-    """Of the last gradient step: its norm, the total, policy and value losses, and the entropy."""
+    """Of the last minibatch: the total, policy and value losses, and the entropy."""
+    norm: float
+    steps: int
     approx_kl: float
     clip_fraction: float
     estimates: tuple[Array, Array, Array]
@@ -58,6 +61,7 @@ class CompiledActorCritic:
         *,
         vtrace: bool = False,
         ratio_clip: float = 0.0,
+        max_kl: float = math.inf,
         epochs: Array | None = None,
         minibatches: int = 1,
     ) -> Outcome:
@@ -74,7 +78,7 @@ class CompiledActorCritic:
             np.ascontiguousarray(rollout.terminated, np.bool_).reshape(size),
             np.ascontiguousarray(rollout.truncated, np.bool_).reshape(size),
         )
-        return self._run(self._model, batch, _objective(loss, vtrace, ratio_clip), epochs, minibatches)
+        return self._run(self._model, batch, _objective(loss, vtrace, ratio_clip, max_kl), epochs, minibatches)
 
     def reinforce(
         self, observations: Tree, actions: Array, masks: Array | None, returns: Array, loss: LossConfig, *, critic: bool
@@ -87,7 +91,9 @@ class CompiledActorCritic:
         batch = kernel.Batch(
             size, samples, samples, actions, model.mask_rows(masks, size), returns, returns, ends, ~ends
         )
-        return self._run(self._model if critic else self._without_critic, batch, _objective(loss, False, 0.0), None, 1)
+        return self._run(
+            self._model if critic else self._without_critic, batch, _objective(loss, False, 0.0, math.inf), None, 1
+        )
 
     def _run(
         self, model: kernel.Model, batch: kernel.Batch, objective: kernel.Objective, epochs: Array | None, parts: int
@@ -99,20 +105,22 @@ class CompiledActorCritic:
             needs_all_estimates = objective.normalize_advantage or batch.width < team.size
             epochs = sweep[None] if needs_all_estimates else _NO_EPOCHS
         schedule, optimizer = kernel.Schedule(sweep, epochs, parts, lock is None), self._optimizer()
-        estimates = np.zeros((4, size), np.float32)
+        estimates, steps_before = np.zeros((4, size), np.float32), optimizer.steps.item(0)
         total, norm = team.run(kernel.update, model, batch, objective, schedule, optimizer, estimates)
         if lock is not None:
             with lock:
                 total, norm = team.run(finish, optimizer)
         require_finite(total, norm)
         values, corrections, advantages, _ = estimates
-        *means, approx_kl, clip_fraction = team.totals()[kernel.POLICY_LOSS : kernel.CLIPPED + 1]
-        return Outcome((norm, total, *means), approx_kl, clip_fraction, (values, values + corrections, advantages))
+        totals, steps = team.totals(), optimizer.steps.item(0) - steps_before
+        *means, approx_kl, clip_fraction = totals[kernel.POLICY_LOSS : kernel.CLIPPED + 1]
+        found = values, values + corrections, advantages
+        return Outcome((totals[LOSS], *means), norm, steps, approx_kl, clip_fraction, found)
 
 
-def _objective(loss: LossConfig, vtrace: bool, ratio_clip: float) -> kernel.Objective:
+def _objective(loss: LossConfig, vtrace: bool, ratio_clip: float, max_kl: float) -> kernel.Objective:
     traces = loss.gamma, loss.gae_lambda, loss.rho_clip if vtrace else 0.0, loss.trace_clip
-    return kernel.Objective(*traces, loss.normalize_advantage, ratio_clip, loss.value_coef, loss.entropy_coef)
+    return kernel.Objective(*traces, loss.normalize_advantage, ratio_clip, max_kl, loss.value_coef, loss.entropy_coef)
 
 
 @lru_cache(maxsize=4)

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
+from a3c.importing import reference_to
+
 
 def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
@@ -30,6 +32,12 @@ def _storable(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
+def _named(value: Any) -> Any:
+    return reference_to(value) if callable(value) else value
+
+
+Named = BeforeValidator(_named)
+"""For `module:callable`, which Python code may give as the class or function itself."""
 Arguments = Annotated[dict[str, Any], AfterValidator(_storable)]
 Int = Annotated[int, BeforeValidator(_whole_number)]
 Float = Annotated[float, BeforeValidator(_refuse_boolean)]
@@ -46,3 +54,7 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         ser_json_inf_nan="constants",
     )
+
+
+class Settings(Section):
+    """Subclass it as `Settings` within an algorithm of your own: its fields are then the keys of `algo_settings`."""

@@ -1,13 +1,10 @@
 """The `data.*` keys: which prices to read, and the answers to what a file cannot say for itself."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from a3c.config.base import Section
-
-if TYPE_CHECKING:
-    from a3c_envs.prices import ReadOptions
 
 
 def _names(value: Any) -> Any:
@@ -58,9 +55,3 @@ class DataConfig(Section):
         except LookupError:
             raise ValueError(f"{name!r} is not a text encoding; try utf-8, cp1252 or cp932") from None
         return name
-
-    def read_options(self) -> "ReadOptions":
-        """These keys, as `a3c_envs.prices.read_prices` takes them."""
-        from a3c_envs.prices import ReadOptions
-
-        return ReadOptions(**self.model_dump(exclude={"path"}))

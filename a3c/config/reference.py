@@ -4,16 +4,14 @@ import json
 from collections.abc import Iterator
 
 from a3c.config.schema import Config
-from a3c.config.validation import fields
+from a3c.config.validation import fields, values_by_key
 
 
 def key_reference() -> Iterator[tuple[str, str, str]]:
     """Each key with its default, as YAML, and its meaning."""
-    defaults = Config().model_dump(mode="json")
+    defaults = values_by_key(Config())
     for key, field in fields(Config):
-        value = defaults
-        for name in key.split("."):
-            value = value[name]
+        value = defaults[key]
         yield key, value if isinstance(value, str) else json.dumps(value), " ".join((field.description or "").split())
 
 

@@ -1,19 +1,21 @@
 """The whole config, and the rules that span its sections."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from a3c.config.base import Float, Int, Section
+from a3c.config.base import Arguments, Float, Int, Named, Section
 from a3c.config.data import DataConfig
 from a3c.config.episodic import CEMConfig, ReinforceConfig
 from a3c.config.overrides import apply_overrides
 from a3c.config.pebble import PebbleConfig, RewardModelConfig, TeacherConfig
 from a3c.config.sac import SACConfig
 from a3c.config.sections import (
+    Calls,
     CheckpointConfig,
     EnvConfig,
+    EvalConfig,
     HogwildConfig,
     LogConfig,
     LossConfig,
@@ -28,19 +30,32 @@ from a3c.config.trading import TradingConfig
 from a3c.config.validation import validate
 from a3c.config.wandb import WandbConfig
 
-TRADING_ENV_ID = "a3c_envs:Trading-v0"
+ALGORITHMS = {
+    "a3c": "a3c.algorithms.a3c:A3C",
+    "a2c": "a3c.algorithms.a2c:A2C",
+    "hogwild": "a3c.algorithms.hogwild:Hogwild",
+    "ppo": "a3c.algorithms.ppo:PPO",
+    "cem": "a3c.algorithms.cem:CrossEntropy",
+    "reinforce": "a3c.algorithms.reinforce:Reinforce",
+    "sac": "a3c.algorithms.sac:SAC",
+    "pebble": "a3c.preferences.pebble:Pebble",
+}
 Compiled: TypeAlias = bool | Literal["auto"]
 
 
 class Config(Section):
-    algo: Literal["a3c", "a2c", "hogwild", "ppo", "cem", "reinforce", "sac", "pebble"] = "a3c"
-    """The algorithm."""
+    algo: Annotated[str, Named] = "a3c"
+    """`a3c`, `a2c`, `hogwild`, `ppo`, `cem`, `reinforce`, `sac`, `pebble`, or your own as `module:Class`."""
+    algo_settings: Arguments = Field(default_factory=dict)
+    """The settings that your own algorithm declares."""
+    callbacks: Calls = Field(default_factory=list)
+    """Each is `module:Class`, a subclass of `a3c.Callback`, or `{id: module:Class, kwargs: {...}}`."""
     seed: Int = Field(default=0, ge=0, le=2**32 - 1)
     """Seeds the weights, the envs and the sampling."""
     total_steps: Int = Field(default=1_000_000, ge=1, le=10**15)
     """Env steps to train on, rounded up to a whole update."""
     stop_reward: Float | None = None
-    """Stop, as solved, when the mean return of the last 100 episodes reaches this."""
+    """Stop, as solved, when the mean return of the last 100 episodes, or of an evaluation, reaches this."""
     run_dir: str | None = Field(default=None, min_length=1)
     """The run folder; null makes a new one under `runs/`."""
     init_from: str | None = None
@@ -67,31 +82,30 @@ class Config(Section):
     pebble: PebbleConfig = PebbleConfig()
     reward_model: RewardModelConfig = RewardModelConfig()
     teacher: TeacherConfig = TeacherConfig()
+    eval: EvalConfig = EvalConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
     wandb: WandbConfig = WandbConfig()
     data: DataConfig = DataConfig()
     trading: TradingConfig = TradingConfig()
 
-    @property
-    def is_trading(self) -> bool:
-        return self.env.id == TRADING_ENV_ID
-
     def updated(self, overrides: Mapping[str, Any]) -> Self:
         """A validated copy with dotted or nested `overrides` applied."""
         return validate(type(self), apply_overrides(type(self), self.model_dump(), overrides))
+
+    @field_validator("algo")
+    @classmethod
+    def _known_algorithm(cls, name: str) -> str:
+        if name not in ALGORITHMS and ":" not in name:
+            raise ValueError(f"should be {', '.join(ALGORITHMS)}, or module:Class")
+        # By its short name, which stays when the class moves.
+        return next((short for short, home in ALGORITHMS.items() if home == name), name)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         batch, steps = self.rollout.batch, self.rollout.steps
         if batch is not None and batch % steps:
             raise ValueError(f"rollout.batch ({batch}) must be a multiple of rollout.steps ({steps})")
-        if self.algo == "hogwild" and self.workers.backend == "ray":
-            raise ValueError("algo: hogwild needs shared memory, so workers.backend must be local; on Ray use a3c")
-        if self.algo == "hogwild" and self.device not in ("cpu", "auto"):
-            raise ValueError("algo: hogwild learns in its workers, on the CPU, so device must be cpu")
         if self.device.startswith(("cuda", "mps")) and self.workers.start_method == "fork":
             raise ValueError(f"workers.start_method: fork is unsafe with device: {self.device}; use forkserver")
-        if self.data.path is not None and not self.is_trading:
-            raise ValueError(f"data.path is only read by trading runs, whose env.id is {TRADING_ENV_ID}")
         return self

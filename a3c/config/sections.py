@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from a3c.config.base import Arguments, Float, Int, Section
+from a3c.config.base import Arguments, Float, Int, Named, Section
 
 MAX_WORKERS = 512
 MAX_ENVS = 65_536
@@ -13,13 +13,22 @@ MAX_LAYER_WIDTH = 16_384
 LayerWidth = Annotated[Int, Field(ge=1, le=MAX_LAYER_WIDTH)]
 Fraction = Annotated[Float, Field(ge=0, le=1)]
 Positive = Annotated[Float, Field(gt=0)]
+Schedule = Literal["constant", "linear", "cosine"]
+Reference = Annotated[str | None, Named]
 
 
-class WrapperConfig(Section):
-    id: str
-    """The wrapper, as `module:callable`. It is called with the env and `kwargs`."""
+class Call(Section):
+    id: Annotated[str, Named]
+    """`module:callable`."""
     kwargs: Arguments = Field(default_factory=dict)
     """Its arguments."""
+
+
+Calls = list[Annotated[str | Call, Named]]
+
+
+def as_call(item: str | Call) -> Call:
+    return Call(id=item) if isinstance(item, str) else item
 
 
 class EnvConfig(Section):
@@ -27,7 +36,7 @@ class EnvConfig(Section):
     """A Gymnasium id, or `module:callable` returning an env. Null when a factory is passed to `train()`."""
     kwargs: Arguments = Field(default_factory=dict)
     """Arguments for the env."""
-    wrappers: list[str | WrapperConfig] = Field(default_factory=list)
+    wrappers: Calls = Field(default_factory=list)
     """Wrappers, innermost first: each is `module:callable`, or `{id: module:callable, kwargs: {...}}`."""
     native: bool = True
     """Use the env's own vectorised implementation where it has one."""
@@ -62,6 +71,8 @@ class RolloutConfig(Section):
 class ModelConfig(Section):
     hidden: list[LayerWidth] = Field(default_factory=lambda: [64, 64], max_length=32)
     """Widths of the hidden layers, which follow the CNN or the custom encoder if there is one."""
+    value_hidden: Annotated[list[LayerWidth], Field(max_length=32)] | None = None
+    """Other widths for the value's trunk, or for SAC's critics; null is `model.hidden`."""
     activation: Literal["tanh", "relu", "elu"] = "tanh"
     """Activation of the hidden layers."""
     shared: bool = False
@@ -72,14 +83,22 @@ class ModelConfig(Section):
     """Its width."""
     cnn: Literal["nature", "small"] = "nature"
     """The convolutions that read images."""
-    encoder: str | None = None
+    encoder: Reference = None
     """Your own encoder, as `module:callable`. It is called with the observation space and `encoder_kwargs`."""
     encoder_kwargs: Arguments = Field(default_factory=dict)
+    """Its arguments."""
+    network: Reference = None
+    """Your own whole network, as `module:callable`. It is called with both spaces and `network_kwargs`."""
+    network_kwargs: Arguments = Field(default_factory=dict)
     """Its arguments."""
     normalize_observations: bool = False
     """Standardise observations by running statistics, which are saved with the model. Images lose their background."""
     log_std_init: Float = Field(default=0.0, ge=-10, le=2)
     """Box actions: the starting log standard deviation, where the action range is -1..1."""
+
+    @property
+    def value_widths(self) -> list[int]:
+        return self.hidden if self.value_hidden is None else self.value_hidden
 
 
 class OptimConfig(Section):
@@ -87,7 +106,7 @@ class OptimConfig(Section):
     """`SharedAdam` or `SharedRMSprop`."""
     lr: Float = Field(default=7e-4, ge=0)
     """Learning rate."""
-    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    schedule: Schedule = "constant"
     """How the learning rate falls to zero over `total_steps`."""
     max_grad_norm: Positive | None = 0.5
     """Gradients are scaled down to this norm; null leaves them alone."""
@@ -112,6 +131,10 @@ class LossConfig(Section):
     """Weight of the value loss."""
     entropy_coef: Float = Field(default=0.01, ge=0)
     """Weight of the entropy bonus."""
+    entropy_schedule: Schedule = "constant"
+    """How that weight moves to `loss.entropy_final` over `total_steps`."""
+    entropy_final: Float = Field(default=0.0, ge=0)
+    """Where the schedule ends."""
     normalize_advantage: bool = False
     """Standardise the advantages of each batch."""
     rho_clip: Positive = 1.0
@@ -136,6 +159,8 @@ class PPOConfig(Section):
     """Passes over each batch."""
     minibatches: Int = Field(default=4, ge=1)
     """Gradient steps a pass."""
+    target_kl: Positive | None = None
+    """End an update at the first minibatch whose approximate KL divergence is above 1.5 times this."""
     asynchronous: bool = False
     """Let workers collect during the update. Faster when both take long, but not reproducible."""
 
@@ -145,9 +170,22 @@ class HogwildConfig(Section):
     """Let only one worker at a time step the shared optimiser."""
 
 
+class EvalConfig(Section):
+    every_steps: Annotated[Int, Field(ge=1)] | None = None
+    """Env steps between evaluations on separate envs. They then choose `best.pt`, and `stop_reward` applies to them."""
+    episodes: Int = Field(default=10, ge=1, le=100_000)
+    """Episodes in each."""
+    kwargs: Arguments = Field(default_factory=dict)
+    """Arguments for those envs, laid over `env.kwargs`."""
+    greedy: bool = True
+    """Take the most likely actions; false samples them."""
+
+
 class CheckpointConfig(Section):
     every_seconds: Positive = 30.0
     """Time between checkpoints. One is also written at the start and at the end."""
+    every_steps: Annotated[Int, Field(ge=1)] | None = None
+    """Also keep the policy every this many env steps, as `checkpoints/step_<n>.pt`."""
 
 
 class LogConfig(Section):

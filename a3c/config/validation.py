@@ -1,7 +1,9 @@
 """Turn pydantic's complaints into messages that name the config key."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -19,6 +21,23 @@ def fields(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, Fie
             yield from fields(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name, field
+
+
+def values_by_key(config: BaseModel) -> dict[str, Any]:
+    """As plain values, by dotted name."""
+    values = config.model_dump(mode="json")
+    return {key: reduce(getitem, key.split("."), values) for key, _ in fields(type(config))}
+
+
+def differences(before: BaseModel, after: BaseModel) -> dict[str, Any]:
+    """The keys that `after` changes, with its values."""
+    earlier = values_by_key(before)
+    return {key: value for key, value in values_by_key(after).items() if value != earlier[key]}
+
+
+def is_within(key: str, names: Iterable[str]) -> bool:
+    """Whether `names` has that key, or its section."""
+    return any(f"{key}.".startswith(f"{name}.") for name in names)
 
 
 def validate(schema: type[Model], values: Mapping[str, Any], source: str = "") -> Model:
@@ -41,7 +60,7 @@ def _describe(key: str, detail: Mapping[str, Any], known: list[str]) -> str:
         while isinstance(value, dict) and value:
             name, value = next(iter(value.items()))
             key = f"{key}.{name}"
-        return f"unknown key {key!r}; the nearest is {_nearest(key, known)!r}"
+        return f"unknown key {key!r}; " + (f"the nearest is {_nearest(key, known)!r}" if known else "there are none")
     message = str(detail["msg"]).removeprefix("Value error, ").removeprefix("Input ")
     if detail["type"] == "model_type":
         example = next((name for name in known if name.startswith(f"{key}.")), key)

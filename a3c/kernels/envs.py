@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from a3c.kernels.compiling import DoubleGrid, DoubleRows, FlagRows, FloatGrid, Ints, Kernel
+from a3c.kernels.compiling import DoubleRows, FlagRows, FloatGrid, Ints, Kernel
 from a3c.trees import Array
 
 _STARTS_AT_ONCE = 1024
@@ -18,7 +18,6 @@ class EnvArrays(NamedTuple):
     rewards: DoubleRows
     terminated: FlagRows
     truncated: FlagRows
-    profits: DoubleGrid
 
 
 def compiled_stepper(

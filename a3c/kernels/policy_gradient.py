@@ -63,6 +63,8 @@ class Objective(NamedTuple):
     normalize_advantage: bool
     ratio_clip: float
     """0 for the plain policy gradient; otherwise PPO."""
+    max_divergence: float
+    """A minibatch above it takes no step, and ends the update."""
     value_coef: float
     entropy_coef: float
 
@@ -115,6 +117,13 @@ def update(
             _losses(member, model, batch, objective, tile, estimates, is_sweep, mean, scale, 1 / count)
             if learns:
                 backward(model.layers, model.weights, member.space, len(tile), member.gradients[member.rank])
+        if not is_sweep and objective.max_divergence < math.inf:
+            meet(member.arrivals, member.rank)
+            divergence = 0.0
+            for other in range(len(member.sums)):
+                divergence += member.sums[other, DIVERGENCE]
+            if divergence > objective.max_divergence:
+                break
         if learns and schedule.steps:
             loss, norm = descend(member, optimizer)
             if not math.isfinite(loss + norm):

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from numba import types
 
-from a3c.kernels.compiling import Doubles, IntRows, Ints, Kernel, inner
+from a3c.kernels.compiling import DoubleGrid, Doubles, IntRows, Ints, Kernel, inner
 from a3c.kernels.envs import EnvArrays
 from a3c.kernels.simd import LANES, Pointer, at, load, store
 from a3c.trees import Array
@@ -30,8 +30,10 @@ class Accounts(NamedTuple):
 
 
 @Kernel
-def step(game: Game, accounts: Accounts, tape: EnvArrays, starts: IntRows, row: int, used: int) -> int:
-    """Each start is an episode's first and last row of the market."""
+def step(
+    game: Game, accounts: Accounts, profits: DoubleGrid, tape: EnvArrays, starts: IntRows, row: int, used: int
+) -> int:
+    """Each start is an episode's first and last row of the market. `profits` is [T, 2, B]: total and current."""
     envs, size, width = len(accounts.row), tape.observations.shape[2], game.features.shape[1]
     for env in range(envs):
         bar, target, exposure = accounts.row[env] + 1, game.targets[tape.commands[env]], accounts.exposure[env]
@@ -60,8 +62,8 @@ def step(game: Game, accounts: Accounts, tape: EnvArrays, starts: IntRows, row: 
         if is_ruined or is_last:
             _observe(at(tape.final_observations, place), size, at(game.features, (bar + 1) * width), target)
             entry = accounts.entry_equity[env]
-            tape.profits[row, 0, env] = equity - 1
-            tape.profits[row, 1, env] = equity / entry - 1 if target != 0 and entry > 0 else 0.0
+            profits[row, 0, env] = equity - 1
+            profits[row, 1, env] = equity / entry - 1 if target != 0 and entry > 0 else 0.0
             bar, accounts.last_row[env] = starts[used, 0], starts[used, 1]
             target = exposure = 0.0
             accounts.entry_equity[env] = equity = 1.0

@@ -9,28 +9,28 @@ from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
 from a3c.experience import Rollout
-from a3c.models.distributions import Gaussian, distribution_for
+from a3c.models.distributions import Gaussian
 from a3c.models.encoders import build_encoder
 from a3c.models.layers import initialized, mlp
 from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import ObservationNormalizer, RunningMoments
 from a3c.models.recurrent import Recurrent, pack_episodes
+from a3c.models.user_network import build_network, check_network
 from a3c.trees import Array, Tree, map_tree, take
 from a3c.vector.spaces import Spaces
 
 
-class Unrolled(NamedTuple):
-    """A rollout under the current weights. Tensors are [T * B], in time-major order, and carry gradients."""
+class Scored(NamedTuple):
+    """N transitions under the current weights. The last four carry gradients."""
 
+    observations: Tree
+    """[N, ...], as the env gave them."""
+    actions: Tensor
+    outputs: Tensor
+    """[N, K]: logits, or for Box actions the means and then the log standard deviations."""
     log_probs: Tensor
     entropies: Tensor
     values: Tensor
-    next_values: Array
-    """[T, B]: the value of what followed each step; at a truncation, of the final observation."""
-
-    def arrays(self) -> tuple[Array, Array, Array]:
-        """The log-probabilities, values and next values, without gradients."""
-        return self.log_probs.numpy(force=True), self.values.numpy(force=True), self.next_values
 
 
 def bootstrap_observations(rollout: Rollout) -> Tree:
@@ -51,11 +51,11 @@ def following_values(rollout: Rollout, values: Array, bootstrap_values: Array) -
 
 
 class Trunk(nn.Module):
-    def __init__(self, space: Space[Any], config: ModelConfig) -> None:
+    def __init__(self, space: Space[Any], config: ModelConfig, widths: list[int]) -> None:
         super().__init__()
         self.encoder, size = build_encoder(space, config)
-        self.hidden = mlp(size, config.hidden, config.activation)
-        size = config.hidden[-1] if config.hidden else size
+        self.hidden = mlp(size, widths, config.activation)
+        size = widths[-1] if widths else size
         self.recurrent = Recurrent(config.recurrent, size, config.recurrent_size) if config.recurrent else None
         self.size = config.recurrent_size if config.recurrent else size
 
@@ -66,7 +66,10 @@ class Trunk(nn.Module):
 
 
 class ActorCritic(PolicyNetwork):
-    """Policy and value heads on one trunk or two. `config` is the `model` section of a config."""
+    """Policy and value heads on one trunk or two. `config` is the `model` section of a config.
+
+    `network` takes the place of those: a module that maps N observations to the policy's outputs and the values.
+    """
 
     def __init__(
         self,
@@ -75,21 +78,23 @@ class ActorCritic(PolicyNetwork):
         config: ModelConfig | None = None,
         *,
         masked: bool = False,
+        network: nn.Module | None = None,
     ) -> None:
-        super().__init__()
-        config = config or ModelConfig()
-        self.spaces = Spaces(observation_space, action_space, masked)
-        self.distribution = distribution_for(action_space)
+        super().__init__(Spaces(observation_space, action_space, masked))
+        config, head_size = config or ModelConfig(), self.distribution.head_size
         self.normalizer = ObservationNormalizer(observation_space, config.normalize_observations)
         self.return_moments = RunningMoments()
-        self.policy_trunk = Trunk(observation_space, config)
-        self.value_trunk = None if config.shared else Trunk(observation_space, config)
-        head_size = self.distribution.head_size
-        self.policy_head = initialized(nn.Linear(self.policy_trunk.size, head_size), gain=0.01)
-        self.value_head = initialized(nn.Linear(self.policy_trunk.size, 1), gain=1.0)
-        is_gaussian = isinstance(self.distribution, Gaussian)
-        self.log_std = nn.Parameter(torch.full((head_size,), config.log_std_init)) if is_gaussian else None
-        self.state_size = sum(trunk.recurrent.state_size for trunk in self.trunks if trunk.recurrent)
+        self.network = build_network(self.spaces, config) if network is None else network
+        needs_log_std = isinstance(self.distribution, Gaussian)
+        if self.network is None:
+            self.policy_trunk = Trunk(observation_space, config, config.hidden)
+            self.value_trunk = None if config.shared else Trunk(observation_space, config, config.value_widths)
+            self.policy_head = initialized(nn.Linear(self.policy_trunk.size, head_size), gain=0.01)
+            self.value_head = initialized(nn.Linear(self.trunks[-1].size, 1), gain=1.0)
+            self.state_size = sum(trunk.recurrent.state_size for trunk in self.trunks if trunk.recurrent)
+        else:
+            needs_log_std &= check_network(self.network, self.spaces, self.distribution, config) == head_size
+        self.log_std = nn.Parameter(torch.full((head_size,), config.log_std_init)) if needs_log_std else None
 
     @property
     def trunks(self) -> list[Trunk]:
@@ -98,6 +103,9 @@ class ActorCritic(PolicyNetwork):
     def forward(self, observations: Tree, state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """One step for N observations: the policy's outputs [N, K], the values [N] and the next state [N, S]."""
         inputs = self.normalizer(observations)
+        if self.network is not None:
+            outputs, values = self.network(inputs)
+            return self._with_log_std(outputs), values.flatten(), outputs.new_zeros(outputs.shape[0], 0)
         features = [trunk(inputs) for trunk in self.trunks]
         if state is None:
             state = features[0].new_zeros(len(features[0]), self.state_size)
@@ -114,7 +122,7 @@ class ActorCritic(PolicyNetwork):
     def _has_own_forward(self) -> bool:
         """If so, everything must go through it, and no part of the network may be run alone to save time."""
         is_overridden = getattr(self.forward, "__func__", None) is not ActorCritic.forward
-        return is_overridden or bool(self._forward_hooks or self._forward_pre_hooks)
+        return is_overridden or self.network is not None or bool(self._forward_hooks or self._forward_pre_hooks)
 
     def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
         # A recurrent value trunk runs too, because the learner starts from its state.
@@ -123,12 +131,23 @@ class ActorCritic(PolicyNetwork):
             return outputs, state
         return self._policy(self.policy_trunk(self.normalizer(observations))), state
 
-    def score(self, observations: Tree, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Log-probabilities, entropies and values of independent rows, for a model that is not recurrent."""
-        outputs, values, _ = self(observations)
-        return *self.distribution.log_prob_and_entropy(outputs, actions, masks), values
+    def state_values(self, observations: Tree, state: Tensor) -> Tensor:
+        values: Tensor = self(observations, state)[1]
+        return values
 
-    def unroll(self, rollout: Rollout) -> Unrolled:
+    def score(self, observations: Tree, actions: Tensor, masks: Tensor | None) -> Scored:
+        """Independent rows, for a model that is not recurrent."""
+        outputs, values, _ = self(observations)
+        return self._scored(observations, actions, masks, outputs, values)
+
+    def _scored(self, seen: Tree, actions: Tensor, masks: Tensor | None, outputs: Tensor, values: Tensor) -> Scored:
+        return Scored(seen, actions, outputs, *self.distribution.log_prob_and_entropy(outputs, actions, masks), values)
+
+    def unroll(self, rollout: Rollout) -> tuple[Scored, Array]:
+        """The rollout's T * B steps in time-major order, and the values [T, B] of what followed each.
+
+        At a truncation, that is the value of the final observation.
+        """
         observations = self.rows(take(rollout.observations, slice(-1)))
         ends = map_tree(self.tensor, bootstrap_observations(rollout))
         if not self.state_size:
@@ -142,7 +161,7 @@ class ActorCritic(PolicyNetwork):
             values, end_values = self._value(features[-1]).tensor_split([rollout.size])
         actions, masks = self.rows(rollout.actions), self.rows(rollout.action_masks)
         next_values = following_values(rollout, values.numpy(force=True), end_values.numpy(force=True))
-        return Unrolled(*self.distribution.log_prob_and_entropy(outputs, actions, masks), values, next_values)
+        return self._scored(observations, actions, masks, outputs, values), next_values
 
     @torch.no_grad()
     def _values_alone(self, observations: Tree) -> Tensor:
@@ -183,7 +202,9 @@ class ActorCritic(PolicyNetwork):
         return features
 
     def _policy(self, features: Tensor) -> Tensor:
-        outputs: Tensor = self.policy_head(features)
+        return self._with_log_std(self.policy_head(features))
+
+    def _with_log_std(self, outputs: Tensor) -> Tensor:
         return outputs if self.log_std is None else torch.cat([outputs, self.log_std.expand_as(outputs)], 1)
 
     def _value(self, features: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from gymnasium import Space, spaces
 from torch import Tensor
 from torch.nn import functional
 
+from a3c.errors import InputError
 from a3c.experience import ArraySpec
 from a3c.trees import Array
 
@@ -43,6 +44,10 @@ class Distribution(ABC):
     @abstractmethod
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
         """Both [N]."""
+
+    def probabilities(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        """[N, choices]."""
+        raise InputError("Box actions are continuous, so they have no table of probabilities")
 
     @abstractmethod
     def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
@@ -80,6 +85,9 @@ class Categorical(Distribution):
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
         log_probs = _masked(outputs, masks).t().log_softmax(0)  # [K, N], as above
         return log_probs.gather(0, actions[None])[0], -(log_probs.exp() * log_probs).sum(0)
+
+    def probabilities(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return _masked(outputs, masks).softmax(1)
 
     def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
         return _masked(outputs, masks).argmax(1)
@@ -124,6 +132,9 @@ class MultiCategorical(Distribution):
         log_probs, entropies = zip(*scored, strict=True)
         return torch.stack(log_probs).sum(0), torch.stack(entropies).sum(0)
 
+    def probabilities(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return torch.cat([choice.probabilities(*part) for choice, *part in self._split(outputs, masks)], 1)
+
     def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
         return torch.stack([choice.mode(logits, mask) for choice, logits, mask in self._split(outputs, masks)], 1)
 
@@ -156,6 +167,9 @@ class Bernoulli(Distribution):
         log_on, log_off = functional.logsigmoid(logits), functional.logsigmoid(-logits)
         entropy = -(log_on.exp() * log_on + log_off.exp() * log_off)
         return torch.where(actions > 0, log_on, log_off).sum(1), entropy.sum(1)
+
+    def probabilities(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return _masked(outputs, masks).sigmoid()
 
     def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
         return (_masked(outputs, masks) > 0).float()

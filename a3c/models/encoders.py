@@ -1,5 +1,7 @@
 """Encoders turn a batch of observations into features [N, F]."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -89,16 +91,21 @@ def build_encoder(space: Space[Any], config: ModelConfig) -> tuple[nn.Module, in
     """The encoder and its number of features."""
     if config.encoder is None:
         encoder = _built_in(space, config.cnn)
-        return encoder, _try(encoder, space, config).shape[1]
+        return encoder, try_module(encoder, space, config).shape[1]
     make = import_callable(config.encoder, "model.encoder")
     try:
-        encoder = make(space, **config.encoder_kwargs)
-        features = _try(encoder, space, config)
+        encoder = built(make, space, **config.encoder_kwargs)
+        features = try_module(encoder, space, config)
     except (TypeError, RuntimeError, AttributeError) as error:
         raise InputError(f"model.encoder: {config.encoder} must make a module that reads {space}: {error}") from error
     if not isinstance(features, Tensor) or features.dim() != 2 or len(features) != 2:
         raise InputError(f"model.encoder: {config.encoder} must return a tensor of shape [batch, features]")
     return encoder, features.shape[1]
+
+
+def built(make: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """A config may hold a ready module, of which each model gets a copy."""
+    return copy.deepcopy(make) if isinstance(make, nn.Module) else make(*arguments, **keywords)
 
 
 def _built_in(space: Space[Any], cnn: str) -> nn.Module:
@@ -110,8 +117,9 @@ def _built_in(space: Space[Any], cnn: str) -> nn.Module:
 
 
 @torch.no_grad()
-def _try(encoder: nn.Module, space: Space[Any], config: ModelConfig) -> Any:
+def try_module(module: nn.Module, space: Space[Any], config: ModelConfig) -> Any:
+    """What it makes of two observations."""
     zeros = map_tree(lambda spec: torch.from_numpy(np.zeros((2, *spec.shape), spec.dtype)), observation_spec(space))
-    features = encoder.eval()(ObservationNormalizer(space, config.normalize_observations)(zeros))
-    encoder.train()
-    return features
+    result = module.eval()(ObservationNormalizer(space, config.normalize_observations)(zeros))
+    module.train()
+    return result

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from a3c.errors import InputError
 from a3c.memory import move_into, one_block, shared_zeros
-from a3c.models.distributions import Distribution
+from a3c.models.distributions import Distribution, distribution_for
 from a3c.trees import Array, Tree, map_tree
 from a3c.vector.spaces import Spaces
 
@@ -17,15 +18,24 @@ ArrayForward: TypeAlias = Callable[[Tree, Array], tuple[Array, Array]]
 
 
 class PolicyNetwork(nn.Module):
-    spaces: Spaces
-    distribution: Distribution
+    """What workers act with. A subclass's `forward` maps N observations to the distribution's inputs [N, K]."""
+
     state_size: int = 0
     _weights: list[Tensor] | None = None  # walking the modules each time would cost as much as a small update
     _flat: tuple[list[int], Array] | None = None  # where the weights were when `flatten` returned this
 
+    def __init__(self, spaces: Spaces) -> None:
+        super().__init__()
+        self.spaces = spaces
+        self.distribution: Distribution = distribution_for(spaces.action)
+
     def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step: the distribution's inputs [N, K] and the next state [N, S]."""
-        raise NotImplementedError
+        return self(observations), state
+
+    def state_values(self, observations: Tree, state: Tensor) -> Tensor:
+        """[N], for `Policy.values`."""
+        raise InputError(f"this agent's network, {type(self).__name__}, holds no value function")
 
     def array_forward(self, observations: Tree, state: Array) -> tuple[Array, Array]:
         """`policy_outputs` on NumPy arrays, for an `acting_copy()`."""
@@ -104,3 +114,12 @@ class PolicyNetwork(nn.Module):
 
     def initial_state(self, count: int) -> Array:
         return np.zeros((count, self.state_size), np.float32)
+
+
+def require_policy_network(model: object) -> PolicyNetwork:
+    if not isinstance(model, PolicyNetwork):
+        raise InputError(
+            f"a {type(model).__name__} does not know the env's spaces: "
+            "wrap it as a3c.ActorCritic(observation_space, action_space, network=module)"
+        )
+    return model

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-from gymnasium import Space
 from gymnasium import spaces as gym_spaces
 from torch import Tensor
 
@@ -16,7 +15,7 @@ from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array, Tree
-from a3c.vector.spaces import Spaces, is_image
+from a3c.vector.spaces import Spaces, has_image
 
 # The log standard deviation is LOG_STD_MIDDLE + LOG_STD_RADIUS * tanh(output), so within -5..2.
 LOG_STD_MIDDLE, LOG_STD_RADIUS = -1.5, 3.5
@@ -57,8 +56,7 @@ class SquashedActor(PolicyNetwork):
     """1 during the warm-up. A buffer, so that it reaches the workers with the weights; it is not saved."""
 
     def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
-        super().__init__()
-        self.spaces = spaces
+        super().__init__(spaces)
         self.distribution = SquashedGaussian(_checked_action_space(spaces, config))
         self.encoder, self.state_features = build_encoder(spaces.observation, config)
         self.moments = RunningMoments((self.state_features,)) if config.normalize_observations else None
@@ -98,13 +96,9 @@ def _checked_action_space(spaces: Spaces, config: ModelConfig) -> gym_spaces.Box
         raise InputError(f"sac and pebble need a Box action space, and this env has {action}; use ppo or a3c")
     if not (np.abs([action.low, action.high], dtype=np.float64) < 1e30).all():
         raise InputError(f"sac and pebble need bounds on every action axis, and this env has {action}")
-    if _has_image(spaces.observation):
+    if has_image(spaces.observation):
         raise InputError("sac and pebble do not learn from images; use the env's state as its observation, or ppo")
-    for key in ("recurrent", "encoder"):
+    for key in ("recurrent", "encoder", "network"):
         if getattr(config, key) is not None:
             raise InputError(f"model.{key}: sac and pebble use plain MLPs; set it to null")
     return action
-
-
-def _has_image(space: Space[object]) -> bool:
-    return any(map(_has_image, space.spaces.values())) if isinstance(space, gym_spaces.Dict) else is_image(space)

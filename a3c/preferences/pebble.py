@@ -19,6 +19,14 @@ from a3c.preferences.true_rewards import TrueRewards
 from a3c.trees import Array
 
 _RELABEL_AT_ONCE = 65_536
+_TEACHERS_KEYS = {
+    "stochastic": ["beta"],
+    "mistake": ["mistake_rate"],
+    "myopic": ["myopia"],
+    "skip": ["skip_margin"],
+    "equal": ["equal_margin"],
+    "human": ["port", "clips", "frame_size", "frames_per_second"],
+}
 
 
 class Pebble(SAC):
@@ -32,6 +40,11 @@ class Pebble(SAC):
         self.feedback = Feedback(config, self.replay, self._build_teacher(), context, self.choice.learning)
         self.recorders = self.feedback.teacher.recorders
         self.distance_moments = RunningMoments()
+
+    @classmethod
+    def keys_read(cls, config: Config) -> set[str]:
+        teachers = {f"teacher.{name}" for kind in config.pebble.teacher for name in _TEACHERS_KEYS.get(kind, [])}
+        return super().keys_read(config) | {"pebble", "reward_model", *teachers}
 
     @classmethod
     def needs_frames(cls, config: Config) -> bool:

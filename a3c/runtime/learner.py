@@ -9,7 +9,8 @@ import torch
 
 from a3c.algorithms.base import Algorithm, Metrics
 from a3c.algorithms.batching import Batcher
-from a3c.experience import Entry, Rollout, Timing, TotalProfit, TotalReward, Updated
+from a3c.experience import Entry, EpisodeInfos, Rollout, Timing, TotalProfit, TotalReward, Updated
+from a3c.models.network import PolicyNetwork
 from a3c.runtime.transport import Transport
 from a3c.tracking.rewards import RewardTracker
 from a3c.tracking.timing import TimeSpent
@@ -56,10 +57,12 @@ class Learner:
         self._reported: Metrics = {}
         self._error: BaseException | None = None
         self._receiving = False
+        self.is_cut_short = False
+        """Set between updates, it ends the run as if its steps were used up."""
 
     @property
     def done(self) -> bool:
-        return self.counters.env_steps >= self.total_steps or self.tracker.solved
+        return self.counters.env_steps >= self.total_steps or self.tracker.solved or self.is_cut_short
 
     def run(self, on_poll: Callable[[], None] = lambda: None) -> None:
         """Start the workers and the learner thread, and supervise them from this thread until the run ends.
@@ -118,7 +121,7 @@ class Learner:
         counters = self.counters
         rollouts, made_by_workers = [], []
         for entry in entries:
-            if isinstance(entry, TotalReward | TotalProfit):
+            if isinstance(entry, TotalReward | TotalProfit | EpisodeInfos):
                 self.tracker.add(entry)
             elif isinstance(entry, Rollout):
                 rollouts.append(entry)
@@ -128,7 +131,7 @@ class Learner:
                 self._add_timing(entry)
         for update in made_by_workers:
             self._reported = update.metrics or self._reported
-            self._count(update.steps, self._reported)
+            self._count(update.steps, self._reported, None)
         for batch in self._batcher.add(rollouts):
             # Once solved, the weights stay as near as they can be to those that earned the score.
             if self.done:
@@ -137,7 +140,7 @@ class Learner:
             metrics = self.algorithm.update(batch, self._progress)
             lag = counters.updates - sum(batch.versions.tolist()) / batch.width
             counters.time_spent.learning += time.perf_counter() - began
-            self._count(batch.size, {**metrics, "train/policy_lag": lag})
+            self._count(batch.size, {**metrics, "train/policy_lag": lag}, self.algorithm.policy)
 
     def _add_timing(self, timing: Timing) -> None:
         if self._origin is None:
@@ -145,13 +148,12 @@ class Learner:
             self._origin = time.perf_counter() - collecting - self.counters.train_seconds
         self.counters.time_spent.add(timing)
 
-    def _count(self, steps: int, metrics: Metrics) -> None:
+    def _count(self, steps: int, metrics: Metrics, changed: PolicyNetwork | None) -> None:
         assert self._origin is not None
         counters = self.counters
         counters.env_steps += steps
         counters.updates += 1
-        policy = None if self.algorithm.learns_in_workers else self.algorithm.policy
-        self.transport.publish(policy, counters.updates, self._progress)
+        self.transport.publish(changed, counters.updates, self._progress)
         began = time.perf_counter()
         counters.train_seconds = began - self._origin
         if self.on_update:

@@ -6,7 +6,7 @@ import traceback
 from collections import Counter
 from typing import NamedTuple
 
-from a3c.errors import InputError, NonFiniteError, TrainingError
+from a3c.errors import EnvCallError, InputError, NonFiniteError, TrainingError
 
 logger = logging.getLogger("a3c")
 
@@ -26,7 +26,7 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        for kind in (NonFiniteError, InputError):
+        for kind in (NonFiniteError, InputError, EnvCallError):
             if isinstance(error, kind):
                 return cls(str(error), fatal=kind)
         text = "".join(traceback.format_exception(error))

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from a3c.experience import Entry
 from a3c.models.network import PolicyNetwork
 from a3c.runtime.worker import Worker
+from a3c.vector.calls import EnvCall
 
 
 class Delivery(NamedTuple):
@@ -17,9 +18,11 @@ class Delivery(NamedTuple):
 
 
 class Transport(ABC):
-    """The learner thread calls `publish` and `receive`; the thread that owns the run calls the rest."""
+    """The learner thread calls `publish`, `receive` and `call_envs`; the thread that owns the run calls the rest."""
 
     restarts: int = 0
+    env_calls: list[EnvCall]
+    """All so far, which every new worker makes before its first rollout."""
 
     @abstractmethod
     def start(self, max_lag: int) -> None:
@@ -31,6 +34,10 @@ class Transport(ABC):
 
     @abstractmethod
     def receive(self, timeout: float) -> Delivery | None: ...
+
+    def call_envs(self, call: EnvCall) -> None:
+        """Have every worker make `call` before the next rollout that it begins."""
+        self.env_calls.append(call)
 
     @abstractmethod
     def supervise(self) -> None:
@@ -54,14 +61,19 @@ class InlineTransport(Transport):
         self._worker, self._seed = worker, seed
         self._rollout = worker.empty_rollout()
         self._unsent: PolicyNetwork | None = None
+        self.env_calls = []
 
     def start(self, max_lag: int) -> None:
-        self._worker.open(self._seed)
+        self._worker.open(self._seed, calls=self.env_calls)
+        self._calls_made = len(self.env_calls)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._unsent, self._version, self._progress = policy or self._unsent, version, progress
 
     def receive(self, timeout: float) -> Delivery:
+        for call in self.env_calls[self._calls_made :]:
+            self._worker.call_envs(call)
+            self._calls_made += 1
         if self._unsent is not None:
             self._worker.weights[:] = self._unsent.flat_weights()
             self._unsent = None

@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from a3c.algorithms.base import WorkerTrainer
 from a3c.compiled.choice import choose
 from a3c.config.schema import Compiled
 from a3c.config.sections import EnvConfig
 from a3c.errors import NonFiniteError
 from a3c.experience import ArraySpec, Entry, Recorder, Rollout, Timing
 from a3c.models.actor import Actor
-from a3c.models.network import PolicyNetwork
+from a3c.models.network import PolicyNetwork, require_policy_network
 from a3c.runtime.scores import Scores
 from a3c.trees import Array, Tree, leaves, map_tree, put, take
 from a3c.vector import EnvBatch, EnvFactory, EnvSource, env_source
+from a3c.vector.calls import EnvCall
 from a3c.vector.spaces import observation_spec
 from a3c.vector.tape import Tape
 
@@ -43,11 +45,12 @@ class Worker:
         steps: int = 8,
         recorders: Sequence[Recorder] = (),
         compiled: Compiled = "auto",
+        trainer: WorkerTrainer | None = None,
     ) -> None:
         if not isinstance(env, EnvSource):
             env = env_source(EnvConfig(id=env)) if isinstance(env, str) else env_source(EnvConfig(), env)
-        self.policy = model.acting_copy()
-        self.compiled = compiled
+        self.policy = require_policy_network(model).acting_copy()
+        self.compiled, self._trainer = compiled, trainer
         self.source, self.width, self.steps, self.recorders = env, envs, steps, recorders
 
     def __getstate__(self) -> dict[str, Any]:
@@ -84,14 +87,20 @@ class Worker:
     def empty_rollout(self) -> Rollout:
         return Rollout(**map_tree(lambda spec: np.zeros(spec.shape, spec.dtype), self.rollout_spec()))
 
-    def open(self, seed: int | Sequence[int], heartbeat: Callable[[], None] = lambda: None) -> None:
-        """Make the envs. `heartbeat` is called after each of their steps."""
+    def open(
+        self, seed: int | Sequence[int], heartbeat: Callable[[], None] = lambda: None, calls: Sequence[EnvCall] = ()
+    ) -> None:
+        """Make the envs, and the `calls` that came before them. `heartbeat` is called after each of their steps."""
         self._heartbeat = heartbeat
         rng, compiled = np.random.default_rng(seed), choose(self.compiled, self.policy).acting
         self.weights = self.policy.flatten()
         self._envs = self.source.open(self.width)
         self._tape = tape = Tape(self.policy.spaces, self.steps, self.width)
-        observations, masks = self._envs.reset(int(rng.integers(2**30)))
+        observations, masks = self._envs.reset(env_seed := int(rng.integers(2**30)))
+        if calls:  # a method may need an episode to have begun, and may itself change how the next one begins
+            for call in calls:
+                self._envs.call(call)
+            observations, masks = self._envs.reset(env_seed)
         put(tape.observations, -1, observations)
         if tape.action_masks is not None and masks is not None:
             tape.action_masks[-1] = masks
@@ -106,12 +115,24 @@ class Worker:
             action_masks=take(tape.action_masks, slice(-1)),
         )
         self._starting = np.ones(self.width, np.bool_)
-        self._scores = Scores(self.width)
+        self._scores: Scores | None = None
+        if self._trainer:
+            self._trainer.open(self.weights, heartbeat)
         self._idle_since = time.perf_counter()
 
+    def call_envs(self, call: EnvCall) -> None:
+        self._envs.call(call)
+        self._heartbeat()
+
     def produce(self, rollout: Rollout, version: int = 0, progress: float = 0.0) -> list[Entry]:
-        """Fill `rollout`, and return the entries for the learner: it, the episodes that ended, and the timing."""
+        """Fill `rollout`, and return the entries for the learner: it, the episodes that ended, and the timing.
+
+        A worker with a trainer learns from the rollout itself, and returns its updates in the rollout's place.
+        """
         began, tape, draft = time.perf_counter(), self._tape, self._draft
+        self._scores = self._scores or Scores(self.width, waits_for_long_episodes=progress > 0)
+        if self._trainer:
+            self._trainer.refresh()
         rollout.versions[:] = version
         rollout.initial_state[:] = self._actor.state
         rollout.episode_starts[:] = self._starting
@@ -131,10 +152,17 @@ class Worker:
             put(rollout.final_observations, ended, take(draft.final_observations, ended))
         _require_finite(rollout, has_ends)
         episodes = self._scores.add(tape, done)
-        waiting, self._idle_since = began - self._idle_since, time.perf_counter()
-        return [rollout, *episodes, Timing(env_seconds, self._idle_since - began - env_seconds, waiting)]
+        waiting, self._idle_since = began - self._idle_since, (acted := time.perf_counter())
+        timing = Timing(env_seconds, acted - began - env_seconds, waiting)
+        if not self._trainer:
+            return [rollout, *episodes, timing]
+        updates = self._trainer.train(rollout, progress)
+        self._idle_since = time.perf_counter()
+        return [*episodes, *updates, timing._replace(learning=self._idle_since - acted)]
 
     def close(self) -> None:
+        if self._trainer:
+            self._trainer.close()
         if hasattr(self, "_envs"):
             self._envs.close()
 

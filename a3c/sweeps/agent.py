@@ -16,7 +16,7 @@ from a3c.runtime.signals import stop_on_signals
 from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, as_trial, layered, train_or_continue
 
 if TYPE_CHECKING:
-    from a3c.training import TrainResult
+    from a3c.training.run import TrainResult
     from a3c.vector import EnvFactory
 
 ConfigSource = Config | str | os.PathLike[str] | None

@@ -2,7 +2,6 @@
 
 import gc
 import math
-import shutil
 import threading
 import time
 import traceback
@@ -17,8 +16,9 @@ from a3c.errors import InputError, TrainingError
 from a3c.sweeps.hyperband import Cutoffs
 from a3c.sweeps.state import Status
 from a3c.sweeps.trials import train_or_continue
-from a3c.tracking.run_folder import RunFolder
+from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, missing_metric_message
+from a3c.training.continuing import clear_false_start
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,15 @@ def run_job(job: TrialJob, stop: threading.Event | None = None) -> TrialOutcome:
 
 def _run_seed(config: Config, judge: "_Judge", outcome: TrialOutcome) -> None:
     folder = RunFolder(config.run_dir or "")
-    if (folder.path / "run.json").exists() and not (folder.checkpoints / "last.pt").exists():
-        shutil.rmtree(folder.path)  # killed before its first checkpoint, so there is nothing to go on from
+    clear_false_start(folder)
     judge.earlier = folder.read_history()
     summary = folder.read_summary()
-    if summary.get("status") not in ("finished", "solved"):
+    if not is_complete(summary):
         summary = train_or_continue(config, None, judge, [judge]).summary
     judge.catch_up(math.inf)
     outcome.env_steps += summary["env_steps"]
     outcome.brackets |= judge.cutoffs.at_brackets(judge.curve)
-    if summary["status"] == "stopped":
+    if not is_complete(summary):
         outcome.status = "pruned" if judge.pruned else "interrupted"
         if not judge.pruned:
             return

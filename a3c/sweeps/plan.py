@@ -14,6 +14,7 @@ from a3c.errors import InputError
 from a3c.sweeps.distributions import Parameter
 from a3c.sweeps.sweep_file import Metric, ParameterPath, SweepFile, read_command, read_sweep_file
 from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, layered
+from a3c.training.task import task_of
 
 logger = logging.getLogger("a3c")
 Point = dict[str, float]
@@ -120,13 +121,13 @@ def _load_bases(path: Path, parameter: Parameter | None, source: str | None) -> 
 
 
 def _metric_of(file: SweepFile, config: Config, path: Path) -> Metric:
-    metric = file.metric
+    metric, task = file.metric, task_of(config)
     if not metric.name:
-        return Metric(name="validation/sharpe" if config.is_trading else "episode/reward_100", goal="maximize")
-    if config.is_trading and metric.name.startswith(("test/", "buy_and_hold/")):
-        raise InputError(f"{path}: metric.name: trials do not run the test dates; use validation/sharpe")
-    if config.is_trading and not metric.name.startswith("validation/"):
-        logger.warning("%s is not a validation metric, so the sweep may choose an overfitted agent", metric.name)
+        return Metric(name=task.score_tag, goal="maximize")
+    try:
+        task.check_sweep_metric(metric.name)
+    except InputError as error:
+        raise InputError(f"{path}: metric.name: {error}") from None
     if "goal" not in metric.model_fields_set:
         logger.warning("metric.goal is not given, so %s is minimised, as wandb would", metric.name)
     return metric

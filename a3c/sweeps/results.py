@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import stdev, variance
+from statistics import stdev
 from typing import Any
 
 from a3c.config import Config
@@ -13,7 +13,8 @@ from a3c.config.yaml_text import dump_yaml
 from a3c.sweeps.plan import Plan
 from a3c.sweeps.state import Trial, ranked
 from a3c.tracking.files import write_atomically
-from a3c.trading.outputs import spreadsheet_text
+from a3c.training.task import task_of
+from a3c.user_text import spreadsheet_text
 
 RESULTS_FILE = "results.csv"
 BEST_FILE = "best.yaml"
@@ -36,14 +37,8 @@ def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
 
 def _config_of(plan: Plan, best: Trial, trials: Sequence[Trial]) -> Config:
     config = plan.config_at(best.point).updated({"run_dir": None})
-    if not config.is_trading:
-        return config
-    # A run of this config is the pick of all these trials, and its verdict must allow for that.
     scores = [trial.score for trial in trials if trial.score is not None]
-    spread = variance(scores) if plan.metric.name == "validation/sharpe" and len(scores) > 1 else None
-    return config.updated(
-        {"trading": {"run_test": True, "sweep_id": None, "sweep_trials": len(scores), "sweep_variance": spread}}
-    )
+    return config.updated(task_of(config).winner_settings(plan.metric.name, scores))
 
 
 def _table(plan: Plan, trials: Sequence[Trial]) -> str:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 from a3c.config import Config
 from a3c.config.overrides import Text, apply_overrides
 from a3c.config.validation import validate
-from a3c.tracking.run_folder import RunFolder
+from a3c.training.continuing import changes_since_start
+from a3c.training.task import task_of
 
 if TYPE_CHECKING:
     from a3c.tracking.sinks import Sink
-    from a3c.training import TrainResult
+    from a3c.training.run import TrainResult
     from a3c.vector import EnvFactory
 
 CONFIG_PARAMETER = "config"
@@ -34,22 +35,17 @@ def as_overrides(swept: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_trial(config: Config, sweep_id: str) -> Config:
-    """A trial always reports a reward, and never spends the test dates."""
-    trading = {"run_test": False, "sweep_id": sweep_id, "sweep_trials": None, "sweep_variance": None}
-    return config.updated({"wandb.ensure_reward": True, "trading": trading if config.is_trading else None})
+    """A trial always reports a reward."""
+    return config.updated({"wandb.ensure_reward": True, **task_of(config).trial_settings(sweep_id)})
 
 
 def train_or_continue(
     config: Config, env: "EnvFactory | None", stop: threading.Event | None, sinks: "Sequence[Sink]"
 ) -> "TrainResult":
     """Train in `config.run_dir`, from its checkpoint if this same trial was interrupted there."""
-    from a3c.training import resume, train
+    from a3c.training.run import resume, train
 
-    assert config.run_dir is not None
-    folder = RunFolder(config.run_dir)
-    if (folder.checkpoints / "last.pt").exists():
-        stored = folder.read_config()
-        decided_at_start = {"run_dir": None, "workers.count": stored.workers.count, "data.path": stored.data.path}
-        if config.updated(decided_at_start | ({"env.id": stored.env.id} if env else {})) == stored:
-            return resume(folder.path, env=env, stop=stop, sinks=sinks)
+    changes = changes_since_start(config)
+    if changes is not None and changes.keys() <= ({"env.id"} if env else set()):
+        return resume(str(config.run_dir), env=env, stop=stop, sinks=sinks)
     return train(config, env, stop=stop, sinks=sinks)

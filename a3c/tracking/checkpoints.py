@@ -1,26 +1,29 @@
 """Checkpoints: tensors and plain values only, so that they load with `weights_only=True`.
 
-Format 1 has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. `best.pt` adds `score`.
-`last.pt`, and `previous.pt` before it, add `algorithm`, `counters`, `tracker` and `worker_restarts`.
+Each has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. `best.pt` adds `score`.
+`last.pt`, and `previous.pt` before it, add `algorithm`, `counters`, `tracker` and `worker_restarts`, and from
+format 2 on `metrics` and `callbacks`.
 """
 
 import io
 import logging
 import math
 import zipfile
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from a3c.config import Config
+from a3c.config.stored import FORMAT_VERSION, stored_config
 from a3c.errors import CheckpointError, NonFiniteError
 from a3c.models.network import PolicyNetwork
 from a3c.tracking.files import write_atomically
 from a3c.trees import map_tree
 
-FORMAT_VERSION = 1
+_PLAIN = (type(None), bool, int, float, str)
 logger = logging.getLogger("a3c")
 
 
@@ -41,6 +44,22 @@ def snapshot(config: Config, policy: PolicyNetwork, env_steps: int) -> dict[str,
         "policy": weights,
         "env_steps": env_steps,
     }
+
+
+def config_in(checkpoint: dict[str, Any], needs: Collection[str]) -> Config:
+    return stored_config(checkpoint["config"], checkpoint["format_version"], needs)
+
+
+def unstorable_part(value: Any) -> str | None:
+    """The place and type of something in `value` that could be saved, but never loaded."""
+    if type(value) in _PLAIN or isinstance(value, torch.Tensor):
+        return None
+    if type(value) not in (dict, OrderedDict, list, tuple):
+        return f" is a {type(value).__module__}.{type(value).__name__}"
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if part := unstorable_part(key) or unstorable_part(item):
+            return f"[{key!r}]{part}"
+    return None
 
 
 def save_checkpoint(path: Path, checkpoint: dict[str, Any], keep_old_as: Path | None = None) -> None:

@@ -1,10 +1,12 @@
 """Episode statistics, and the decision that a task is solved."""
 
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from functools import partial
 from statistics import fmean
 from typing import Any
 
-from a3c.experience import TotalProfit, TotalReward
+from a3c.experience import EpisodeInfos, TotalProfit, TotalReward
 
 WINDOW = 100
 
@@ -17,18 +19,29 @@ class RewardTracker:
         self.episodes = 0
         self.solved = False
         self._recent: deque[float] = deque(maxlen=WINDOW)
+        self._infos: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=WINDOW))
         # Bounded, for a caller who never asks for metrics.
         self._new_episodes: deque[TotalReward] = deque(maxlen=100_000)
         self._new_profits: deque[TotalProfit] = deque(maxlen=100_000)
 
-    def add(self, entry: TotalReward | TotalProfit) -> None:
+    def add(self, entry: TotalReward | TotalProfit | EpisodeInfos) -> None:
         if isinstance(entry, TotalProfit):
             self._new_profits.append(entry)
+        elif isinstance(entry, EpisodeInfos):
+            for name, values in entry.values.items():
+                self._infos[name].extend(values)
         elif not self.solved:  # later episodes of the same batch must not unsolve it
             self.episodes += 1
             self._recent.append(entry.reward)
             self._new_episodes.append(entry)
             self._check_goal()
+
+    def replace_recent(self, rewards: Iterable[float] = (), infos: dict[str, list[float]] | None = None) -> None:
+        """For when the latest episodes no longer describe the agent."""
+        self._recent = deque(rewards, maxlen=WINDOW)
+        self._infos.clear()
+        self.add(EpisodeInfos(infos or {}))
+        self._check_goal()
 
     def _check_goal(self) -> None:
         goal = self.stop_reward
@@ -40,11 +53,20 @@ class RewardTracker:
         recent = self._recent.copy()  # another thread may be adding
         return fmean(recent) if recent else None
 
-    def take_metrics(self) -> dict[str, float]:
-        """Means over the episodes since the previous call, and the mean of the last 100."""
-        metrics = {"episode/count": float(self.episodes)}
+    def info_means(self) -> dict[str, float]:
+        """Each over the last 100 episodes that gave it."""
+        return {name: sum(values) / len(values) for name, values in self._infos.items() if values}
+
+    def recent_metrics(self) -> dict[str, float]:
+        metrics = {f"episode/{name}": mean for name, mean in self.info_means().items()}
+        metrics["episode/count"] = float(self.episodes)
         if (mean := self.mean_reward) is not None:
             metrics["episode/reward_100"] = mean
+        return metrics
+
+    def take_metrics(self) -> dict[str, float]:
+        """`recent_metrics`, and means over the episodes since the previous call."""
+        metrics = self.recent_metrics()
         for tags, entries in (
             (("episode/reward", "episode/length"), self._new_episodes),
             (("episode/total_profit", "episode/curr_profit"), self._new_profits),
@@ -54,9 +76,9 @@ class RewardTracker:
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
-        return {"episodes": self.episodes, "recent": list(self._recent)}
+        infos = {name: list(values) for name, values in self._infos.items()}
+        return {"episodes": self.episodes, "recent": list(self._recent), "infos": infos}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.episodes = state["episodes"]
-        self._recent = deque(state["recent"], maxlen=WINDOW)
-        self._check_goal()
+        self.replace_recent(state["recent"], state.get("infos"))

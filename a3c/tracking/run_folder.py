@@ -5,19 +5,21 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from a3c.config import Config, load_config
-from a3c.config.yaml_text import dump_yaml
+from a3c.config import Config
+from a3c.config.stored import FORMAT_VERSION, stored_config
+from a3c.config.yaml_text import dump_yaml, read_yaml
 from a3c.errors import InputError
 from a3c.tracking.files import write_atomically
 
-FORMAT_VERSION = 1
+EVALUATIONS = "evaluations"
+"""Within a run folder: one folder for each result that `evaluate` keeps."""
 _LOCK = ".lock"
 _CONTENTS = ("run.json", "config.yaml", "summary.json", "history.jsonl", "checkpoints", "tensorboard", "report.html")
 
@@ -58,6 +60,12 @@ class RunFolder:
                 (folder.path / _LOCK).unlink(missing_ok=True)
                 folder.path.rmdir()
 
+    @classmethod
+    def holding(cls, folder: Path) -> "RunFolder":
+        """The run in `folder`, or the one of whose evaluations it is."""
+        parent = folder.resolve().parent
+        return cls(parent.parent if parent.name == EVALUATIONS and not (folder / "config.yaml").exists() else folder)
+
     def begin(self, config: Config) -> None:
         """Describe a run that is starting or continuing. Until it ends, it has no summary."""
         self._write_json("run.json", {"format_version": FORMAT_VERSION})
@@ -67,14 +75,15 @@ class RunFolder:
         self.checkpoints.mkdir(exist_ok=True)
         (self.path / "summary.json").unlink(missing_ok=True)
 
-    def read_config(self) -> Config:
+    def read_config(self, needs: Collection[str] | None = None) -> Config:
+        """`needs` is as for `stored_config`."""
         if not (self.path / "run.json").is_file():
             raise InputError(f"{self.path} is not a run folder: it has no run.json")
         if (version := self._read_json("run.json").get("format_version", 0)) > FORMAT_VERSION:
             raise InputError(
                 f"{self.path} has run format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c"
             )
-        return load_config(self.path / "config.yaml")
+        return stored_config(read_yaml(self.path / "config.yaml"), version, needs)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         self._write_json("summary.json", summary)
@@ -97,6 +106,11 @@ class RunFolder:
 
     def _write_json(self, name: str, values: dict[str, Any]) -> None:
         write_atomically(self.path / name, f"{to_json(values, indent=2)}\n".encode())
+
+
+def is_complete(summary: Mapping[str, Any]) -> bool:
+    """Whether the run came to its own end, as opposed to failing or being interrupted."""
+    return summary.get("status") in ("finished", "solved") or summary.get("stopped_by") == "callback"
 
 
 def _make_dated_folder(name: str) -> Path:

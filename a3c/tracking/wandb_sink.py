@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from a3c.config import Config
-from a3c.tracking.run_folder import RunFolder
+from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, missing_metric_message
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class WandbSink:
         if self._thread.is_alive():
             logger.warning("wandb did not answer in time. %s", self._remedy)
         metric = self._run.sweep_metric
-        if metric and summary["status"] in ("finished", "solved"):
+        if metric and is_complete(summary):
             if message := missing_metric_message(metric, self._summary):
                 logger.warning("warning: %s", message)
             elif "validation" in summary and not metric.startswith("validation/"):

@@ -12,8 +12,8 @@ from a3c.config.data import DataConfig
 from a3c.config.trading import TradingConfig
 from a3c.errors import InputError
 from a3c.trading.backtest import Period
-from a3c.trading.tables import printable
-from a3c_envs.prices import PriceError, PriceSeries, price_files, read_prices
+from a3c.user_text import printable
+from a3c_envs.prices import PriceError, PriceSeries, ReadOptions, price_files, read_prices
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.split import Split, calendar, iso_time, split_dates, tradable
@@ -46,10 +46,14 @@ def rules_of(trading: TradingConfig) -> Rules:
     return Rules(**{field.name: getattr(trading, field.name) for field in fields(Rules)})
 
 
+def read_options(data: DataConfig) -> ReadOptions:
+    return ReadOptions(**data.model_dump(exclude={"path"}))
+
+
 def read_files(data: DataConfig) -> Dataset:
     try:
-        prices = read_prices(data.path, data.read_options())
-        dataset = Dataset(prices, {file.name: _sha256(file) for file in price_files(data.path, data.read_options())})
+        prices = read_prices(data.path, read_options(data))
+        dataset = Dataset(prices, {file.name: _sha256(file) for file in price_files(data.path, read_options(data))})
     except (PriceError, OSError) as error:
         raise InputError(str(error)) from None
     _warn_once(tuple(dataset.warnings))

@@ -33,4 +33,7 @@ class TradingEnvs(NativeEnvs):
         game = trading.Game(features, moves, episodes.targets, costs.rate, costs.borrow_fee, EQUITY_FLOOR)
         accounts = trading.Accounts(*(getattr(episodes, name) for name in trading.Accounts._fields))
         starts = partial(episodes.draw_starts, random=self.env.np_random)
-        return compiled_stepper(trading.step, (game, accounts), tape, starts)
+        profits = np.zeros((len(tape.infos), 2, self.count))
+        for infos, row in zip(tape.infos, profits, strict=True):
+            infos["total_profit"], infos["curr_profit"] = row
+        return compiled_stepper(trading.step, (game, accounts, profits), tape, starts)

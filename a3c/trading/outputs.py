@@ -12,6 +12,7 @@ from a3c.tracking.files import write_atomically
 from a3c.trading.assessment import Assessment
 from a3c.trading.metrics import drawdowns
 from a3c.trading.storage import BACKTEST_FILE, save_backtest
+from a3c.user_text import spreadsheet_text
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.market import Rows
 from a3c_envs.trading.split import iso_times
@@ -48,11 +49,6 @@ def write_outputs(
 def remove_outputs(folder: Path) -> None:
     for name in ("equity.csv", "trades.csv", BACKTEST_FILE):
         (folder / name).unlink(missing_ok=True)
-
-
-def spreadsheet_text(text: str) -> str:
-    """Stop a spreadsheet from running a cell as a formula."""
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,8 +9,6 @@ from a3c.tracking.files import write_atomically
 from a3c.tracking.run_folder import to_json
 
 BACKTEST_FILE = "backtest.json"
-EVALUATIONS = "evaluations"
-"""In a run folder: one folder for each backtest other than the run's own test."""
 FORMAT_VERSION = 1
 
 

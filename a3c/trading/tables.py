@@ -34,11 +34,6 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that a file cannot steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def cells(figures: Result, names: Iterable[str]) -> list[str]:
     return [format(figures[name], FIGURES[name][1]) for name in names]
 

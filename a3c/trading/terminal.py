@@ -10,13 +10,14 @@ from rich.table import Table
 from rich.text import Text
 
 from a3c.trading import tables
+from a3c.user_text import printable
 
 _MAX_ROWS = 40
 _COLOURS = {"edge": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(tables.printable(text), style)
+    return Text(printable(text), style)
 
 
 def print_table(table: tables.Table, *, max_rows: int | None = _MAX_ROWS) -> None:

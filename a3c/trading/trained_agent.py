@@ -10,6 +10,7 @@ import numpy as np
 from a3c.config import Config
 from a3c.errors import InputError, TrainingError
 from a3c.tracking import RunFolder
+from a3c.tracking.run_folder import EVALUATIONS
 from a3c.trading.assessment import Assessment
 from a3c.trading.backtest import Period, Plan
 from a3c.trading.data import Dataset, listed, load_dataset, period_of, read_files, rules_of
@@ -17,7 +18,6 @@ from a3c.trading.decisions import Agent, Decider
 from a3c.trading.outputs import write_outputs
 from a3c.trading.record import Record
 from a3c.trading.selection import selection_of
-from a3c.trading.storage import EVALUATIONS
 from a3c_envs.trading.ledger import price_moves, replay
 from a3c_envs.trading.split import excerpt, iso_time, tradable
 

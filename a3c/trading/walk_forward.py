@@ -13,18 +13,20 @@ import numpy as np
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.policy import load_policy
-from a3c.reporting import write_report
 from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
+from a3c.tracking.run_folder import is_complete
 from a3c.trading.assessment import Assessment
 from a3c.trading.backtest import Period, Plan
 from a3c.trading.data import Dataset, load_dataset
 from a3c.trading.folds import rolling_folds
 from a3c.trading.outputs import write_outputs
 from a3c.trading.record import Record
+from a3c.trading.task import TradingTask, require_trading
 from a3c.trading.trained_agent import plan_of
 from a3c.trading.verdict import Selection
-from a3c.training import train
+from a3c.training.continuing import gather_inputs
+from a3c.training.run import train
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import Split
 
@@ -60,7 +62,7 @@ def run_job(job: Job, stop: threading.Event | None = None) -> Outcome:
     """Train one fold with one seed. It needs only its argument and the prices, so it can run in any process."""
     config = job.config
     result = train(config, stop=stop)
-    if result.status == "stopped":
+    if not is_complete(result.summary):
         raise Stopped
     record, dataset = Record.load(result.run_dir), load_dataset(config.data, config.trading)
     period = Period(dataset.prices, config.trading.window, *record.split.bounds("test"))
@@ -85,7 +87,7 @@ def jobs_on_ray(address: str, config: Config, parallel: int | None) -> Iterator[
                 raise Stopped
             yield future.result()
 
-    with stop_on_signals(stop), RayTrials(run_job, address, config, parallel) as trials:
+    with stop_on_signals(stop), RayTrials(run_job, gather_inputs, address, config, parallel) as trials:
         yield run_jobs
 
 
@@ -98,8 +100,7 @@ def walk_forward(
     on_outcome: Callable[[Outcome], None] = lambda outcome: None,
 ) -> tuple[Path, dict[str, Any]]:
     """The folder and its summary. Each (fold, seed) is an ordinary run, in a folder inside it."""
-    if not config.is_trading:
-        raise InputError(f"walk-forward needs a trading config, such as a3c_stock; env.id is {config.env.id}")
+    require_trading(config, "walk-forward needs a trading config, such as a3c_stock")
     if folds < 1 or seeds < 1:
         raise InputError("walk-forward needs at least one fold and one seed")
     dataset = load_dataset(config.data, config.trading)
@@ -115,7 +116,7 @@ def walk_forward(
             outcomes.append(outcome)
         summary = _conclude(config, dataset, splits, outcomes, folder.path)
         folder.write_summary(summary)
-        write_report(folder.path)
+        TradingTask(config).write_report(folder.path, folder.path)
     return folder.path, summary
 
 

@@ -1,5 +1,1 @@
-"""Open a run, run it, close it."""
-
-from a3c.training.run import TrainResult, resume, train
-
-__all__ = ["TrainResult", "resume", "train"]
+"""Open a run, run it, close it. `task` and `continuing` can be imported without torch."""

@@ -1,16 +1,13 @@
 """Build a run's parts from its config. No worker is started here, and no file is written."""
 
 import threading
-from pathlib import Path
 
 import torch
 
 from a3c.algorithms import algorithm_class
 from a3c.algorithms.base import Algorithm, RunContext
-from a3c.algorithms.policy_gradient import ActorCriticAlgorithm
 from a3c.config import Config
 from a3c.errors import InputError
-from a3c.runtime.hogwild import HogwildWorker
 from a3c.runtime.local.pool import WorkerPool
 from a3c.runtime.transport import InlineTransport, Transport
 from a3c.runtime.worker import Worker
@@ -23,7 +20,7 @@ def learner_device(config: Config) -> torch.device:
     if config.device == "cpu":
         return torch.device("cpu")
     if config.device == "auto":
-        if config.algo == "hogwild" or config.workers.start_method == "fork":
+        if config.workers.start_method == "fork":
             return torch.device("cpu")
         return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
     kind, _, index = config.device.partition(":")  # not torch's parser, which wraps a large index around
@@ -39,17 +36,26 @@ def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algo
         torch.set_num_threads(1)  # so that the first weights do not depend on the number of cores
         try:
             torch.default_generator.manual_seed(config.seed)
-            return algorithm_class(config.algo).build(config, spaces, context)
+            algorithm = algorithm_class(config.algo).build(config, spaces, context)
         finally:
             torch.set_num_threads(threads)
+    if not hasattr(algorithm, "choice"):
+        raise InputError(
+            f"algo: {type(algorithm).__name__}.__init__ must call super().__init__(policy, config, context)"
+        )
+    return algorithm
 
 
-def build_worker(config: Config, algorithm: Algorithm, source: EnvSource, run_dir: Path) -> Worker:
-    if algorithm.learns_in_workers:
-        assert isinstance(algorithm, ActorCriticAlgorithm)
-        return HogwildWorker(algorithm, source, run_dir.resolve() / ".update.lock" if config.hogwild.lock else None)
-    sizes = {"envs": config.workers.envs, "steps": config.rollout.steps}
-    return Worker(algorithm.policy, source, **sizes, recorders=algorithm.recorders, compiled=config.compiled)
+def build_worker(config: Config, algorithm: Algorithm, source: EnvSource) -> Worker:
+    return Worker(
+        algorithm.policy,
+        source,
+        envs=config.workers.envs,
+        steps=config.rollout.steps,
+        recorders=algorithm.recorders,
+        compiled=config.compiled,
+        trainer=algorithm.worker_trainer(),
+    )
 
 
 def build_transport(config: Config, worker: Worker, count: int, start_step: int) -> Transport:

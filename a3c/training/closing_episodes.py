@@ -1,22 +1,44 @@
-"""A reward for a run that was too short to end an episode, so that a sweep can still rank it."""
+"""Episodes played at the end of a run that was too short for its own to say how good the agent is."""
 
+import logging
+import math
+import time
 from contextlib import closing
 
 from a3c.policy import policy_of
-from a3c.training.evaluation import play
+from a3c.tracking.rewards import WINDOW
 from a3c.training.monitor import Monitor
+from a3c.training.playing import Episode, info_values, mean_figures, play_many
 
-_EPISODES = 8
+logger = logging.getLogger("a3c")
+_EPISODES_TO_RANK = 8
+_SECONDS_TO_REFRESH = 3.0  # a run that was told to stop must not take long over it
 
 
-def log_closing_episodes(monitor: Monitor) -> None:
-    learner, config = monitor.learner, monitor.config
-    if not config.wandb.ensure_reward or not learner.done or learner.tracker.episodes:
+def log_closing_episodes(monitor: Monitor, steps_at_start: int, episodes_at_start: int) -> None:
+    learner, tracker = monitor.learner, monitor.learner.tracker
+    if tracker.episodes > episodes_at_start:
         return
-    # Sampled, like the training episodes that other trials are ranked by.
-    policy = policy_of(config, learner.algorithm.policy, greedy=False, seed=config.seed)
-    with closing(monitor.task.source.open(min(_EPISODES, config.workers.envs))) as envs:
-        reward, length = play(policy, envs, config.seed % 2**30).mean(axis=1).tolist()
-    metrics = {"episode/reward": reward, "episode/reward_100": reward, "episode/length": length}
-    for sink in monitor.sinks:
-        sink.log(learner.counters.env_steps, metrics)
+    episodes = []
+    if not tracker.episodes and monitor.config.wandb.ensure_reward and learner.done:  # so that a sweep can rank it
+        episodes = _play(monitor, min(_EPISODES_TO_RANK, monitor.config.workers.envs), math.inf)
+    elif learner.counters.env_steps > steps_at_start > 0:  # or the mean would be that of the agent before resuming
+        if episodes := _play(monitor, WINDOW, _SECONDS_TO_REFRESH):
+            tracker.replace_recent([episode.reward for episode in episodes], info_values(episodes))
+        elif tracker.mean_reward is not None:
+            logger.warning("too few episodes have ended since this run was resumed, so its mean reward is from before")
+    if episodes:
+        metrics = {f"episode/{name}": value for name, value in mean_figures(episodes).items()}
+        monitor.log_played(metrics | {"episode/reward_100": metrics["episode/reward"]})
+
+
+def _play(monitor: Monitor, count: int, seconds: float) -> list[Episode]:
+    """As in training: sampled, and on envs that have had the callbacks' calls."""
+    config, deadline = monitor.config, time.monotonic() + seconds
+    policy = policy_of(config, monitor.learner.algorithm.policy, greedy=False, seed=config.seed)
+    seed = config.seed % 2**30
+    with closing(monitor.task.source.open(min(count, config.workers.envs))) as envs:
+        envs.reset(seed)
+        for call in monitor.learner.transport.env_calls:
+            envs.call(call)
+        return play_many(policy, envs, count, seed, lambda: time.monotonic() < deadline)

@@ -5,17 +5,18 @@ import os
 import re
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from a3c.algorithms import algorithm_class
 from a3c.algorithms.base import RunContext
-from a3c.config import Config
-from a3c.errors import InputError, TrainingError
+from a3c.config import Config, load_config
+from a3c.errors import InputError
+from a3c.importing import importable_name, is_portable
 from a3c.policy import load_policy
 from a3c.runtime.learner import Learner
 from a3c.runtime.local.launching import exit_if_importing_main, warm_up
@@ -24,13 +25,16 @@ from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_first_whole, load_for_acting, restore_weights
 from a3c.tracking.console import ConsoleProgress
 from a3c.tracking.rewards import RewardTracker
+from a3c.tracking.run_folder import is_complete
 from a3c.tracking.sinks import HistorySink, Sink, TensorBoardSink
 from a3c.tracking.wandb_sink import prepare_wandb, wandb_sinks
 from a3c.training.assembly import build_algorithm, build_transport, build_worker, learner_device
+from a3c.training.callbacks import Callback
 from a3c.training.closing_episodes import log_closing_episodes
+from a3c.training.config_warnings import warn_of_config
 from a3c.training.monitor import Monitor
 from a3c.training.sizing import check_model_size, check_run_size, resolve_worker_count
-from a3c.training.task import build_task
+from a3c.training.task import opened_task
 from a3c.vector import EnvFactory
 
 logger = logging.getLogger("a3c")
@@ -49,19 +53,31 @@ class TrainResult:
 
 
 def train(
-    config: Config, env: EnvFactory | None = None, *, stop: threading.Event | None = None, sinks: Sequence[Sink] = ()
+    config: Config | Mapping[str, Any],
+    env: EnvFactory | None = None,
+    *,
+    stop: threading.Event | None = None,
+    sinks: Sequence[Sink] = (),
+    callbacks: Sequence[Callback] = (),
 ) -> TrainResult:
-    """Train as `config` says. `env` is a function that makes one env, in place of `env.id`.
+    """Train as `config` says: a `Config`, or a dict of dotted or nested keys over the defaults.
 
+    `env` is a function that makes one env, in place of `env.id`.
     Setting `stop` ends the run cleanly, as Ctrl-C and SIGTERM do when this is called on the main thread.
     Each of `sinks` gets `log(env_steps, metrics)` at every logging step and `close(summary)` at the end.
     """
     exit_if_importing_main()
+    if isinstance(config, Mapping):
+        config = load_config(None, config)
+    elif not isinstance(config, Config):
+        raise InputError(f"config must be a Config or a dict, not {type(config).__name__}; load_config reads a file")
     if env is not None:
         if not callable(env):
             raise InputError(f"env must be a function that makes an env, not {type(env).__name__}")
-        config = config.updated({"env.id": _importable_name(env)})
-    return _run(config, env, stop, sinks, resuming=False)
+        # So that `evaluate` and `--resume` can find the factory again, where that is possible.
+        name = importable_name(env)
+        config = config.updated({"env.id": name if name and is_portable(name) else None})
+    return _run(config, _Given(env, stop, sinks, callbacks), resuming=False)
 
 
 def resume(
@@ -71,6 +87,7 @@ def resume(
     *,
     stop: threading.Event | None = None,
     sinks: Sequence[Sink] = (),
+    callbacks: Sequence[Callback] = (),
 ) -> TrainResult:
     """Continue a run from its last whole checkpoint. A larger `total_steps` in `overrides` extends a finished one."""
     exit_if_importing_main()
@@ -84,66 +101,64 @@ def resume(
     ):
         if before != after:
             raise InputError(f"{key}: this run used {before}. To go on with {after}, start a run with init_from")
-    return _run(config.updated({"run_dir": run_dir}), env, stop, sinks, resuming=True)
+    return _run(config.updated({"run_dir": run_dir}), _Given(env, stop, sinks, callbacks), resuming=True)
 
 
-def _importable_name(factory: EnvFactory) -> str | None:
-    """So that `evaluate` and `--resume` can find the factory again, where that is possible."""
-    module, name = getattr(factory, "__module__", "__main__"), getattr(factory, "__qualname__", "<none>")
-    return None if module in ("__main__", "__mp_main__") or "<" in name else f"{module}:{name}"
+class _Given(NamedTuple):
+    env: EnvFactory | None
+    stop: threading.Event | None
+    sinks: Sequence[Sink]
+    callbacks: Sequence[Callback]
 
 
-def _run(
-    config: Config, env: EnvFactory | None, stop: threading.Event | None, sinks: Sequence[Sink], resuming: bool
-) -> TrainResult:
+def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
     # The run has an event of its own, so that its failure does not set the caller's.
     halt = threading.Event()
     with ExitStack() as cleanup:
-        if stop is None:
+        if given.stop is None:
             cleanup.enter_context(stop_on_signals(halt))
         cleanup.enter_context(threadpool_limits(1, "blas"))
         prepare_wandb(config)
-        monitor = _open(config, env, halt, resuming, cleanup)
+        monitor = _open(config, given, halt, resuming, cleanup)
         config, folder, learner = monitor.config, monitor.folder, monitor.learner
-        start_step = learner.counters.env_steps
+        start_step, start_episodes = learner.counters.env_steps, learner.tracker.episodes
         summary: dict[str, Any] = {"status": "failed"}
-        monitor.sinks = list(sinks)
+        monitor.sinks = list(given.sinks)
         cleanup.callback(lambda: _close_sinks(monitor.sinks, summary))
         try:
             monitor.sinks += [HistorySink(folder, start_step), TensorBoardSink(folder, start_step)]
             monitor.sinks += wandb_sinks(config, folder, halt)
+            monitor.start()
+            _learn(config, learner, given.stop)
+            monitor.finish()
+            log_closing_episodes(monitor, start_step, start_episodes)
             monitor.save()
-            _learn(config, learner, stop)
-            monitor.flush()
-            log_closing_episodes(monitor)
-            monitor.save()
-            status = "solved" if learner.tracker.solved else "finished" if learner.done else "stopped"
-            summary = _summary(monitor, status) | monitor.task.conclude(load_policy(folder.path), folder.path, status)
+            summary = _summary(monitor, _ending(learner))
+            summary |= monitor.task.conclude(load_policy(folder.path), folder.path, is_complete(summary), halt)
         except BaseException as error:
-            summary = _summary(monitor, "failed") | {"error": f"{type(error).__name__}: {error}"}
+            summary = _summary(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
             for attempt in (monitor.save, lambda: folder.write_summary(summary)):
-                with suppress(TrainingError):  # the first error is the one to report
+                with suppress(Exception):  # the first error is the one to report
                     attempt()
             raise
         folder.write_summary(summary)
-        _write_report(folder)
+        monitor.task.write_report(folder.path, folder.path)
     return TrainResult(folder.path, summary)
 
 
-def _open(config: Config, env: EnvFactory | None, halt: threading.Event, resuming: bool, cleanup: ExitStack) -> Monitor:
+def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, cleanup: ExitStack) -> Monitor:
     """Build and check everything, and only then write to the run folder."""
     kind = algorithm_class(config.algo)
-    if config.stop_reward is not None and not kind.may_see_rewards:
-        raise InputError(f"stop_reward: {config.algo} must not act on the true reward; set it to null")
+    config = kind.settle(config)
     check_model_size(config)
     device = learner_device(config)
     warm_up(config)
     if config.data.path is not None:
         config = config.updated({"data.path": Path(config.data.path).expanduser().absolute()})
-    task = build_task(config, env, render=kind.needs_frames(config))
+    task = cleanup.enter_context(closing(opened_task(config, given.env, kind.needs_frames(config))))
 
-    name = re.sub(r"[^\w.-]+", "_", f"{config.algo}-{(config.env.id or 'env').rpartition(':')[2]}")
-    folder = cleanup.enter_context(RunFolder.claim(config.run_dir, name, new=not resuming))
+    name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
+    folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if resuming:
         task.attach(folder.path)
     spaces, native = task.source.probe()
@@ -158,7 +173,7 @@ def _open(config: Config, env: EnvFactory | None, halt: threading.Event, resumin
         path, checkpoint = load_for_acting(Path(config.init_from).expanduser())
         restore_weights(algorithm.policy, checkpoint, path)
 
-    worker = build_worker(config, algorithm, task.source, folder.path)
+    worker = build_worker(config, algorithm, task.source)
     check_run_size(config, algorithm, worker, count)
     transport = cleanup.enter_context(
         build_transport(config, worker, count, start_step=checkpoint["env_steps"] if resuming else 0)
@@ -166,19 +181,20 @@ def _open(config: Config, env: EnvFactory | None, halt: threading.Event, resumin
     learner = Learner(
         algorithm,
         transport,
-        RewardTracker(config.stop_reward),
+        RewardTracker(None if task.goal_tag else config.stop_reward),
         total_steps=config.total_steps,
         batch=config.rollout.batch,
         threads=config.threads,
         stop=halt,
     )
-    monitor = Monitor(config, folder, task, learner)
+    monitor = Monitor(config, folder, task, learner, given.callbacks)
     learner.on_update = monitor.on_update
     cleanup.callback(setattr, learner, "on_update", None)  # without the cycle, shared memory is freed at once
     if resuming:
         monitor.restore(path, checkpoint)
         if learner.done:
             logger.warning("this run is complete; to extend it, raise total_steps and, if it was reached, stop_reward")
+    warn_of_config(config, algorithm, task)
     folder.begin(config)
     if not resuming:
         task.attach(folder.path)
@@ -205,24 +221,27 @@ def _close_sinks(sinks: Sequence[Sink], summary: Mapping[str, Any]) -> None:
             closing.callback(sink.close, summary)
 
 
-def _summary(monitor: Monitor, status: str) -> dict[str, Any]:
+def _ending(learner: Learner) -> dict[str, str]:
+    if learner.tracker.solved:
+        return {"status": "solved"}
+    if learner.counters.env_steps >= learner.total_steps:
+        return {"status": "finished"}
+    return {"status": "stopped"} | ({"stopped_by": "callback"} if learner.is_cut_short else {})
+
+
+def _summary(monitor: Monitor, ending: dict[str, str]) -> dict[str, Any]:
     counters, tracker = monitor.learner.counters, monitor.learner.tracker
     return {
-        "status": status,
+        **ending,
         "env_steps": counters.env_steps,
         "updates": counters.updates,
         "train_seconds": counters.train_seconds,
         "steps_per_second": counters.env_steps / counters.train_seconds if counters.train_seconds else 0.0,
         "mean_reward": tracker.mean_reward,
         "episodes": tracker.episodes,
+        "episode": tracker.info_means(),
         "worker_restarts": monitor.worker_restarts,
-        "best_score": monitor.best["score"] if monitor.best else None,
+        "best_score": monitor.best.score,
         "compiled": monitor.learner.algorithm.choice._asdict(),
         "time_spent": counters.time_spent.summary(),
     }
-
-
-def _write_report(folder: RunFolder) -> None:
-    from a3c.reporting import write_report
-
-    write_report(folder.path)

@@ -13,13 +13,13 @@ from a3c.vector import Spaces
 from a3c.vector.spaces import is_image
 
 _WORKER_BYTES = 60 * 2**20  # a forked worker's own pages; a spawned one needs more
-_DESCRIPTORS_A_WORKER = 6
+_DESCRIPTORS_A_WORKER = 7
 _DESCRIPTORS_BESIDES = 48
 _MAX_AUTO_WORKERS = 16  # beyond this, policy lag or batch size changes what a config learns
 
 
 def auto_worker_count(config: Config, algorithm: Algorithm, spaces: Spaces, native: bool, cores: int) -> int:
-    if algorithm.learns_in_workers:
+    if algorithm.worker_trainer():
         return min(cores, _MAX_AUTO_WORKERS)
     if cores == 1 and config.workers.backend == "local":
         return 0
@@ -48,10 +48,11 @@ def resolve_worker_count(config: Config, algorithm: Algorithm, native: bool) -> 
 def check_model_size(config: Config) -> None:
     """From the config alone, since building an absurd model is itself what would fail."""
     model = config.model
-    weights = sum(a * b for a, b in itertools.pairwise(model.hidden))
-    weights += 8 * model.recurrent_size**2 if model.recurrent else 0
+    trunks = [model.hidden] if model.shared else [model.hidden, model.value_widths]
+    weights = sum(a * b for widths in trunks for a, b in itertools.pairwise(widths))
+    weights += 8 * model.recurrent_size**2 * len(trunks) if model.recurrent else 0
     # Weights, gradients, two moments, and the copies for workers and checkpoints.
-    _require_memory(weights * (1 if model.shared else 2) * 4 * 8, "model.hidden or model.recurrent_size")
+    _require_memory(weights * 4 * 8, "model.hidden, model.value_hidden or model.recurrent_size")
 
 
 def check_run_size(config: Config, algorithm: Algorithm, worker: Worker, count: int) -> None:
@@ -61,7 +62,7 @@ def check_run_size(config: Config, algorithm: Algorithm, worker: Worker, count: 
     batch = config.rollout.batch or rollout_size * (max(count, 1) if lockstep else 1)
     weight_bytes = 4 * worker.policy.weight_count()
     slots = local * (algorithm.max_policy_lag + 1) * rollout_bytes
-    activations = batch * 4 * 4 * sum(config.model.hidden)
+    activations = batch * 4 * 2 * (sum(config.model.hidden) + sum(config.model.value_widths))
     update = activations + 2 * rollout_bytes * batch // rollout_size
     keys = "workers.count, workers.envs, rollout.steps or rollout.batch"
     _require_memory(slots + update + local * (_WORKER_BYTES + rollout_bytes + 2 * weight_bytes), keys)

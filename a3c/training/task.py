@@ -1,59 +1,127 @@
-"""A task is the envs to train on, and whatever else judges the agent."""
+"""A task is all that differs between kinds of run: the envs, and how an agent is judged and shown."""
 
+from __future__ import annotations
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from a3c.config import Config
-from a3c.errors import InputError
-from a3c.policy import Policy
-from a3c.vector import EnvFactory, EnvSource, env_source
+from a3c.importing import import_callable
+
+if TYPE_CHECKING:
+    from a3c.policy import Policy
+    from a3c.vector import EnvFactory, EnvSource
+
+TASKS = {"a3c_envs:Trading-v0": "a3c.trading.task:TradingTask"}
+"""By `env.id`. They are named as text, so that generic code imports none of them."""
+TASKS_SECTIONS = ("env", "eval", "data", "trading")
+"""The config sections that only some tasks read."""
+_ANY_OTHER = "a3c.training.gymnasium_task:GymnasiumTask"
 
 
-class Task(Protocol):
+@dataclass(frozen=True)
+class EvaluationRequest:
+    """The arguments of `a3c.evaluate` that a task reads."""
+
+    episodes: int
+    seed: int
+    env: EnvFactory | None
+    video: str | os.PathLike[str] | None
+    data: str | os.PathLike[str] | None
+
+
+class Task(ABC):
+    """Making one costs nothing. Only training needs it opened."""
+
+    keys_read: ClassVar[tuple[str, ...]]
+    """Keys or whole sections, among those that belong to tasks."""
+    evaluation_purpose: ClassVar[str] = "Evaluate"
+    """Completes "... the best trial"."""
+    source: EnvSource
+    validation_interval: int | None = None
+    """Env steps between calls of `validate`; None for never."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
     @property
-    def source(self) -> EnvSource: ...
-
-    @property
+    @abstractmethod
     def score_tag(self) -> str:
-        """The metric that chooses `best.pt`."""
+        """The metric that chooses `best.pt`, and by default ranks a sweep's trials."""
 
     @property
-    def validation_interval(self) -> int | None:
-        """Env steps between calls of `validate`; None for never."""
+    @abstractmethod
+    def score_keys(self) -> tuple[str, ...]:
+        """Keys or sections that, if they change, make earlier scores incomparable."""
 
-    def attach(self, run_dir: Path) -> None:
+    @property
+    def goal_tag(self) -> str | None:
+        """The metric of `validate` that `stop_reward` applies to; None for the training episodes' mean."""
+        return None
+
+    @property
+    @abstractmethod
+    def headline_values(self) -> dict[str, str]:
+        """What `--seeds` averages: a label for each flattened key of the summary."""
+
+    @abstractmethod
+    def open(self, env: EnvFactory | None = None, render: bool = False) -> None:
+        """Read and check the inputs, and set `source`."""
+
+    def attach(self, run_dir: Path) -> None:  # noqa: B027
         """Store what must stay fixed for the run, or adopt what it stored before."""
 
-    def validate(self, policy: Policy) -> dict[str, float]: ...
+    @abstractmethod
+    def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:
+        """Metrics; none if `stop` cut it short."""
 
-    def conclude(self, policy: Policy, run_dir: Path, status: str) -> dict[str, Any]:
+    @abstractmethod
+    def conclude(self, policy: Policy, run_dir: Path, is_complete: bool, stop: threading.Event) -> dict[str, Any]:
         """Judge the best policy; the result goes into the summary."""
 
+    def close(self) -> None:  # noqa: B027
+        """Release what `open` and `validate` hold."""
 
-class PlainTask:
-    """Any env, judged by its training episodes alone."""
+    @abstractmethod
+    def print_conclusion(self, summary: Mapping[str, Any]) -> None: ...
 
-    score_tag = "episode/reward_100"
-    validation_interval = None
+    @abstractmethod
+    def evaluate(self, policy: Policy, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]: ...
 
-    def __init__(self, source: EnvSource) -> None:
-        self.source = source
+    @abstractmethod
+    def print_evaluation(self, result: Mapping[str, Any]) -> None: ...
 
-    def attach(self, run_dir: Path) -> None:
-        pass
+    @abstractmethod
+    def write_report(self, run_dir: Path, folder: Path) -> Path:
+        """In `folder`, which is the run's own or one that `evaluate` made within it."""
 
-    def validate(self, policy: Policy) -> dict[str, float]:
+    @abstractmethod
+    def gather_inputs(self) -> list[Path]:
+        """Import the user's modules that the envs need, and list the files that a run reads."""
+
+    def check_sweep_metric(self, name: str) -> None:  # noqa: B027
+        """Raise `InputError`, or warn, if it should not rank trials."""
+
+    def trial_settings(self, sweep_id: str) -> dict[str, Any]:
+        """Overrides for a run that is one of many trials."""
         return {}
 
-    def conclude(self, policy: Policy, run_dir: Path, status: str) -> dict[str, Any]:
+    def winner_settings(self, metric: str, scores: Sequence[float]) -> dict[str, Any]:
+        """Overrides for the config that was picked among trials with these scores."""
         return {}
 
 
-def build_task(config: Config, env: EnvFactory | None, render: bool) -> Task:
-    if not config.is_trading:
-        return PlainTask(env_source(config.env, env, render=render))
-    if config.env.kwargs or config.env.wrappers:
-        raise InputError("a trading run takes no env.kwargs or env.wrappers: its settings are data.* and trading.*")
-    from a3c.trading.task import TradingTask
+def opened_task(config: Config, env: EnvFactory | None = None, render: bool = False) -> Task:
+    task = task_of(config)
+    task.open(env, render)
+    return task
 
-    return TradingTask(config)
+
+def task_of(config: Config) -> Task:
+    task: Task = import_callable(TASKS.get(config.env.id or "", _ANY_OTHER), "env.id")(config)
+    return task

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ import numpy as np
 
 from a3c.errors import InputError
 from a3c.trees import Array, Tree, leaves, map_tree, put, take
+from a3c.vector.calls import EnvCall
 from a3c.vector.spaces import Spaces, observation_spec
 from a3c.vector.tape import Step, Tape
 
@@ -46,8 +48,12 @@ class EnvBatch(ABC):
             out.action_masks[:] = True if step.action_masks is None else step.action_masks
         if len(ended := (out.terminated | out.truncated).nonzero()[0]):
             put(out.final_observations, ended, take(step.final_observations, ended))
-            put(out.profits, ..., np.nan if step.profits is None else step.profits)
+            if out.infos is not None and step.infos is not None:
+                out.infos.write_all(step.infos)
             put(out.game_over, ..., True if step.game_over is None else step.game_over)
+
+    @abstractmethod
+    def call(self, call: EnvCall) -> None: ...
 
     @abstractmethod
     def render(self) -> Array:
@@ -92,7 +98,8 @@ class LoopedEnvs(EnvBatch):
         return self._latest
 
     def _step_into(self, actions: Array, out: Step) -> None:
-        observations, rewards, terminated, truncated, finals, masks, profits, _ = out
+        observations, rewards, terminated, truncated, finals, masks, infos, _ = out
+        assert infos is not None
         is_plain = masks is None and isinstance(observations, np.ndarray)
         # Python ints make most envs faster than NumPy scalars do.
         each_action = actions.tolist() if self._is_discrete else actions
@@ -103,7 +110,7 @@ class LoopedEnvs(EnvBatch):
             observation, rewards[index], terminated[index], truncated[index], info = result
             if result[2] or result[3]:
                 put(finals, index, observation)
-                put(profits, np.s_[:, index], (info.get("total_profit", np.nan), info.get("curr_profit", 0.0)))
+                infos.write(index, info)
                 observation, info = env.reset()
             if is_plain and "action_mask" not in info:
                 observations[index] = observation
@@ -116,6 +123,10 @@ class LoopedEnvs(EnvBatch):
             out.action_masks[index] = _flat_mask(info["action_mask"]) if "action_mask" in info else True
         elif "action_mask" in info and self._latest.action_masks is None:
             raise InputError('the env gives info["action_mask"] from step() but not from reset(); give it from both')
+
+    def call(self, call: EnvCall) -> None:
+        for env in self.envs:
+            call.make(env.get_wrapper_attr if isinstance(env, gym.Env) else partial(getattr, env))
 
     def render(self) -> Array:
         frame = self.envs[0].render()

@@ -1,6 +1,7 @@
 """Natively vectorised envs behind the `EnvBatch` interface."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from a3c.errors import InputError
 from a3c.trees import Array, Tree, map_tree, put
 from a3c.vector.batch import EnvBatch
+from a3c.vector.calls import EnvCall
+from a3c.vector.infos import FinalInfos
 from a3c.vector.spaces import observation_spec
 from a3c.vector.tape import Step, Tape
 
@@ -27,6 +30,7 @@ class NativeEnvs(EnvBatch):
         self.count = env.num_envs
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
+        self._infos = FinalInfos(self.count)
 
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
         observations, info = self.env.reset(seed=seed)
@@ -34,12 +38,11 @@ class NativeEnvs(EnvBatch):
 
     def step(self, actions: Array) -> Step:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        finals, last_info, profits = info.get("final_obs"), info.get("final_info", {}), None
+        finals = info.get("final_obs")
         if isinstance(finals, np.ndarray) and finals.dtype == object:
             finals = self._dense(finals)
-        if "total_profit" in last_info:
-            profits = np.stack([last_info["total_profit"], last_info.get("curr_profit", np.zeros(self.count))])
-        return Step(observations, rewards, terminated, truncated, finals, info.get("action_mask"), profits)
+        self._infos.write_all(info.get("final_info", {}))
+        return Step(observations, rewards, terminated, truncated, finals, info.get("action_mask"), self._infos)
 
     def _dense(self, finals: Array) -> Tree:
         spec = observation_spec(self.observation_space)
@@ -48,6 +51,12 @@ class NativeEnvs(EnvBatch):
             if final is not None:
                 put(dense, index, final)
         return dense
+
+    def call(self, call: EnvCall) -> None:
+        """A vector env's own method serves all its envs. One that holds ordinary envs passes the call on."""
+        env: Any = self.env.unwrapped
+        passes_on = hasattr(env, "call") and not hasattr(env, call.method)
+        call.make(partial(partial, env.call) if passes_on else partial(getattr, env))
 
     def render(self) -> Array:
         frames = self.env.render()

@@ -13,7 +13,7 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from a3c.config.sections import EnvConfig
+from a3c.config.sections import EnvConfig, as_call
 from a3c.errors import InputError
 from a3c.importing import import_callable, import_user_module
 from a3c.trees import Array
@@ -30,6 +30,8 @@ class EnvSource:
     """`make(count, **arrays)`."""
     arrays: dict[str, Array] = field(default_factory=dict)
     """Large read-only inputs, of which the workers on a machine share one copy."""
+    has_lives: bool = False
+    """Whether `env.end_on_life_loss` applies."""
 
     def open(self, count: int) -> EnvBatch:
         envs = self.make(count, **self.arrays)
@@ -73,10 +75,7 @@ def env_source(config: EnvConfig, factory: EnvFactory | None = None, *, render: 
     """The envs that `config` names, or that `factory` makes. With `render`, they can draw frames."""
     found = factory or _find(config.id)
     wrappers = [
-        partial(import_callable(item, "env.wrappers"))
-        if isinstance(item, str)
-        else partial(import_callable(item.id, "env.wrappers"), **item.kwargs)
-        for item in config.wrappers
+        partial(import_callable(call.id, "env.wrappers"), **call.kwargs) for call in map(as_call, config.wrappers)
     ]
     kwargs: dict[str, Any] = config.kwargs | ({"render_mode": "rgb_array"} if render else {})
     if not isinstance(found, EnvSpec):
@@ -85,7 +84,7 @@ def env_source(config: EnvConfig, factory: EnvFactory | None = None, *, render: 
     if config.native and str(found.entry_point).startswith("ale_py"):
         if wrappers:
             raise InputError("env.wrappers cannot wrap Atari's vector env: set env.native to false, or use env.kwargs")
-        return EnvSource(partial(_make_atari, found, config, render))
+        return EnvSource(partial(_make_atari, found, config, render), has_lives=True)
     if found.vector_entry_point and not wrappers and ((config.native and not render) or not found.entry_point):
         return EnvSource(partial(_make_native, found, kwargs))
     return EnvSource(partial(_make_looped, partial(gym.make, found, disable_env_checker=True, **kwargs), wrappers))

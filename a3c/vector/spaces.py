@@ -49,6 +49,10 @@ def _check_observation(space: Space[Any]) -> None:
         )
 
 
+def has_image(space: Space[Any]) -> bool:
+    return any(map(has_image, space.spaces.values())) if isinstance(space, spaces.Dict) else is_image(space)
+
+
 def is_image(space: Space[Any]) -> bool:
     """A uint8 Box with two to four axes, two of them at least 16 long."""
     return (

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from a3c.trees import Array, Tree, map_tree, take
+from a3c.vector.infos import FinalInfos
 from a3c.vector.spaces import Spaces, observation_spec
 
 
@@ -19,8 +20,7 @@ class Step(NamedTuple):
     final_observations: Tree
     """[B, ...], valid where an episode ended; may be None when none did."""
     action_masks: Array | None = None
-    profits: Array | None = None
-    """[2, B]: `total_profit` and `curr_profit`, valid where an episode ended; NaN if that env gave none."""
+    infos: FinalInfos | None = None
     game_over: Array | None = None
     """Where a score is complete, if that is not wherever an episode ended."""
 
@@ -40,7 +40,7 @@ class Tape:
         self.rewards = np.zeros((steps, width))
         self.terminated, self.truncated = np.zeros((2, steps, width), np.bool_)
         self.action_masks = np.ones((steps + 1, width, _choices(action)), np.bool_) if env_spaces.masked else None
-        self.profits = np.full((steps, 2, width), np.nan)
+        self.infos = [FinalInfos(width) for _ in range(steps)]
         self.game_over = np.ones((steps, width), np.bool_)
 
     def views(self) -> list[Step]:
@@ -53,7 +53,7 @@ class Tape:
                 self.truncated[row],
                 take(self.final_observations, row),
                 take(self.action_masks, row + 1),
-                self.profits[row],
+                self.infos[row],
                 self.game_over[row],
             )
             for row in range(len(self.rewards))

@@ -27,7 +27,7 @@ def test_the_run_folder_holds_what_the_manual_says(configure, capsys):
     assert summary_of(folder).items() >= {"status": "finished", "env_steps": 1024, "mean_reward": 5.0}.items()
     assert a3c.load_config(folder / "config.yaml") == config.updated({"run_dir": None})
     for name in ("last.pt", "best.pt"):
-        assert torch.load(folder / "checkpoints" / name, weights_only=True)["format_version"] == 1
+        assert torch.load(folder / "checkpoints" / name, weights_only=True)["format_version"] == 2
     events = EventAccumulator(str(folder / "tensorboard")).Reload()
     assert {tag.split("/")[1] for tag in events.Tags()["scalars"]} >= set(TAGS.split())
     assert (events.Scalars("episode/total_profit")[-1].step, events.Scalars("episode/curr_profit")[-1].value) == (

@@ -69,9 +69,9 @@ def test_unrolling_equals_stepping(recurrent, shared):
         next_values.append(model(torch.from_numpy(following), state)[1].detach().numpy())
         state = state * torch.from_numpy(~done)
 
-    unrolled, live = model.unroll(rollout), ~rollout.terminated
+    (unrolled, following), live = model.unroll(rollout), ~rollout.terminated
     np.testing.assert_allclose(unrolled.log_probs.detach(), rollout.log_probs.ravel(), atol=1e-5)
-    np.testing.assert_allclose(unrolled.next_values[live], np.stack(next_values)[live], atol=1e-5)
+    np.testing.assert_allclose(following[live], np.stack(next_values)[live], atol=1e-5)
     torch.testing.assert_close(unrolled.values, torch.cat(values))
     trunk = list(model.trunks[-1].parameters())
     gradients = (torch.autograd.grad(both.mean(), trunk) for both in (unrolled.values, torch.cat(values)))

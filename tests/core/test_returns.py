@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from a3c.algorithms.losses import clipped_policy_loss, policy_gradient_loss
-from a3c.algorithms.returns import explained_variance, gae, td_errors, vtrace
+from a3c.algorithms.a3c import vtrace
+from a3c.algorithms.policy_gradient import policy_gradient_loss
+from a3c.algorithms.ppo import clipped_policy_loss
+from a3c.algorithms.returns import explained_variance, gae, td_errors
 from a3c.optim import schedule_factor
 
 GAMMA = 0.9

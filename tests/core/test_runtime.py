@@ -109,7 +109,7 @@ def test_one_hogwild_workers_updates_equal_torchs(configure, tmp_path, name, pla
     config = configure({"algo": "hogwild", "optim.name": name, "hogwild.lock": lock})
     shared = build_algorithm(config, CARTPOLE, RunContext())
     reference = shared.policy.acting_copy().train()
-    with build_transport(config, build_worker(config, shared, env_source(config.env), tmp_path), 1, 0) as pool:
+    with build_transport(config, build_worker(config, shared, env_source(config.env)), 1, 0) as pool:
         pool.start(max_lag=0)
         for update in range(6):
             while (delivery := pool.receive(0.1)) is None:

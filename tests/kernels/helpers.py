@@ -38,7 +38,12 @@ ACTIONS = {
 # Around the edges of a block of rows, a vector and a tile.
 hidden = st.lists(st.sampled_from([1, 2, 3, 5, 7, 8, 11, 16, 17, 33, 70]), max_size=3)
 models = st.fixed_dictionaries(
-    {"hidden": hidden, "activation": st.sampled_from(["tanh", "relu", "elu"]), "normalize_observations": st.booleans()}
+    {
+        "hidden": hidden,
+        "value_hidden": st.none() | hidden,
+        "activation": st.sampled_from(["tanh", "relu", "elu"]),
+        "normalize_observations": st.booleans(),
+    }
 )
 # A large eps keeps the optimisers sensitive to the gradients' scale, and insensitive to their rounding.
 optimizers = st.fixed_dictionaries(

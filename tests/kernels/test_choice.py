@@ -64,9 +64,8 @@ def test_a_forward_that_changes_nothing_unrolls_alike(recurrent):
 
     plain, same = model(recurrent=recurrent), model(Same, recurrent=recurrent)
     _, rollout = rollouts(learner_of(plain), lambda: gym.make("CartPole-v1", max_episode_steps=14), 9, 20, 2)
-    results = [
-        (*each.unroll(rollout)[:3], each.unroll(rollout).next_values[~rollout.terminated]) for each in (plain, same)
-    ]
+    unrolled = [each.unroll(rollout) for each in (plain, same)]
+    results = [(*batch, following[~rollout.terminated]) for batch, following in unrolled]
     torch.testing.assert_close(*results)
 
 
@@ -194,8 +193,8 @@ def test_an_opened_worker_can_still_be_given_to_a_pool():
 
 def test_a_subclass_of_the_algorithm_or_another_optimiser_is_honoured():
     class Idle(a3c.A3C):
-        def accumulate(self, errors, rollout, log_probs):
-            return 0 * errors, 0 * errors
+        def descend(self, batch, advantages, targets):
+            return super().descend(batch, 0 * advantages, batch.values.numpy(force=True))
 
     algorithm = learner_of(model(), config=CONFIG.updated({"loss.entropy_coef": 0}), kind=Idle)
     torch.testing.assert_close(updated(algorithm), model().state_dict())

@@ -94,6 +94,19 @@ def test_an_actor_that_dies_or_hangs_is_replaced_and_an_error_is_reported(cluste
     assert summary_of(cluster.project / "faults")["worker_restarts"] == 2
 
 
+def test_calls_reach_the_far_node_and_a_replacement_and_seeds_are_spread(cluster):
+    words = [*CORRIDOR, "algo=a2c", "total_steps=4096", "callbacks=[my_envs.lessons:Lengthen]", "eval.every_steps=2048"]
+    succeeded(cluster.a3c(*words, "workers.count=2", *ON_CLUSTER, "run_dir=calls-ray", faults="kill"))
+    succeeded(cluster.a3c(*words, "--seeds=2", "--ray", ADDRESS, "run_dir=seeds-ray"))
+    names = ("calls-ray", "seeds-ray/seed_0", "seeds-ray/seed_1")
+    summaries = [summary_of(cluster.project / name) for name in names]
+    assert [summary["worker_restarts"] for summary in summaries] == [1, 0, 0]
+    # Fifteen calls, and the last 100 episodes span the last four of them.
+    assert [summary["episode"]["door"] - summary["eval"]["door"] for summary in summaries] == pytest.approx(
+        [13.5] * 3, abs=0.5
+    )
+
+
 def test_a_sweep_is_spread_stopped_continued_and_survives_a_lost_trial(cluster):
     parameters = {"optim.lr": {"values": [0.001, 0.002]}}
     sweep = {"method": "grid", "metric": {"name": "episode/reward_100", "goal": "maximize"}, "parameters": parameters}
@@ -126,7 +139,8 @@ def test_walk_forward_on_ray_matches_one_machine(cluster):
         assert_same_weights(there / fold, here / fold)
         for name in ("config.yaml", "trading.json"):
             assert (there / fold / name).read_text() == (here / fold / name).read_text()
-    succeeded(cluster.a3c("predict", "walk-ray/fold2_seed0"))
+    for command in ("predict", "evaluate"):
+        succeeded(cluster.a3c(command, "walk-ray/fold2_seed0"))
 
 
 def test_a_run_in_lockstep_survives_the_loss_of_a_node(cluster):

@@ -102,7 +102,7 @@ def test_values_reach_the_config_and_the_command_line_wins(plan_of, caplog):
     plan = plan_of(parameters, "rollout.steps=7", command=["${program}", "optim.lr=0.5", "--seed=3", "${args}"])
     config = plan.config_at(next_point(plan, []))
     assert (config.optim.lr, config.optim.max_grad_norm, config.model.hidden) == (1e-5, None, [8, 8])
-    assert (config.rollout.steps, config.seed, config.is_trading) == (7, 3, True)
+    assert (config.rollout.steps, config.seed, config.env.id) == (7, 3, "a3c_envs:Trading-v0")
     assert plan.metric.name == "validation/sharpe"
     assert "rollout.steps is set on the command line" in caplog.text
 

@@ -1,9 +1,10 @@
 from dataclasses import replace
+from threading import Event
 
 import numpy as np
 
 import a3c
-from a3c.trading.task import TradingTask
+from a3c.training.task import opened_task
 from a3c_envs.prices import PriceSeries
 from a3c_envs.synthetic import write_csv
 
@@ -82,6 +83,6 @@ def config_for(folder, prices, **overrides):
 def concluded(folder, config, agent, status="finished"):
     """Go through a run's trading steps with a scripted agent in place of training."""
     folder.mkdir(exist_ok=True)
-    task = TradingTask(config)
+    task = opened_task(config)
     task.attach(folder)
-    return task.conclude(agent, folder, status)
+    return task.conclude(agent, folder, status != "stopped", Event())

@@ -14,7 +14,6 @@ import pytest
 
 import a3c
 from a3c.cli import main
-from a3c.reporting import write_report
 from a3c.trading.terminal import plain
 from a3c.trading.walk_forward import run_job, walk_forward
 from a3c_envs.synthetic import generate_prices, write_csv
@@ -22,6 +21,11 @@ from tests.trading.helpers import TINY, config_for, rows
 
 AWKWARD = ["=1+1", "<i>x</i>&", "[bold]y[/]"]
 WORDS = [f"{key}={json.dumps(value)}" for key, value in TINY.items()]
+
+
+def reported(folder):
+    assert main(["report", str(folder)]) == 0
+    return folder / "report.html"
 
 
 class Page(HTMLParser):
@@ -119,9 +123,9 @@ def test_a_killed_run_can_be_reported_and_evaluated(tmp_path, capsys):
     config = config_for(tmp_path, generate_prices(bars=400), run_dir=str(tmp_path / "run"))
     folder = a3c.train(config.updated({"trading.run_test": False})).run_dir
     (folder / "summary.json").unlink()
-    assert Page(write_report(folder)).within("h1")[0].startswith("No verdict yet")
+    assert Page(reported(folder)).within("h1")[0].startswith("No verdict yet")
     sentence = json.loads(output(capsys, "evaluate", folder, "--json"))["verdict"]["sentence"]
-    assert Page(write_report(folder)).within("h1") == [sentence]
+    assert Page(reported(folder)).within("h1") == [sentence]
 
 
 def test_other_runs_get_their_learning_curves_and_no_trading_commands(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from threading import Event
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ import pytest
 
 import a3c
 from a3c.errors import InputError
-from a3c.trading.task import TradingTask
 from a3c.trading.trained_agent import evaluate_agent, predict
+from a3c.training.task import opened_task
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import (
     PRICE_FIELDS,
@@ -31,7 +32,7 @@ def prices():
 
 def test_workers_are_given_nothing_from_after_the_training_dates(tmp_path, prices):
     def arrays(last_kept):
-        return TradingTask(config_for(tmp_path, [scrambled_after(bars, last_kept) for bars in prices])).source.arrays
+        return opened_task(config_for(tmp_path, [scrambled_after(bars, last_kept) for bars in prices])).source.arrays
 
     untouched, after_training, last_training_bar = arrays(1000), arrays(699), arrays(698)
     for name in ("features", "moves"):
@@ -41,8 +42,8 @@ def test_workers_are_given_nothing_from_after_the_training_dates(tmp_path, price
 
 def test_validation_does_not_see_the_test_dates(tmp_path, prices):
     def score(last_kept):
-        task = TradingTask(config_for(tmp_path, [scrambled_after(bars, last_kept) for bars in prices]))
-        return task.validate(Momentum())[task.score_tag]
+        task = opened_task(config_for(tmp_path, [scrambled_after(bars, last_kept) for bars in prices]))
+        return task.validate(Momentum(), Event())[task.score_tag]
 
     assert score(1000) == score(849) != score(848)
 
@@ -114,7 +115,7 @@ def test_the_test_dates_can_wait_for_evaluate(tmp_path, prices, status, run_test
 
 def test_grown_files_keep_the_runs_dates_and_statistics(tmp_path, prices):
     config, agent = config_for(tmp_path, [rows(bars, slice(800)) for bars in prices]), Momentum(threshold=1)
-    arrays = TradingTask(config).source.arrays
+    arrays = opened_task(config).source.arrays
     concluded(tmp_path, config, agent)
     before = pd.read_csv(tmp_path / "equity.csv")
     write_csv([scrambled_after(bars, 799) for bars in prices], config.data.path)
@@ -126,7 +127,7 @@ def test_grown_files_keep_the_runs_dates_and_statistics(tmp_path, prices):
     assert "have changed" in evaluation["notes"][0]
     assert pd.read_csv(tmp_path / "equity.csv").equals(before)
 
-    resumed = TradingTask(config)
+    resumed = opened_task(config)
     resumed.attach(tmp_path)
     np.testing.assert_array_equal(resumed.source.arrays["features"], arrays["features"])
 
@@ -135,7 +136,7 @@ def test_a_resumed_run_cannot_move_its_dates(tmp_path, prices):
     config = config_for(tmp_path, prices)
     concluded(tmp_path, config, Momentum())
     with pytest.raises(InputError, match=r"trading\.test_fraction: this run began with 0\.15"):
-        TradingTask(config.updated({"trading.test_fraction": 0.3})).attach(tmp_path)
+        opened_task(config.updated({"trading.test_fraction": 0.3})).attach(tmp_path)
 
 
 def test_another_policys_result_does_not_replace_the_runs_own(tmp_path, prices):
@@ -236,7 +237,7 @@ def test_a_sweeps_trials_deflate_the_sharpe_ratio(tmp_path, prices):
 )
 def test_bad_input_is_named_before_training(tmp_path, prices, overrides, message):
     with pytest.raises(InputError, match=message):
-        TradingTask(config_for(tmp_path, prices, **overrides))
+        opened_task(config_for(tmp_path, prices, **overrides))
 
 
 def test_a_record_from_a_newer_version_is_refused(tmp_path, prices):

@@ -16,8 +16,8 @@ import numpy as np
 
 from a3c.experience import ArraySpec
 
-COUNTS = ArraySpec((2, 16), np.int64)
-"""Messages sent, and slots freed, in cache lines of their own."""
+COUNTS = ArraySpec((3, 16), np.int64)
+"""Messages sent, slots freed, and calls for the envs, in cache lines of their own."""
 _WATCH_SECONDS = 0.002
 _give_way = getattr(os, "sched_yield", partial(time.sleep, 0))
 

@@ -5,8 +5,10 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing.connection import wait
 from typing import Any
 
 from a3c.config import Config
@@ -85,3 +87,22 @@ def exit_if_importing_main() -> None:
     """A worker that is still importing an unguarded script leaves quietly; its parent explains the exit status."""
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         os._exit(MISSING_GUARD_EXIT)
+
+
+def die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if sys.platform == "linux":
+        import fcntl
+
+        # The kernel sends a fatal SIGIO when the parent's end closes, even if an env is stuck holding the GIL.
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch(first_parent: int) -> None:
+        # Under fork, other children can hold the parent's end open.
+        while not wait([parent.sentinel], 0.5) and os.getppid() == first_parent:
+            pass
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()

@@ -2,8 +2,11 @@
 
 import os
 import signal
+import threading
 import time
 from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, wait
@@ -29,6 +32,7 @@ from a3c.runtime.resources import usable_cores
 from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
 from a3c.runtime.transport import Delivery, Transport
 from a3c.runtime.worker import Worker
+from a3c.vector.calls import EnvCall
 
 _EXIT_GRACE_SECONDS = 1.5
 
@@ -36,20 +40,30 @@ _EXIT_GRACE_SECONDS = 1.5
 class _Child:
     """One life of a worker. Its replacement gets a new queue and new slots, so nothing half-written survives it."""
 
-    def __init__(self, context: Any, slots: SharedArrays, pulse: Pulse, **assignment: Any) -> None:
+    def __init__(
+        self, context: Any, slots: SharedArrays, pulse: Pulse, calls: Sequence[EnvCall], **assignment: Any
+    ) -> None:
         self.rollouts, self.pulse = slot_rollouts(slots), pulse
         self.delivered, self.silent = 0, False
         self._queue = MessageQueue(len(self.rollouts), ctx=context)
-        self._sent, self._freed = (row.data for row in slots.arrays["counts"])
+        self._sent, self._freed, self._calls_sent = (row.data for row in slots.arrays["counts"])
         self.reader: Connection = self._queue._reader
         self._control, far_end = context.Pipe()
-        job = Assignment(slots=slots, queue=self._queue, control=far_end, environ=dict(os.environ), **assignment)
+        calls_end, self._calls = context.Pipe(duplex=False)
+        # A large call waits until the worker reads it, so a thread writes them. It starts with the first.
+        self._call_writer = ThreadPoolExecutor(1, "a3c-env-calls")
+        self._calls_sent[0] = len(calls)
+        pipes = {"queue": self._queue, "control": far_end, "calls": calls_end}
+        job = Assignment(slots=slots, environ=dict(os.environ), **pipes, **assignment)
         self.process = context.Process(target=run_worker, args=(job,), name=f"a3c-worker-{job.index}", daemon=True)
         with interrupts_blocked(), unreadable_main_hidden():
             self.process.start()
         # With the worker as the only writer, its death inside `put` reads as end of file instead of hanging `get`.
         self._queue._writer.close()
         far_end.close()
+        calls_end.close()
+        for call in calls:
+            self._call_writer.submit(self._calls.send, call)
         for slot in range(len(self.rollouts)):
             self.free(slot)
 
@@ -72,6 +86,10 @@ class _Child:
             self._control.send_bytes(b"" if slot is None else bytes([slot]))
             self._freed[0] += 1
 
+    def call_envs(self, call: EnvCall) -> None:
+        self._calls_sent[0] += 1
+        self._call_writer.submit(self._calls.send, call)
+
     def failure(self, beats: int) -> Failure | None:
         code = self.process.exitcode  # read first: a worker reports and then exits
         with suppress(EOFError, OSError):
@@ -91,6 +109,7 @@ class _Child:
         self.process.kill()
         self.process.join()
         self.process.close()
+        self._call_writer.shutdown(cancel_futures=True)
 
 
 class WorkerPool(Transport):
@@ -120,6 +139,8 @@ class WorkerPool(Transport):
         self._children: list[_Child] = []
         self._ready: deque[_Child] = deque()
         self._round: dict[int, Delivery] = {}
+        self.env_calls = []
+        self._launching = threading.Lock()  # so that a replacement gets each call exactly once
 
     def start(self, max_lag: int) -> None:
         self._max_lag = max_lag
@@ -131,10 +152,16 @@ class WorkerPool(Transport):
         pulse = Pulse(self._state.beats(index), self._timeout)
         seed = (*self._seed, index, self.restarts)
         given = {"packed": self._packed, "state": self._state, "has_own_core": self._has_own_cores}
-        return _Child(self._context, slots, pulse, index=index, seed=seed, **given)
+        return _Child(self._context, slots, pulse, self.env_calls, index=index, seed=seed, **given)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._state.publish(policy, version, progress)
+
+    def call_envs(self, call: EnvCall) -> None:
+        with self._launching:
+            super().call_envs(call)
+            for child in self._children:
+                child.call_envs(call)
 
     def receive(self, timeout: float) -> Delivery | None:
         if self._max_lag == 0:
@@ -166,7 +193,8 @@ class WorkerPool(Transport):
                 self.restarts += 1
                 child.process.kill()
                 # The learner may still be reading the old child's queue or slots; they go with its last reference.
-                self._children[index] = self._launch(index)
+                with self._launching:
+                    self._children[index] = self._launch(index)
                 child.end(0)
 
     def close(self) -> None:

@@ -4,13 +4,11 @@ import multiprocessing
 import os
 import random
 import signal
-import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 
 import numpy as np
 import torch
@@ -19,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from a3c.experience import Rollout
 from a3c.memory import SharedArrays
 from a3c.runtime.local.channel import Message, MessageQueue, Watcher
+from a3c.runtime.local.launching import die_with_parent
 from a3c.runtime.local.shared_state import SharedState
 from a3c.runtime.packed_worker import PackedWorker
 from a3c.runtime.supervision import Failure
@@ -34,6 +33,8 @@ class Assignment:
     queue: MessageQueue
     control: Connection
     """In come the numbers of free slots; out goes a `Failure`."""
+    calls: Connection
+    """In come the calls for the envs."""
     environ: dict[str, str]
     has_own_core: bool
 
@@ -55,7 +56,7 @@ def isolate(seed: tuple[int, ...]) -> None:
 def run_worker(job: Assignment) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides how a run stops
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    _die_with_parent()
+    die_with_parent()
     multiprocessing.current_process().daemon = False  # so that an env may start processes
     os.environ.update(job.environ)  # the fork server's are those of its first run
     worker = None
@@ -63,10 +64,14 @@ def run_worker(job: Assignment) -> None:
         isolate(job.seed)
         worker = job.packed.unpack()
         beat = job.state.heartbeat(job.index)
-        worker.open(job.seed, beat)
+        sent, _, calls_sent = (row.data for row in job.slots.arrays["counts"])
+        calls_made = calls_sent[0]
+        worker.open(job.seed, beat, [job.calls.recv() for _ in range(calls_made)])
         rollouts, version = slot_rollouts(job.slots), None
-        sent = job.slots.arrays["counts"][0].data
         for slot in _free_slots(job, beat):
+            while calls_made < calls_sent[0]:
+                worker.call_envs(job.calls.recv())
+                calls_made += 1
             version = job.state.fetch(worker.weights, version)
             entries = worker.produce(rollouts[slot], version, job.state.progress)
             sent[0] += 1  # first, because a message longer than the pipe is not written until the learner reads
@@ -82,7 +87,7 @@ def run_worker(job: Assignment) -> None:
 
 def _free_slots(job: Assignment, beat: Callable[[], None]) -> Iterator[int]:
     """Wait for each in turn, until the run is over. Waiting counts as being alive."""
-    (sent, freed), watcher = (row.data for row in job.slots.arrays["counts"]), Watcher(job.has_own_core)
+    (sent, freed, _), watcher = (row.data for row in job.slots.arrays["counts"]), Watcher(job.has_own_core)
     sleep = partial(job.control.poll, 0.1)
     with suppress(EOFError, OSError):
         while not job.state.closing:
@@ -91,22 +96,3 @@ def _free_slots(job: Assignment, beat: Callable[[], None]) -> Iterator[int]:
                 if not (ticket := job.control.recv_bytes()):
                     break
                 yield ticket[0]
-
-
-def _die_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    if sys.platform == "linux":
-        import fcntl
-
-        # The kernel sends a fatal SIGIO when the parent's end closes, even if an env is stuck holding the GIL.
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch(first_parent: int) -> None:
-        # Under fork, other children can hold the parent's end open.
-        while not wait([parent.sentinel], 0.5) and os.getppid() == first_parent:
-            pass
-        os._exit(1)
-
-    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()

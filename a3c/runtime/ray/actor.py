@@ -15,6 +15,7 @@ from a3c.runtime.ray.files import Files, install_modules
 from a3c.runtime.supervision import Failure
 from a3c.runtime.worker import Worker
 from a3c.trees import Array, map_tree, put, take
+from a3c.vector.calls import EnvCall
 
 
 def compacted(rollout: Rollout) -> Rollout:
@@ -55,7 +56,13 @@ class WorkerActor:
         self._worker: Worker | None = None
 
     def open(
-        self, modules: Files, pickled: bytes, arrays: dict[str, Array], seed: tuple[int, ...], timeout_seconds: float
+        self,
+        modules: Files,
+        pickled: bytes,
+        arrays: dict[str, Array],
+        seed: tuple[int, ...],
+        timeout_seconds: float,
+        calls: list[EnvCall],
     ) -> Failure | None:
         """`arrays` are views of the node's object store, so its workers share one copy."""
         self._watchdog = _Watchdog(timeout_seconds)
@@ -64,19 +71,23 @@ class WorkerActor:
             install_modules(modules, process_folder())
             self._worker = worker = pickle.loads(pickled)
             worker.source = replace(worker.source, arrays=arrays)
-            worker.open(seed, self._watchdog.beat)
+            worker.open(seed, self._watchdog.beat, calls)
             self._rollout = worker.empty_rollout()
         except Exception as error:
             return Failure.of(error)
         return None
 
-    def produce(self, weights: Array | None, version: int, progress: float) -> list[Entry] | Failure:
+    def produce(
+        self, weights: Array | None, version: int, progress: float, calls: list[EnvCall]
+    ) -> list[Entry] | Failure:
         """`weights` is None when this actor has that version already."""
         assert self._worker is not None
         if weights is not None:
             self._worker.weights[:] = weights
         self._watchdog.beat()
         try:
+            for call in calls:
+                self._worker.call_envs(call)
             entries = self._worker.produce(self._rollout, version, progress)
         except Exception as error:
             return Failure.of(error)

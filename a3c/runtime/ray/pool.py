@@ -20,6 +20,7 @@ from a3c.runtime.ray.files import user_modules
 from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
 from a3c.runtime.transport import Delivery, Transport
 from a3c.runtime.worker import Worker
+from a3c.vector.calls import EnvCall
 
 logger = logging.getLogger("a3c")
 
@@ -34,7 +35,7 @@ class _Actor:
 
     def __init__(self, handle: Any, opening: Any, seed: tuple[int, ...], cpus: int, timeout: float, steps: int) -> None:
         self.handle, self.seed, self.cpus = handle, seed, cpus
-        self.opened, self.delivered = False, 0
+        self.opened, self.delivered, self.calls_sent = False, 0, 0
         self.version: int | None = None
         self.requests: deque[Any] = deque()
         self.failure: Failure | None = None
@@ -42,11 +43,11 @@ class _Actor:
         self._opening, self._timeout, self._steps = opening, timeout, steps
         self._pulse, self._idle_checks = Pulse(0, timeout), 0
 
-    def request(self, weights: Any, version: int, progress: float) -> None:
+    def request(self, weights: Any, version: int, progress: float, calls: list[EnvCall]) -> None:
         if not self.requests:
             self.busy_since = time.monotonic()
-        self.requests.append(self.handle.produce.remote(weights, version, progress))
-        self.version = version
+        self.requests.append(self.handle.produce.remote(weights, version, progress, calls[self.calls_sent :]))
+        self.version, self.calls_sent = version, len(calls)
 
     def take(self) -> list[Entry] | None:
         entries = self._result(self.requests.popleft())
@@ -108,7 +109,7 @@ class RayPool(Transport):
         self._weights: Any = None
         self._actors: list[_Actor] = []
         self._ready: deque[_Actor] = deque()
-        self._held = [0] * count
+        self._held, self.env_calls = [0] * count, []
         self._round: dict[int, Delivery] = {}
         self._check_at, self._warned = 0.0, set[str]()
         # Joining now refuses a wrong address before the run folder is written.
@@ -127,8 +128,11 @@ class RayPool(Transport):
 
     def _launch(self, seed: tuple[int, ...], cpus: int) -> _Actor:
         handle: Any = ray.remote(WorkerActor).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
-        opening = handle.open.remote(*self._packed, seed, self._timeout)
-        return _Actor(handle, opening, seed, cpus, self._timeout, self._steps)
+        calls = self.env_calls.copy()
+        opening = handle.open.remote(*self._packed, seed, self._timeout, calls)
+        actor = _Actor(handle, opening, seed, cpus, self._timeout, self._steps)
+        actor.calls_sent = len(calls)
+        return actor
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._progress = progress
@@ -152,7 +156,7 @@ class RayPool(Transport):
         for actor, index in working.items():
             while len(actor.requests) + self._held[index] <= self._max_lag:
                 weights = None if actor.version == self._version else self._stored_weights()
-                actor.request(weights, self._version, self._progress)
+                actor.request(weights, self._version, self._progress, self.env_calls)
         if not self._ready:
             self._ready.extend(_with_rollouts(working, timeout))
         if not self._ready or (actor := self._ready.popleft()) not in working or (entries := actor.take()) is None:

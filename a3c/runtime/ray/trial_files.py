@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from a3c.config import Config, load_config
+from a3c.config import Config
 from a3c.config.yaml_text import dump_yaml
 from a3c.errors import InputError
-from a3c.importing import import_callable
-from a3c.runtime.ray.files import Files, files_under, user_modules
-from a3c.vector import env_source
+from a3c.runtime.ray.files import Files, files_under
+from a3c.tracking import RunFolder
 
 _TEXT = (".yaml", ".json", ".html")
 
@@ -27,25 +26,9 @@ def with_absolute_paths(config: Config, root: Path | None = None) -> Config:
     return config.updated(moved)
 
 
-def needed_modules(config: Config) -> Files:
-    """The user's code that a run imports, found by trying its env here."""
-    if not config.is_trading:
-        env_source(config.env).probe()
-    if config.model.encoder is not None:
-        import_callable(config.model.encoder, "model.encoder")
-    return user_modules()
-
-
-def input_files(config: Config) -> Files:
-    """The prices and the first weights."""
-    paths: list[Path] = []
-    if config.data.path is not None:
-        from a3c_envs.prices import PriceError, price_files
-
-        try:
-            paths += price_files(config.data.path, config.data.read_options())
-        except PriceError as error:
-            raise InputError(str(error)) from None
+def input_files(config: Config, own: Iterable[Path]) -> Files:
+    """The task's `own` files, and the first weights."""
+    paths = list(own)
     if config.init_from is not None:
         start = Path(config.init_from)
         paths += files_under(start / "checkpoints") if start.is_dir() else [start]
@@ -63,7 +46,9 @@ def earlier_progress(config: Config) -> Files:
 def adopt_progress(config: Config) -> None:
     """On the node: a resumed run reads its stored config, whose inputs must be this node's copies."""
     if (file := Path(str(config.run_dir), "config.yaml")).exists():
-        stored = load_config(file).updated({"data.path": config.data.path, "init_from": config.init_from})
+        stored = (
+            RunFolder(file.parent).read_config().updated({"data.path": config.data.path, "init_from": config.init_from})
+        )
         file.write_text(dump_yaml(stored.model_dump(mode="json")), encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""Whole training runs as Ray tasks, for `sweep` and `walk-forward`."""
+"""Whole training runs as Ray tasks, for sweeps, seeds and walk-forward."""
 
 import itertools
 import logging
@@ -19,7 +19,7 @@ from a3c.config import Config
 from a3c.errors import InputError, TrainingError
 from a3c.runtime.ray import trial_files
 from a3c.runtime.ray.cluster import cause_of, connected, node_cpus, process_folder, ray
-from a3c.runtime.ray.files import Files, install_modules, write_files
+from a3c.runtime.ray.files import Files, install_modules, user_modules, write_files
 from a3c.runtime.ray.stop_signals import StopSignals
 from a3c.runtime.supervision import Failure
 
@@ -46,13 +46,19 @@ _STOP_SECONDS = 30.0
 class RayTrials(Generic[Job, Result]):
     """Calls `run(job, stop)` on any node, with no shared disk. `address` is `local`, `auto` or HOST:PORT.
 
+    `gather_inputs(config)` imports the user's modules that such a run needs, and returns the files that it reads.
     `slots` trials run at once: `parallel`, or else as many like `typical` as the cluster has CPUs for.
     """
 
     def __init__(
-        self, run: Callable[[Job, threading.Event], Result], address: str, typical: Config, parallel: int | None = None
+        self,
+        run: Callable[[Job, threading.Event], Result],
+        gather_inputs: Callable[[Config], list[Path]],
+        address: str,
+        typical: Config,
+        parallel: int | None = None,
     ) -> None:
-        self._function = run
+        self._function, self._gather_inputs = run, gather_inputs
         self._numbers, self._closing = itertools.count(), threading.Event()
         self._packing = threading.Lock()
         self._packed: dict[str, tuple[Any, Any]] = {}
@@ -125,13 +131,21 @@ class RayTrials(Generic[Job, Result]):
 
     def _inputs(self, config: Config) -> tuple[Any, Any]:
         """Trials with the same env and inputs share one copy in the object store."""
-        key = repr((config.env, config.model.encoder, config.data, config.init_from))
+        key = repr(
+            (
+                config.algo,
+                config.callbacks,
+                config.env,
+                config.model.encoder,
+                config.model.network,
+                config.data,
+                config.init_from,
+            )
+        )
         with self._packing:
             if key not in self._packed:
-                self._packed[key] = (
-                    ray.put(trial_files.needed_modules(config)),
-                    ray.put(trial_files.input_files(config)),
-                )
+                files = trial_files.input_files(config, self._gather_inputs(config))
+                self._packed[key] = ray.put(user_modules()), ray.put(files)
             return self._packed[key]
 
 

@@ -24,7 +24,10 @@ class Corridor(gym.Env):
         self.witness.step()
         self.place += 1 if action else -1
         self.steps += 1
-        return self.observe(), float(action), self.place == self.length, self.steps == 10, {}
+        return self.observe(), float(action), self.place == self.length, self.steps == 10, {"door": self.length}
+
+    def lengthen(self, by):
+        self.length += by
 
     def observe(self):
         return np.float32([self.place, self.np_random.normal()])

@@ -1,0 +1,86 @@
+"""`a3c train --seeds N`."""
+
+import argparse
+import shlex
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from a3c.cli.streams import only_results_on_stdout
+from a3c.config import Config, load_config
+from a3c.errors import InputError, TrainingError
+from a3c.sweeps.agent import AgentTrial
+from a3c.sweeps.seed_processes import SeedProcesses
+from a3c.sweeps.seeds import SeedExecutor, Seeds, Summary, read_plan, run_seed
+from a3c.tracking.run_folder import RunFolder, to_json
+from a3c.training.continuing import gather_inputs
+from a3c.training.task import task_of
+from a3c.user_text import printable
+
+_MAX_SEEDS = 1000
+
+
+def train_seeds(args: argparse.Namespace, overrides: Mapping[str, Any], stop: threading.Event) -> None:
+    config, count = _plan(args, overrides)
+    with only_results_on_stdout(args.json), RunFolder.claim(config.run_dir, "seeds", new=True) as folder:
+        seeds = Seeds(config, count, folder.path, may_change=args.resume is not None)
+        with _executor(args, seeds.config, folder.path) as executor:
+            print(f"Training {count} seeds in {folder.path}", file=sys.stderr, flush=True)
+            seeds.run(executor, stop, partial(_print_run, seeds))
+    result = seeds.result()
+    if args.json:
+        print(to_json({"run_dir": str(folder.path), **result}))
+    else:
+        _print_means(seeds, result["means"])
+        print(f"Folder: {folder.path}")
+        if result["status"] != "finished":
+            print(f"Continue with: a3c train --resume {shlex.quote(str(folder.path))}")
+    if failed := [str(run["seed"]) for run in result["runs"] if run["status"] == "failed"]:
+        raise TrainingError(f"these seeds failed, and are not in the mean: {', '.join(failed)}")
+
+
+def _plan(args: argparse.Namespace, overrides: Mapping[str, Any]) -> tuple[Config, int]:
+    if args.seeds is not None and not 1 <= args.seeds <= _MAX_SEEDS:
+        raise InputError(f"--seeds must be within 1..{_MAX_SEEDS}, got {args.seeds}")
+    if args.parallel is not None and args.parallel < 1:
+        raise InputError(f"--parallel must be at least 1, got {args.parallel}")
+    if AgentTrial.current():
+        raise InputError("--seeds: a wandb agent's trial is one run; sweep over `seed`, or use `a3c sweep --seeds`")
+    if args.resume is None:
+        return load_config(args.config, overrides), args.seeds
+    if (plan := read_plan(Path(args.resume).expanduser())) is None:
+        raise InputError(f"--seeds: {args.resume} was not begun with it, so resume it without")
+    if refused := [key for key in ("run_dir", "seed") if key in overrides]:
+        raise InputError(f"{refused[0]} cannot change when seeds are resumed; a larger --seeds adds more")
+    return plan[0].updated({**overrides, "run_dir": args.resume}), args.seeds or plan[1]
+
+
+def _executor(args: argparse.Namespace, config: Config, folder: Path) -> AbstractContextManager[SeedExecutor]:
+    if args.ray is None:
+        return SeedProcesses(config, folder, args.parallel)
+    from a3c.runtime.ray.trials import RayTrials
+
+    return RayTrials(run_seed, gather_inputs, args.ray, config, args.parallel)
+
+
+def _print_run(seeds: Seeds, seed: int, summary: Summary) -> None:
+    if "env_steps" not in summary:
+        lines = f"Seed {seed}: {summary['status']}: {summary['error']}".split("\n")
+        print("\n".join(map(printable, lines)), flush=True)
+        return
+    labels = task_of(seeds.config).headline_values
+    figures = "".join(f", {labels[key]} {value:.4g}" for key, value in seeds.headline(summary).items())
+    print(f"Seed {seed}: {summary['status']} after {summary['env_steps']:,} steps{figures}", flush=True)
+
+
+def _print_means(seeds: Seeds, means: Mapping[str, Any]) -> None:
+    for key, figure in means.items():
+        interval = figure["interval"] and "95% interval {:.4g} to {:.4g}".format(*figure["interval"])
+        print(
+            f"Mean {task_of(seeds.config).headline_values[key]} over {figure['seeds']} of {len(seeds.seeds)} seeds: "
+            f"{figure['mean']:.4g} ({interval or 'too few for an interval'})"
+        )

@@ -1,0 +1,59 @@
+"""Configs that a run stored, in whichever format it had."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from a3c.config.overrides import apply_overrides
+from a3c.config.schema import Config
+from a3c.config.validation import validate
+
+FORMAT_VERSION = 2
+"""Of run folders and checkpoints, and so of the configs in them."""
+POLICY_KEYS = ("algo", "algo_settings", "model")
+"""Those without which the stored weights cannot be understood."""
+
+
+def _to_format_2(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The new keys get the values that format 1 behaved by, whatever their defaults become."""
+    added = {
+        "algo_settings": {},
+        "callbacks": [],
+        "compiled": "auto",
+        "model": {"value_hidden": None, "network": None, "network_kwargs": {}},
+        "loss": {"entropy_schedule": "constant", "entropy_final": 0.0},
+        "ppo": {"target_kl": None},
+        "eval": {"every_steps": None, "episodes": 10, "kwargs": {}, "greedy": True},
+        "checkpoint": {"every_steps": None},
+    }
+    return apply_overrides(Config, added, values)
+
+
+_MIGRATIONS = {1: _to_format_2}
+"""Each takes the format of its key to the next."""
+
+
+def stored_config(values: Mapping[str, Any], version: int, needs: Collection[str] | None = None) -> Config:
+    """With `needs`, only those keys and sections must be valid. Others that are not get their defaults."""
+    for earlier in range(max(version, 1), FORMAT_VERSION):
+        values = _MIGRATIONS[earlier](values)
+    values = apply_overrides(Config, {}, values)
+    while needs is not None and _drop_unusable(values, needs):
+        pass
+    return validate(Config, values)
+
+
+def _drop_unusable(values: dict[str, Any], needs: Collection[str]) -> bool:
+    try:
+        Config.model_validate(values)
+    except ValidationError as error:
+        for section, *inner in (detail["loc"] for detail in error.errors() if detail["loc"]):
+            if section not in needs and section in values:
+                holder = values[str(section)]
+                if inner and isinstance(holder, dict) and inner[0] in holder:
+                    del holder[inner[0]]
+                else:
+                    del values[str(section)]
+                return True
+    return False

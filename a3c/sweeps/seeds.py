@@ -1,0 +1,162 @@
+"""One config on several seeds. Each is an ordinary run, in `seed_<n>` within one folder."""
+
+import json
+import math
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, Protocol
+
+import numpy as np
+
+from a3c.config import Config
+from a3c.config.stored import FORMAT_VERSION, stored_config
+from a3c.config.validation import differences
+from a3c.errors import InputError, TrainingError
+from a3c.tracking.files import write_atomically
+from a3c.tracking.run_folder import RunFolder, is_complete, to_json
+from a3c.tracking.wandb_values import flatten
+from a3c.training.continuing import changes_since_start, clear_false_start
+from a3c.training.task import task_of
+
+SEEDS_FILE = "seeds.json"
+_POLL_SECONDS = 0.1
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SeedJob:
+    configs: tuple[Config]
+    """A tuple, as for a sweep's trial, so that `RayTrials` can carry both."""
+
+
+class SeedExecutor(Protocol):
+    @property
+    def slots(self) -> int: ...
+
+    def submit(self, job: SeedJob, stop: threading.Event) -> Future[Summary]: ...
+
+
+def run_seed(job: SeedJob, stop: threading.Event) -> Summary:
+    """Train it, or go on with it. Bad input would fail every seed, so it is raised; other failures are results."""
+    from a3c.training.run import resume, train
+
+    (config,) = job.configs
+    folder = RunFolder(str(config.run_dir))
+    try:
+        clear_false_start(folder)
+        if (changes := changes_since_start(config)) is None:
+            return train(config, stop=stop).summary
+        if not changes and is_complete(summary := folder.read_summary()):
+            return summary
+        given = {"log.console": config.log.console, "data.path": config.data.path}
+        count = {} if config.workers.count == "auto" else {"workers.count": config.workers.count}
+        return resume(folder.path, changes | given | count, stop=stop).summary
+    except InputError:
+        raise
+    except Exception as error:
+        if not isinstance(error, TrainingError):
+            traceback.print_exc()
+        return {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+
+
+def read_plan(folder: Path) -> tuple[Config, int] | None:
+    """The config and the number of seeds that a folder was begun with."""
+    if not (path := folder / SEEDS_FILE).is_file():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+        version, values, count = int(stored["format_version"]), dict(stored["config"]), int(stored["seeds"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__})") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c")
+    return stored_config(values, version), count
+
+
+class Seeds:
+    """The caller holds `folder` against others. Only with `may_change` can the config differ from the stored one."""
+
+    def __init__(self, config: Config, count: int, folder: Path, may_change: bool) -> None:
+        data = config.data.path and Path(config.data.path).expanduser().absolute()
+        self.config, self.folder = config.updated({"run_dir": None, "data.path": data}), folder
+        self.seeds = range(config.seed, config.seed + count)
+        self.summaries: dict[int, Summary] = {}
+        self._configs = {
+            seed: self.config.updated({"seed": seed, "run_dir": folder.absolute() / f"seed_{seed}"})
+            for seed in self.seeds
+        }
+        if (plan := read_plan(folder)) and not may_change and (changed := differences(plan[0], self.config)):
+            raise InputError(
+                f"run_dir: {folder} holds seeds with another {next(iter(changed))}. "
+                "Change them with --resume, or choose another folder"
+            )
+        self._earlier_plan = (folder / SEEDS_FILE).read_bytes() if plan else None
+
+    def run(self, executor: SeedExecutor, stop: threading.Event, on_end: Callable[[int, Summary], None]) -> None:
+        self._save()
+        try:
+            self._run(executor, stop, on_end)
+        except InputError:  # so that the command can be put right and repeated
+            if self._earlier_plan:
+                write_atomically(self.folder / SEEDS_FILE, self._earlier_plan)
+            elif not any(self.folder.glob("seed_*/run.json")):
+                (self.folder / SEEDS_FILE).unlink()
+            raise
+        self._save()
+
+    def _run(self, executor: SeedExecutor, stop: threading.Event, on_end: Callable[[int, Summary], None]) -> None:
+        waiting, running = list(self.seeds), dict[Future[Summary], int]()
+        while running or (waiting and not stop.is_set()):
+            if waiting and not stop.is_set() and len(running) < executor.slots:
+                seed = waiting.pop(0)
+                running[executor.submit(SeedJob((self._configs[seed],)), stop)] = seed
+                continue
+            for future in wait(running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                seed = running.pop(future)
+                try:
+                    self.summaries[seed] = future.result()
+                except TrainingError as error:  # its process or its node was lost
+                    self.summaries[seed] = {"status": "stopped" if stop.is_set() else "failed", "error": str(error)}
+                on_end(seed, self.summaries[seed])
+
+    def headline(self, summary: Summary) -> dict[str, float]:
+        values, labels = flatten(summary, "/"), task_of(self.config).headline_values
+        return {key: values[key] for key in labels if values.get(key) is not None}
+
+    def result(self) -> Summary:
+        """Each seed's headline figures, and their means over the complete runs."""
+        summaries = sorted(self.summaries.items())
+        complete = [self.headline(summary) for _, summary in summaries if is_complete(summary)]
+        failed = any(summary["status"] == "failed" for _, summary in summaries)
+        keys = dict.fromkeys(key for figures in complete for key in figures)
+        return {
+            "status": "failed" if failed else "finished" if len(complete) == len(self.seeds) else "stopped",
+            "runs": [{"seed": seed, "status": own["status"], **self.headline(own)} for seed, own in summaries],
+            "means": {key: mean_with_interval([each[key] for each in complete if key in each]) for key in keys},
+        }
+
+    def _save(self) -> None:
+        config, result = self.config.model_dump(mode="json"), json.loads(to_json(self.result()))
+        plan = {"format_version": FORMAT_VERSION, "seeds": len(self.seeds), **result, "config": config}
+        write_atomically(self.folder / SEEDS_FILE, f"{json.dumps(plan, indent=2)}\n".encode())
+
+
+def mean_with_interval(values: Sequence[float]) -> dict[str, Any]:
+    """Student's 95% interval, which needs two values."""
+    mean, count = fmean(values), len(values)
+    if count < 2 or not math.isfinite(mean):
+        return {"mean": mean, "interval": None, "seeds": count}
+    margin = _student_quantile(count - 1) * stdev(values) / math.sqrt(count)
+    return {"mean": mean, "interval": [mean - margin, mean + margin], "seeds": count}
+
+
+def _student_quantile(freedom: int) -> float:
+    # With t = sqrt(freedom) tan(angle), the angle's density is proportional to cos(angle) ** (freedom - 1).
+    edges = np.linspace(0, math.pi / 2, 100_001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
+    return math.sqrt(freedom) * math.tan(np.interp(0.95, mass / mass[-1], edges[1:]))

@@ -1,0 +1,158 @@
+"""The user's code between updates."""
+
+import copy
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from a3c.config import Config
+from a3c.config.sections import as_call
+from a3c.errors import InputError
+from a3c.importing import import_callable
+from a3c.policy import Policy, policy_of
+from a3c.runtime.learner import Learner
+from a3c.tracking.checkpoints import unstorable_part
+from a3c.vector.calls import EnvCall
+
+logger = logging.getLogger("a3c")
+
+
+class Callback:
+    """Its methods run in the main process, while the learner waits."""
+
+    every_steps: int = 1
+    """`on_step` follows the first update to reach each multiple of this many env steps."""
+
+    def on_start(self, run: "Run") -> None:
+        """Before the workers start, also when a run is resumed."""
+
+    def on_step(self, run: "Run") -> None:
+        """Between updates."""
+
+    def on_end(self, run: "Run") -> None:
+        """After the last update, unless the run failed."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What resuming should bring back, as tensors and plain Python values."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Before `on_start`, in a resumed run."""
+
+
+class Run:
+    """What a callback can see and do."""
+
+    def __init__(self, config: Config, run_dir: Path, learner: Learner, latest: Mapping[str, float]) -> None:
+        self.config, self.run_dir = config, run_dir
+        self._learner, self._latest = learner, latest
+        self._unlogged: dict[str, float] = {}
+        self._calls: list[list[Any]] = []
+
+    @property
+    def env_steps(self) -> int:
+        return self._learner.counters.env_steps
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest logged value of each tag. Means over the last 100 episodes are up to the moment."""
+        return {**self._latest, **self._learner.tracker.recent_metrics(), **self._unlogged}
+
+    @property
+    def policy(self) -> Policy:
+        """A new, greedy copy of the agent as it is now. Later updates do not change it."""
+        return policy_of(self.config, self._learner.algorithm.policy)
+
+    def log(self, metrics: Mapping[str, float]) -> None:
+        """Record numbers at this env step, wherever the run's own metrics go."""
+        for tag, value in metrics.items():
+            if not isinstance(tag, str) or tag == "env_steps" or isinstance(value, str):
+                raise InputError(f"run.log takes numbers, by names other than env_steps; got {tag!r}: {value!r}")
+            self._unlogged[tag] = float(value)
+
+    def call_envs(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
+        """Call that method on every training env before its next rollout, and on those that are made later."""
+        self._learner.transport.call_envs(EnvCall.of(method, arguments, keywords))
+        given = [list(map(_plain, arguments)), {name: _plain(value) for name, value in keywords.items()}]
+        self._calls.append([method] if unstorable_part(given) else [method, *copy.deepcopy(given)])
+
+    def stop(self) -> None:
+        """End the run here. Unlike an interrupted one it is complete, so a sweep scores it."""
+        self._learner.is_cut_short = True
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+class Callbacks:
+    """A run's callbacks: those that its config names, and then those `given`."""
+
+    def __init__(self, run: Run, given: Sequence[Callback]) -> None:
+        self._run, self._states = run, dict[str, Any]()
+        self._by_name: dict[str, Callback] = {}
+        seen: Counter[str] = Counter()
+        for callback in (*_named_in(run.config), *given):
+            if not isinstance(callback, Callback):
+                raise InputError(f"callbacks: {callback!r} is not an instance of a3c.Callback")
+            name = type(callback).__name__
+            if not isinstance(callback.every_steps, int | float) or not callback.every_steps >= 1:
+                raise InputError(f"callbacks: {name}.every_steps must be at least 1, got {callback.every_steps!r}")
+            seen[name] += 1
+            self._by_name[name if seen[name] == 1 else f"{name} {seen[name]}"] = callback
+
+    def start(self) -> None:
+        self._steps = self._run.env_steps
+        for callback in self._by_name.values():
+            callback.on_start(self._run)
+
+    def step(self) -> None:
+        if self._by_name and not self._run._learner.is_cut_short:
+            before, self._steps = self._steps, self._run.env_steps
+            for callback in self._by_name.values():
+                if self._steps // callback.every_steps > before // callback.every_steps:
+                    callback.on_step(self._run)
+
+    def end(self) -> None:
+        for callback in self._by_name.values():
+            callback.on_end(self._run)
+
+    def take_logged(self) -> dict[str, float]:
+        logged, self._run._unlogged = self._run._unlogged, {}
+        return logged
+
+    def state_dict(self) -> dict[str, Any]:
+        """That of a callback which this run was resumed without is kept for a later time."""
+        states = self._states | {name: callback.state_dict() for name, callback in self._by_name.items()}
+        return {"states": states, "env_calls": self._run._calls}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._states = state["states"]
+        for name, own in self._states.items():
+            if name in self._by_name:
+                self._by_name[name].load_state_dict(own)
+            else:
+                logger.warning("warning: this run had the callback %s, and goes on without it", name)
+        for method, *given in state["env_calls"]:
+            if given:
+                self._run.call_envs(method, *given[0], **given[1])
+        for method in {method for method, *given in state["env_calls"] if not given}:
+            logger.warning(
+                "warning: the earlier calls of %s had arguments that a checkpoint cannot hold, so the new envs do not "
+                "get them; make the call again in on_start",
+                method,
+            )
+
+
+def _named_in(config: Config) -> list[Callback]:
+    made = []
+    for call in map(as_call, config.callbacks):
+        try:
+            made.append(import_callable(call.id, "callbacks")(**copy.deepcopy(call.kwargs)))
+        except TypeError as error:
+            raise InputError(f"callbacks: cannot make {call.id}: {error}") from error
+    return made

@@ -1,0 +1,38 @@
+"""For those who start many runs, and may be interrupted: what a folder already holds of a config."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from a3c.config import Config
+from a3c.config.validation import differences
+from a3c.importing import import_callable
+from a3c.tracking import RunFolder
+from a3c.training.task import task_of
+
+
+def changes_since_start(config: Config) -> dict[str, Any] | None:
+    """How `config` differs from the run in its `run_dir`; None if there is nothing to go on from."""
+    from a3c.algorithms import algorithm_class
+
+    folder = RunFolder(str(config.run_dir))
+    if not (folder.checkpoints / "last.pt").exists():
+        return None
+    changes = differences(folder.read_config(), algorithm_class(config.algo).settle(config))
+    decided_at_start = ("run_dir", "workers.count", "data.path", "log.console")
+    return {key: value for key, value in changes.items() if key not in decided_at_start}
+
+
+def clear_false_start(folder: RunFolder) -> None:
+    """A run that was killed before its first checkpoint holds nothing, yet bars its folder."""
+    if (folder.path / "run.json").exists() and not (folder.checkpoints / "last.pt").exists():
+        shutil.rmtree(folder.path)
+
+
+def gather_inputs(config: Config) -> list[Path]:
+    """For a run on another machine: import the user's code that it needs, and list the files that it reads."""
+    from a3c.training.config_warnings import user_code
+
+    for key, reference in user_code(config):
+        import_callable(reference, key)
+    return task_of(config).gather_inputs()

@@ -1,0 +1,150 @@
+"""Any Gymnasium env, judged by the returns of its episodes: those of training, or with `eval.*` separate ones."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from a3c.errors import InputError
+from a3c.training.playing import MAX_EPISODE_STEPS, Episode, info_means, mean_figures, play, play_many
+from a3c.training.task import TASKS, EvaluationRequest, Task
+from a3c.user_text import printable
+from a3c.vector import EnvBatch, EnvFactory, Spaces, env_source
+from a3c.vector.spaces import observation_spec
+from a3c.video import VideoWriter
+
+if TYPE_CHECKING:
+    from a3c.policy import Policy
+
+_ENVS_AT_ONCE = 32
+# Far from each other and from those of `evaluate`, so that no policy is reported on the episodes that chose it.
+_VALIDATION_SEED, _CONCLUSION_SEED = 2**30, 2**30 + 2**29
+
+
+class GymnasiumTask(Task):
+    keys_read = ("env", "eval")
+    _evaluation_envs: EnvBatch | None = None
+
+    @property
+    def score_tag(self) -> str:
+        return self.goal_tag or "episode/reward_100"
+
+    @property
+    def score_keys(self) -> tuple[str, ...]:
+        return "env", "eval" if self.goal_tag else "eval.every_steps"
+
+    @property
+    def goal_tag(self) -> str | None:
+        return "eval/reward" if self.config.eval.every_steps else None
+
+    @property
+    def headline_values(self) -> dict[str, str]:
+        return {"mean_reward": "training reward", "eval/reward": "evaluation reward"}
+
+    def open(self, env: EnvFactory | None = None, render: bool = False) -> None:
+        config = self.config
+        if config.data.path is not None:
+            raise InputError(f"data.path is only read when env.id is {' or '.join(TASKS)}")
+        self.source = env_source(config.env, env, render=render)
+        self.validation_interval = config.eval.every_steps
+        if self.validation_interval:
+            own = config.env.model_copy(update={"kwargs": config.env.kwargs | config.eval.kwargs})
+            self._evaluation_source = env_source(own, env)
+        if self.validation_interval and config.eval.kwargs:
+            trained_on, _ = self.source.probe()
+            try:
+                _require_same_spaces(trained_on, self._evaluation_source.probe()[0], "the agent")
+            except InputError as error:
+                raise InputError(f"eval.kwargs: {error}") from error
+
+    def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:
+        return {f"eval/{name}": value for name, value in self._figures(policy, _VALIDATION_SEED, stop).items()}
+
+    def conclude(self, policy: Policy, run_dir: Path, is_complete: bool, stop: threading.Event) -> dict[str, Any]:
+        figures = self._figures(policy, _CONCLUSION_SEED, stop) if self.validation_interval and is_complete else {}
+        return {"eval": figures} if figures else {}
+
+    def _figures(self, policy: Policy, seed: int, stop: threading.Event) -> dict[str, float]:
+        """Every policy meets the same starts."""
+        settings = self.config.eval
+        if stop.is_set():
+            return {}
+        if self._evaluation_envs is None:
+            width = min(settings.episodes, _ENVS_AT_ONCE, self.config.workers.envs)
+            self._evaluation_envs = self._evaluation_source.open(width)
+        player = policy if settings.greedy else policy.sampling(seed)
+        episodes = play_many(player, self._evaluation_envs, settings.episodes, seed, lambda: not stop.is_set())
+        return mean_figures(episodes) if len(episodes) == settings.episodes else {}
+
+    def close(self) -> None:
+        if self._evaluation_envs is not None:
+            self._evaluation_envs.close()
+
+    def print_conclusion(self, summary: Mapping[str, Any]) -> None:
+        if "eval" in summary:
+            print(f"  evaluated on {self.config.eval.episodes} new episodes: {_listed(summary['eval'])}")
+
+    def evaluate(self, policy: Policy, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]:
+        if request.data is not None:
+            raise InputError("--data is for trading runs, and this is not one")
+        source = env_source(self.config.env, request.env)
+        _require_same_spaces(policy.network.spaces, source.probe()[0], str(checkpoint))
+        episodes = [] if request.video is None else self._film(policy, request, Path(request.video))
+        for first in range(len(episodes), request.episodes, _ENVS_AT_ONCE):
+            with closing(source.open(min(_ENVS_AT_ONCE, request.episodes - first))) as envs:
+                episodes += play(policy, envs, request.seed + first)
+        rewards, lengths = np.array([(episode.reward, episode.length) for episode in episodes]).T
+        return {
+            "episodes": request.episodes,
+            "mean_reward": float(rewards.mean()),
+            "std_reward": float(rewards.std()),
+            "mean_length": float(lengths.mean()),
+            "cut_short": int((lengths >= MAX_EPISODE_STEPS).sum()),
+            "info": info_means(episodes),
+            "rewards": rewards.tolist(),
+        }
+
+    def _film(self, policy: Policy, request: EvaluationRequest, video: Path) -> list[Episode]:
+        source = env_source(self.config.env, request.env, render=True)
+        source.probe()
+        with closing(VideoWriter(video)) as writer, closing(source.open(1)) as envs:
+
+            def add_frame() -> bool:
+                writer.add(envs.render())
+                return True
+
+            return play(policy, envs, request.seed, add_frame)
+
+    def print_evaluation(self, result: Mapping[str, Any]) -> None:
+        print(
+            f"Mean reward {result['mean_reward']:.6g} (standard deviation {result['std_reward']:.3g}) "
+            f"over {result['episodes']} episodes of {result['mean_length']:.0f} steps on average"
+        )
+        if result["info"]:
+            print(f"Means of the last info: {_listed(result['info'])}")
+        if result["cut_short"]:
+            print(f"{result['cut_short']} episodes had not ended after {MAX_EPISODE_STEPS:,} steps, and were cut short")
+
+    def write_report(self, run_dir: Path, folder: Path) -> Path:
+        from a3c.reporting.page import RunPage
+
+        return RunPage(run_dir).write(folder)
+
+    def gather_inputs(self) -> list[Path]:
+        env_source(self.config.env).probe()
+        return []
+
+
+def _require_same_spaces(trained_on: Spaces, found: Spaces, agent: str) -> None:
+    shapes = [(observation_spec(each.observation), each.action) for each in (trained_on, found)]
+    if shapes[0] != shapes[1]:
+        raise InputError(f"{agent} does not fit the env: it was trained on {trained_on}, and the env has {found}")
+
+
+def _listed(figures: Mapping[str, float]) -> str:
+    return printable(", ".join(f"{name} {value:.4g}" for name, value in figures.items()))

@@ -1,0 +1,77 @@
+"""Play whole episodes with a fixed policy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from a3c.policy import Policy
+    from a3c.vector import EnvBatch
+
+MAX_EPISODE_STEPS = 100_000  # a greedy policy can loop for ever in an env that has no time limit
+
+
+@dataclass(frozen=True)
+class Episode:
+    reward: float
+    length: int
+    info: dict[str, float]
+    """The numbers in its last `info`."""
+
+
+def play(policy: Policy, envs: EnvBatch, seed: int, goes_on: Callable[[], bool] = lambda: True) -> list[Episode]:
+    """Each env's first episode, since taking the first to end would favour short ones.
+
+    `goes_on` is asked before each step. If it says no, there are no episodes.
+    """
+    observations, masks = envs.reset(seed)
+    state = policy.initial_state(envs.count)
+    rewards, lengths, playing = np.zeros(envs.count), np.zeros(envs.count, np.int64), np.ones(envs.count, np.bool_)
+    infos: list[dict[str, float]] = [{} for _ in range(envs.count)]
+    for _ in range(MAX_EPISODE_STEPS):
+        if not goes_on():
+            return []
+        actions, state = policy.act(observations, state, masks)
+        step = envs.step(actions)
+        observations, masks = step.observations, step.action_masks
+        rewards[playing] += step.rewards[playing]
+        lengths += playing
+        done = step.terminated | step.truncated
+        state[done] = 0
+        for index in np.flatnonzero(playing & (done if step.game_over is None else step.game_over)):
+            given = (step.infos or {}).items()
+            infos[index] = {name: float(values[index]) for name, values in given if not np.isnan(values[index])}
+            playing[index] = False
+        if not playing.any():
+            break
+    return list(map(Episode, rewards.tolist(), lengths.tolist(), infos))
+
+
+def play_many(policy: Policy, envs: EnvBatch, count: int, seed: int, goes_on: Callable[[], bool]) -> list[Episode]:
+    """`count` episodes, or as many whole batches as `goes_on` allows."""
+    episodes: list[Episode] = []
+    while len(episodes) < count and (batch := play(policy, envs, seed + len(episodes), goes_on)):
+        episodes += batch
+    return episodes[:count]
+
+
+def info_values(episodes: Sequence[Episode]) -> dict[str, list[float]]:
+    values: dict[str, list[float]] = {}
+    for episode in episodes:
+        for name, value in episode.info.items():
+            values.setdefault(name, []).append(value)
+    return values
+
+
+def info_means(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Each over the episodes that gave it."""
+    return {name: sum(values) / len(values) for name, values in info_values(episodes).items()}
+
+
+def mean_figures(episodes: Sequence[Episode]) -> dict[str, float]:
+    reward, length = np.mean([(episode.reward, episode.length) for episode in episodes], 0).tolist()
+    return {"reward": reward, "length": length, **info_means(episodes)}

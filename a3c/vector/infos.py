@@ -1,0 +1,54 @@
+"""The numbers and booleans in the last `info` of episodes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from a3c.trees import Array
+
+MAX_NAMES = 200  # an env may make up a new key for every episode
+_OWN_METRICS = ("reward", "reward_100", "length", "count")
+
+
+class FinalInfos(dict[str, Array]):
+    """By name, [B] values that are valid where an episode ended. NaN means that it gave none."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+
+    def write(self, index: int, info: Mapping[Any, Any]) -> None:
+        """From one env."""
+        for values in self.values():
+            values[index] = np.nan
+        for key, value in info.items():
+            if _is_number(value) and (place := self._place(key)) is not None:
+                place[index] = value
+
+    def write_all(self, infos: Mapping[Any, Any]) -> None:
+        """From a vector env, where `_key` marks the envs that gave `key`."""
+        for values in self.values():
+            values[:] = np.nan
+        for key, values in infos.items():
+            if isinstance(values, np.ndarray) and values.dtype == object and any(map(_is_number, values)):
+                values = np.array(
+                    [value if _is_number(value) else np.nan for value in values]
+                )  # as for NumPy's booleans
+            is_mark = str(key).startswith("_") and key[1:] in infos
+            is_numbers = _is_numeric(values) and values.shape == (self._width,) and not is_mark
+            if is_numbers and (place := self._place(key)) is not None:
+                np.copyto(place, values, where=infos.get(f"_{key}", True))
+
+    def _place(self, key: Any) -> Array | None:
+        name = f"info_{key}" if key in _OWN_METRICS else str(key)
+        if name not in self and len(self) < MAX_NAMES:
+            self[name] = np.full(self._width, np.nan)
+        return self.get(name)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or (_is_numeric(value) and not value.ndim)
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
