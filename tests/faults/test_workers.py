@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import a3c
-from a3c.algorithms.a2c import A2C
+from a3c.algorithms.a3c import A3C
 from a3c.cli import main
 from a3c.errors import NonFiniteError
 from a3c.tracking.checkpoints import load_checkpoint
@@ -80,7 +80,7 @@ def test_a_half_written_rollout_is_never_trained_on_and_the_seed_is_fresh(config
                 os.kill(os.getpid(), 9)
             return super().step(action)
 
-    monkeypatch.setattr(A2C, "learn", lambda self, rollout, rewards: batches.append(rollout.copy()) or {})
+    monkeypatch.setattr(A3C, "learn", lambda self, rollout, rewards: batches.append(rollout.copy()) or {})
     a3c.train(configure({"workers.count": 1, "workers.envs": 1, "total_steps": 80}), DiesMidRollout)
     assert len(batches) == 10
     for batch in batches:
@@ -100,7 +100,7 @@ def test_an_error_in_the_learner_reaches_the_caller(configure, monkeypatch):
     def broken_update(*_):
         raise KeyError("in the learner")
 
-    monkeypatch.setattr(A2C, "learn", broken_update)
+    monkeypatch.setattr(A3C, "learn", broken_update)
     config = configure({"workers.count": 2})
     with pytest.raises(KeyError, match="in the learner") as caught:
         a3c.train(config)

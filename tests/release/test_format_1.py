@@ -141,7 +141,7 @@ def test_training_goes_on_from_where_it_was(stored, name):
     assert extended[: len(history)] == history
     assert extended[-1]["env_steps"] == total
     curve = EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("time/train_seconds")
-    assert [event.step for event in curve] == [row["env_steps"] for row in extended]
+    assert [event.step for event in curve] == [row["env_steps"] for row in extended if "time/train_seconds" in row]
 
 
 def test_a_full_replay_buffer_drops_only_its_oldest_rows(stored):

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import a3c
+from a3c.algorithms import algorithm_class
 from a3c.cli import main
 from a3c.models.network import PolicyNetwork
 from a3c.training.assembly import learner_device
@@ -106,4 +107,5 @@ def test_an_unusable_device_is_refused_before_anything_starts(tmp_path, capsys, 
 def test_auto_takes_the_best_device_that_is_safe(configure, monkeypatch, cuda, mps, overrides, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.mps, "is_available", lambda: mps)
-    assert learner_device(configure({"device": "auto"} | overrides)).type == chosen
+    config = configure({"device": "auto"} | overrides)
+    assert learner_device(algorithm_class(config.algo).settle(config)).type == chosen

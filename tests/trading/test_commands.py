@@ -58,6 +58,7 @@ def run(tmp_path_factory):
 
 
 def output(capsys, *words, status=0):
+    capsys.readouterr()
     assert main([str(word) for word in words]) == status
     captured = capsys.readouterr()
     return captured.err if status else captured.out
