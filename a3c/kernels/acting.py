@@ -4,7 +4,8 @@ from typing import Any
 
 from a3c.kernels import tables
 from a3c.kernels.compiling import Features, FloatRows, Floats, Kernel, Layers, inner
-from a3c.kernels.layers import Workspace, apply_layer, gather, tanh
+from a3c.kernels.functions import tanh
+from a3c.kernels.layers import Workspace, apply_layer, gather
 from a3c.kernels.simd import LANES, Vector, at, load, store
 
 

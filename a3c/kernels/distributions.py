@@ -1,11 +1,12 @@
-"""The action distributions, one sample at a time. Its outputs are a column of the workspace, `stride` apart."""
+"""The action distributions: drawing, one sample at a time, and scoring, a vector of samples at a time."""
 
 import math
 from typing import Any, NamedTuple
 
 from a3c.kernels import tables
 from a3c.kernels.compiling import DoubleRows, FlagRows, FloatRows, Floats, Ints, Kernel, inner
-from a3c.kernels.simd import Pointer, at
+from a3c.kernels.functions import exp, log
+from a3c.kernels.simd import LANES, Pointer, Vector, at, filled, load, store, where
 
 _MASKED_LOGIT = -1e30
 _HALF_LOG_TWO_PI, _LOG_TWO = 0.5 * math.log(2 * math.pi), math.log(2)
@@ -22,21 +23,6 @@ def hide_masked(outputs: Pointer, stride: int, masks: FlagRows, index: int) -> N
     for choice in range(masks.shape[1]):
         if not masks[index, choice]:
             outputs[choice * stride] = _MASKED_LOGIT
-
-
-@inner
-def _softmax(logits: Pointer, stride: int, first: int, last: int, odds: Pointer) -> tuple[float, float, float]:
-    """Sets `odds` to exp(logit - highest). Returns the highest, the sum of the odds, and that of odds x log odds."""
-    highest = logits[first * stride]
-    for choice in range(first + 1, last):
-        highest = logits[choice * stride] if logits[choice * stride] > highest else highest
-    summed = weighted = 0.0
-    for choice in range(first, last):
-        shifted = logits[choice * stride] - highest
-        odds[choice] = own = math.exp(shifted)
-        summed += own
-        weighted += own * shifted
-    return highest, summed, weighted
 
 
 @inner
@@ -57,40 +43,57 @@ def squashed(mean: float, log_std: float, noise: float) -> tuple[float, float, f
 
 @inner
 def score(
-    kind: int, ends: Ints, outputs: Pointer, stride: int, action: Pointer, by_log_prob: Pointer, by_entropy: Pointer
-) -> tuple[float, float]:
-    """The action's log-probability and the entropy. Also writes the gradient of each, side by side."""
-    log_prob = entropy = 0.0
-    axes = len(ends)
+    actions: Any, outputs: Pointer, by_log_prob: Pointer, stride: int, taken: Pointer, by_entropy: Pointer
+) -> tuple[Vector, Vector]:
+    """The log-probabilities of the `taken` actions, and the entropies. Also writes the gradient of each.
+
+    `outputs` and `by_log_prob` are rows of the workspace, `stride` apart. The rows of the other two are adjacent.
+    """
+    log_prob = entropy = filled(0.0)
+    axes = len(actions.ends)
     for axis in range(axes):
-        if kind == tables.CATEGORICAL:
-            first, last = ends[axis - 1] if axis else 0, ends[axis]
-            highest, summed, weighted = _softmax(outputs, stride, first, last, by_entropy)
-            scale, chosen = 1 / summed, math.nan
+        action = load(taken, axis * LANES)
+        if actions.kind == tables.CATEGORICAL:
+            first, last = actions.ends[axis - 1] if axis else 0, actions.ends[axis]
+            highest, summed, weighted = load(outputs, first * stride), filled(0.0), filled(0.0)
+            for choice in range(first + 1, last):
+                logit = load(outputs, choice * stride)
+                highest = where(logit > highest, logit, highest)
             for choice in range(first, last):
-                probability, shifted = by_entropy[choice] * scale, outputs[choice * stride] - highest
-                is_chosen = choice - first == action[axis]
-                chosen = shifted if is_chosen else chosen
-                by_log_prob[choice] = is_chosen - probability
-                by_entropy[choice] = probability * (weighted * scale - shifted)
-            log_sum = math.log(summed)
+                shifted = load(outputs, choice * stride) - highest
+                odds = exp(shifted)
+                store(by_entropy, choice * LANES, odds)
+                summed += odds
+                weighted += odds * shifted
+            scale, log_sum, chosen = 1.0 / summed, log(summed), filled(math.nan)
+            for choice in range(first, last):
+                probability = load(by_entropy, choice * LANES) * scale
+                shifted, is_chosen = load(outputs, choice * stride) - highest, action == choice - first
+                chosen = where(is_chosen, shifted, chosen)
+                store(by_log_prob, choice * stride, where(is_chosen, 1.0, 0.0) - probability)
+                store(by_entropy, choice * LANES, probability * (weighted * scale - shifted))
             log_prob += chosen - log_sum
             entropy += log_sum - weighted * scale
-        elif kind == tables.BERNOULLI:
-            logit = float(outputs[axis * stride])
-            log_on, log_off = _log_sigmoid(logit), _log_sigmoid(-logit)
-            on, off = math.exp(log_on), math.exp(log_off)
-            log_prob += log_on if action[axis] > 0 else log_off
+        elif actions.kind == tables.BERNOULLI:
+            logit = load(outputs, axis * stride)
+            below, above = where(logit > 0.0, 0.0, logit), where(logit > 0.0, logit, 0.0)
+            log_sum = log(1.0 + exp(below - above))
+            log_on, log_off = below - log_sum, 0.0 - above - log_sum
+            on, off = exp(log_on), exp(log_off)
+            log_prob += where(action > 0.0, log_on, log_off)
             entropy -= on * log_on + off * log_off
-            by_log_prob[axis], by_entropy[axis] = off if action[axis] > 0 else -on, -logit * on * off
+            store(by_log_prob, axis * stride, where(action > 0.0, off, 0.0 - on))
+            store(by_entropy, axis * LANES, 0.0 - logit * on * off)
         else:
-            log_std = outputs[(axes + axis) * stride]
-            precision = math.exp(-log_std)
-            noise = (action[axis] - outputs[axis * stride]) * precision
+            log_std = load(outputs, (axes + axis) * stride)
+            precision = exp(0.0 - log_std)
+            noise = (action - load(outputs, axis * stride)) * precision
             log_prob -= 0.5 * noise * noise + log_std + _HALF_LOG_TWO_PI
-            entropy += log_std + 0.5 + _HALF_LOG_TWO_PI
-            by_log_prob[axis], by_log_prob[axes + axis] = noise * precision, noise * noise - 1
-            by_entropy[axis], by_entropy[axes + axis] = 0, 1
+            entropy += log_std + (0.5 + _HALF_LOG_TWO_PI)
+            store(by_log_prob, axis * stride, noise * precision)
+            store(by_log_prob, (axes + axis) * stride, noise * noise - 1.0)
+            store(by_entropy, axis * LANES, 0.0)
+            store(by_entropy, (axes + axis) * LANES, 1.0)
     return log_prob, entropy
 
 
@@ -100,7 +103,12 @@ def _draw(actions: Any, outputs: Pointer, axis: int, noise: float, odds: Pointer
     axes = len(actions.ends)
     if actions.kind == tables.CATEGORICAL:
         first, last = actions.ends[axis - 1] if axis else 0, actions.ends[axis]
-        highest, summed, _ = _softmax(outputs, 1, first, last, odds)
+        highest, summed = outputs[first], 0.0
+        for choice in range(first + 1, last):
+            highest = outputs[choice] if outputs[choice] > highest else highest
+        for choice in range(first, last):
+            odds[choice] = math.exp(outputs[choice] - highest)
+            summed += odds[choice]
         # The threshold lies in (0, sum], so a choice of zero probability is never reached.
         choice, threshold, reached = first, (1 - noise) * summed, float(odds[first])
         while reached < threshold and choice < last - 1:

@@ -7,21 +7,9 @@ import numpy as np
 
 from a3c.kernels import tables
 from a3c.kernels.compiling import Features, FloatRows, Floats, Ints, Layers, inner
+from a3c.kernels.functions import tanh
 from a3c.kernels.products import PACKED_SIZE, add_row_products, apply_matrix
-from a3c.kernels.simd import (
-    LANES,
-    TANH_LIMIT,
-    Vector,
-    at,
-    clipped,
-    filled,
-    lane_numbers,
-    load,
-    store,
-    tanh_fraction,
-    total,
-    where,
-)
+from a3c.kernels.simd import LANES, Vector, at, clipped, filled, lane_numbers, load, store, total, where
 from a3c.trees import Array
 
 _TILE = 128
@@ -36,9 +24,9 @@ class Workspace(NamedTuple):
     deltas: FloatRows
     """The loss's gradient with respect to each value."""
     spare: Floats
-    """For the matrix products."""
+    """For the matrix products, and between them for the losses: two vectors for each row, and one for each column."""
     notes: Floats
-    """For a kernel's own use: a number for each column, or two for each row."""
+    """For a kernel's own use: a number for each column."""
     chosen: Ints
     """Room for the numbers of a tile's samples. It starts as 0, 1, 2, ..."""
     tile: int
@@ -50,7 +38,7 @@ def make_workspace(rows: int, tile: int = 0) -> Workspace:
     tile = -(-max(tile, _TILE) // 32) * 32
     # An odd number of cache lines apart, rows do not evict each other.
     shape = rows + LANES, tile + _CACHE_LINE
-    spare, notes = aligned_zeros(max(sum(shape) * LANES, PACKED_SIZE)), aligned_zeros(2 * sum(shape))
+    spare, notes = aligned_zeros(max((rows + sum(shape)) * LANES, PACKED_SIZE)), aligned_zeros(shape[1])
     return Workspace(aligned_zeros(*shape), aligned_zeros(*shape), spare, notes, np.arange(tile), tile)
 
 
@@ -58,11 +46,6 @@ def aligned_zeros(*shape: int) -> Array:
     memory = np.zeros(math.prod(shape) + _CACHE_LINE, np.float32)
     start = -memory.ctypes.data // memory.itemsize % _CACHE_LINE
     return memory[start : start + math.prod(shape)].reshape(shape)
-
-
-@inner
-def tanh(vector: Vector) -> Vector:
-    return tanh_fraction(clipped(vector, TANH_LIMIT))
 
 
 @inner

@@ -17,16 +17,16 @@ from a3c.kernels.compiling import (
     inner,
 )
 from a3c.kernels.distributions import Actions, hide_masked, score
+from a3c.kernels.functions import exp
 from a3c.kernels.layers import backward, forward, gather
 from a3c.kernels.optimizers import FREE_SUMS, LOSS, Optimizer, clear, descend
-from a3c.kernels.simd import LANES, at
+from a3c.kernels.simd import LANES, at, load, store
 from a3c.kernels.team import Member, linger, meet, share
 
 POLICY_LOSS, VALUE_LOSS, ENTROPY, DIVERGENCE, CLIPPED = range(FREE_SUMS, FREE_SUMS + 5)
 """Sums that hold the last minibatch's means."""
 VALUES, CORRECTIONS, ADVANTAGES, NEXT_VALUES = range(4)
 """The rows of the estimates. A value's target is the value plus its correction."""
-_MAX_LOG_RATIO = 20.0
 
 
 class Model(NamedTuple):
@@ -114,7 +114,9 @@ def update(
             tile = steps[offset : offset + member.space.tile]
             gather(model.features, model.weights, batch.observations, tile, member.space.values)
             forward(model.layers, model.weights, member.space, len(tile))
-            _losses(member, model, batch, objective, tile, estimates, is_sweep, mean, scale, 1 / count)
+            for column in range(0, len(tile), LANES):
+                some = tile[column : column + LANES]
+                _losses(member, model, batch, objective, some, column, estimates, is_sweep, mean, scale, 1 / count)
             if learns:
                 backward(model.layers, model.weights, member.space, len(tile), member.gradients[member.rank])
         if not is_sweep and objective.max_divergence < math.inf:
@@ -161,28 +163,39 @@ def _losses(
     model: Model,
     batch: Batch,
     objective: Objective,
-    tile: Ints,
+    steps: Ints,
+    column: int,
     estimates: FloatRows,
     is_sweep: bool,
     mean: float,
     scale: float,
     weight: float,
 ) -> None:
-    """Add each step's losses, times `weight`, to the sums, and write their gradient to the outputs' deltas."""
+    """For a vector of `steps` from `column` on: add their losses, times `weight`, to the sums, and set the deltas."""
     space, size, width, outputs = member.space, len(batch.rewards), batch.width, model.outputs
-    stride, has_critic = space.values.shape[1], len(model.critic) > 0
+    stride, has_critic, axes = space.values.shape[1], len(model.critic) > 0, batch.actions.shape[1]
     values, corrections = at(estimates, VALUES * size), at(estimates, CORRECTIONS * size)
     advantages, next_values = at(estimates, ADVANTAGES * size), at(estimates, NEXT_VALUES * size)
-    by_log_prob, by_entropy = at(space.notes, 0), at(space.notes, outputs)
-    policy_loss = value_loss = entropies = divergence = clipped = 0.0
-    for column in range(len(tile)):
-        step, place = tile[column], len(model.features) * stride + column
-        own, deltas = at(space.values, place), at(space.deltas, place)
-        hide_masked(own, stride, batch.masks, step)
-        action = at(batch.actions, step * batch.actions.shape[1])
-        log_prob, entropy = score(model.actions.kind, model.actions.ends, own, stride, action, by_log_prob, by_entropy)
-        value, log_ratio = own[outputs * stride] if has_critic else 0.0, log_prob - batch.log_probs[step]
+    place = len(model.features) * stride + column
+    own, deltas = at(space.values, place), at(space.deltas, place)
+    old_log_probs, log_probs, ratios = at(space.spare, 0), at(space.spare, LANES), at(space.spare, 2 * LANES)
+    entropies, slopes = at(space.spare, 3 * LANES), at(space.spare, 4 * LANES)
+    taken, by_entropy = at(space.spare, 5 * LANES), at(space.spare, (5 + axes) * LANES)
+    for lane in range(len(steps)):
+        if batch.masks.shape[1]:
+            hide_masked(at(own, lane), stride, batch.masks, steps[lane])
+        old_log_probs[lane] = batch.log_probs[steps[lane]]
+        for axis in range(axes):
+            taken[axis * LANES + lane] = batch.actions[steps[lane], axis]
+    scored = score(model.actions, own, deltas, stride, taken, by_entropy)
+    store(log_probs, 0, scored[0])
+    store(entropies, 0, scored[1])
+    store(ratios, 0, exp(scored[0] - load(old_log_probs, 0)))
 
+    policy_loss = value_loss = entropy = divergence = clipped = 0.0
+    for lane in range(len(steps)):
+        step, log_prob, ratio = steps[lane], float(log_probs[lane]), float(ratios[lane])
+        value = own[outputs * stride + lane] if has_critic else 0.0
         if is_sweep:  # which has just been to the same env's next step
             following = later = 0.0
             if batch.terminated[step]:
@@ -193,7 +206,6 @@ def _losses(
                 following, later = values[step + width], objective.gamma * objective.lambda_ * corrections[step + width]
             error, rho, trace = batch.rewards[step] + objective.gamma * following - value, 1.0, 1.0
             if objective.rho_clip:
-                ratio = math.exp(_MAX_LOG_RATIO if log_ratio > _MAX_LOG_RATIO else log_ratio)
                 rho = objective.rho_clip if ratio > objective.rho_clip else ratio
                 trace = objective.trace_clip if ratio > objective.trace_clip else ratio
             values[step], corrections[step] = value, rho * error + trace * later
@@ -202,32 +214,34 @@ def _losses(
         slope = advantage = (advantages[step] - mean) * scale  # the gain's, with respect to the log-probability
         gain = log_prob * advantage
         if objective.ratio_clip:
-            ratio, limit = math.exp(log_ratio), objective.ratio_clip
+            limit = objective.ratio_clip
             bounded = 1 - limit if ratio < 1 - limit else 1 + limit if ratio > 1 + limit else ratio
             gain = slope = ratio * advantage
             if bounded * advantage < gain:
                 gain, slope = bounded * advantage, 0.0
-            divergence += ratio - 1 - log_ratio
+            divergence += ratio - 1 - (log_prob - old_log_probs[lane])
             clipped += bounded != ratio
-        for output in range(outputs):
-            deltas[output * stride] = -weight * (
-                slope * by_log_prob[output] + objective.entropy_coef * by_entropy[output]
-            )
-        for choice in range(batch.masks.shape[1]):  # where all are masked, they would otherwise get a gradient
-            if not batch.masks[step, choice]:
-                deltas[choice * stride] = 0
+        slopes[lane] = slope
         if has_critic:
             miss = value - values[step] - corrections[step]
-            deltas[outputs * stride] = 2 * objective.value_coef * weight * miss
+            deltas[outputs * stride + lane] = 2 * objective.value_coef * weight * miss
             value_loss += miss * miss
         policy_loss -= gain
-        entropies += entropy
+        entropy += entropies[lane]
+
+    for output in range(outputs):
+        by_gain = load(slopes, 0) * load(deltas, output * stride)
+        store(deltas, output * stride, -weight * (by_gain + objective.entropy_coef * load(by_entropy, output * LANES)))
+    for choice in range(batch.masks.shape[1]):  # where all are masked, they would otherwise get a gradient
+        for lane in range(len(steps)):
+            if not batch.masks[steps[lane], choice]:
+                deltas[choice * stride + lane] = 0
 
     sums = member.sums[member.rank]
-    sums[LOSS] += weight * (policy_loss + objective.value_coef * value_loss - objective.entropy_coef * entropies)
+    sums[LOSS] += weight * (policy_loss + objective.value_coef * value_loss - objective.entropy_coef * entropy)
     sums[POLICY_LOSS] += weight * policy_loss
     sums[VALUE_LOSS] += weight * value_loss
-    sums[ENTROPY] += weight * entropies
+    sums[ENTROPY] += weight * entropy
     sums[DIVERGENCE] += weight * divergence
     sums[CLIPPED] += weight * clipped
 

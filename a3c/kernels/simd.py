@@ -32,6 +32,10 @@ def _lanes() -> int:
 LANES = _lanes()
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
+_BITS = ir.VectorType(_INDEX, LANES)
+_MANTISSA_BITS = ir.Constant(_BITS, [23] * LANES)
+ROUNDER = 1.5 * 2**23
+"""Adding it rounds a float32 to a whole number, which then stands in the lowest bits."""
 _FUSED = ("contract",)  # lets a product and a sum become one instruction
 
 
@@ -163,6 +167,20 @@ def clipped(builder: Any, vector: Any, limit: Any) -> Any:
 def total(builder: Any, vector: Any) -> Any:
     single = ir.FloatType()
     return call(builder, f"llvm.vector.reduce.fadd.v{LANES}f32", single, single(-0.0), vector, fastmath=("reassoc",))
+
+
+@instruction(_vector, _vector)
+def power_of_two(builder: Any, whole: Any) -> Any:
+    """For -127, which gives 0, to 128, which gives infinity."""
+    biased = builder.bitcast(builder.fadd(whole, ir.Constant(FLOATS, [ROUNDER + 127] * LANES)), _BITS)
+    return builder.bitcast(builder.shl(biased, _MANTISSA_BITS), FLOATS)
+
+
+@instruction(_vector, _vector)
+def exponent(builder: Any, positive: Any) -> Any:
+    """The whole part of the logarithm to base 2."""
+    biased = builder.sitofp(builder.lshr(builder.bitcast(positive, _BITS), _MANTISSA_BITS), FLOATS)
+    return builder.fsub(biased, ir.Constant(FLOATS, [127.0] * LANES))
 
 
 def _tanh_polynomials(terms: int) -> tuple[list[float], list[float]]:
