@@ -16,7 +16,7 @@ from a3c.config.validation import validate
 from a3c.errors import InputError
 from a3c.experience import Recorder, Rollout, Updated
 from a3c.models.actor_critic import ActorCritic
-from a3c.models.network import PolicyNetwork, require_policy_network
+from a3c.models.network import ArrayForward, PolicyNetwork, require_policy_network
 from a3c.trees import Array
 from a3c.vector import Spaces
 
@@ -41,8 +41,8 @@ class RunContext:
 class WorkerTrainer(Protocol):
     """The part of an algorithm that learns inside a worker. Each worker has its own copy."""
 
-    def open(self, weights: Array, heartbeat: Callable[[], None]) -> None:
-        """`weights` are those that the worker acts with."""
+    def open(self, weights: Array, heartbeat: Callable[[], None]) -> ArrayForward | None:
+        """`weights` are those that the worker acts with. It may return a function for the worker to act through."""
 
     def refresh(self) -> None:
         """Bring them up to date, before a rollout."""

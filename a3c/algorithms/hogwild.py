@@ -7,6 +7,7 @@ from typing import Self
 
 import torch
 from filelock import FileLock
+from torch import Tensor
 
 from a3c.algorithms.a2c import A2C
 from a3c.algorithms.base import RunContext, resolve
@@ -15,8 +16,11 @@ from a3c.config import Config
 from a3c.errors import InputError
 from a3c.experience import Rollout, Updated
 from a3c.memory import move_into
-from a3c.trees import Array
+from a3c.models.actor_critic import ActorCritic
+from a3c.models.network import ArrayForward
+from a3c.trees import Array, Tree, map_tree
 from a3c.vector import Spaces
+from a3c.vector.spaces import has_image
 
 _METRICS_EVERY_SECONDS = 0.05
 
@@ -56,7 +60,7 @@ class _Trainer:
         self._shared = shared
         self._own: Hogwild | None = None
 
-    def open(self, weights: Array, heartbeat: Callable[[], None]) -> None:
+    def open(self, weights: Array, heartbeat: Callable[[], None]) -> ArrayForward | None:
         shared, self._weights, self._heartbeat = self._shared, weights, heartbeat
         # A second module over the acting copy's memory, because that one must stay in evaluation mode.
         model, optimizer = shared.policy.acting_copy().train(), shared.descent.optimizer
@@ -72,6 +76,16 @@ class _Trainer:
         self._statistics = slice(sum(parameter.numel() for parameter in model.parameters()), None)
         self._batcher = Batcher(shared.config.rollout.batch)
         self._metrics_due = 0.0
+        self._encoded_steps: list[list[Tensor]] = []
+        return self._act_and_keep if _may_keep_convolutions(model, shared.config) else None
+
+    def _act_and_keep(self, observations: Tree, state: Array) -> tuple[Array, Array]:
+        """A worker learns with the weights that it acted with, so the convolutions need to run only once."""
+        assert self._own is not None
+        self._encoded_steps.append(encoded := self._own.policy.encode(map_tree(torch.from_numpy, observations)))
+        with torch.no_grad():
+            outputs, _, following = self._own.policy.from_encoded(encoded, torch.tensor(state))
+        return outputs.numpy(), following.numpy()
 
     def refresh(self) -> None:
         self._weights[:] = self._shared_weights
@@ -80,6 +94,8 @@ class _Trainer:
     def train(self, rollout: Rollout, progress: float) -> list[Updated]:
         assert self._own is not None
         updates, now = [], time.perf_counter()
+        self._own._encoded = [torch.cat(steps) for steps in zip(*self._encoded_steps, strict=True)] or None
+        self._encoded_steps.clear()
         for index, batch in enumerate(self._batcher.add([rollout])):
             if index:
                 self._weights[:] = self._shared_weights
@@ -98,3 +114,9 @@ class _Trainer:
     def close(self) -> None:
         if self._own:
             self._own.close()
+
+
+def _may_keep_convolutions(model: ActorCritic, config: Config) -> bool:
+    """Only the built-in ones are known to act as they train, and only a whole rollout is trained on at once."""
+    is_built_in = not (config.model.encoder or model._has_own_forward()) and type(model) is ActorCritic
+    return is_built_in and has_image(model.spaces.observation) and config.rollout.batch is None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from a3c.models.network import PolicyNetwork
+from a3c.models.network import ArrayForward, PolicyNetwork
 from a3c.trees import take
 from a3c.vector.tape import Tape
 
@@ -10,6 +10,7 @@ from a3c.vector.tape import Tape
 class Actor:
     def __init__(self, policy: PolicyNetwork, tape: Tape, rng: np.random.Generator) -> None:
         self.policy, self.tape, self.rng = policy, tape, rng
+        self.forward: ArrayForward = policy.array_forward
         steps, width = tape.rewards.shape
         spec = policy.distribution.action_spec
         self.actions = np.zeros((steps, width, *spec.shape), spec.dtype)
@@ -19,6 +20,6 @@ class Actor:
     def act(self, row: int) -> None:
         """Fill that row of the actions and log-probabilities, set the tape's commands, and advance the state."""
         tape, distribution = self.tape, self.policy.distribution
-        outputs, self.state[:] = self.policy.array_forward(take(tape.observations, row), self.state)
+        outputs, self.state[:] = self.forward(take(tape.observations, row), self.state)
         actions, self.log_probs[row] = distribution.sample(outputs, take(tape.action_masks, row), self.rng)
         self.actions[row], tape.commands[...] = actions, distribution.to_env(actions)

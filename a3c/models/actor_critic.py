@@ -106,7 +106,21 @@ class ActorCritic(PolicyNetwork):
         if self.network is not None:
             outputs, values = self.network(inputs)
             return self._with_log_std(outputs), values.flatten(), outputs.new_zeros(outputs.shape[0], 0)
-        features = [trunk(inputs) for trunk in self.trunks]
+        return self._from_features([trunk(inputs) for trunk in self.trunks], state)
+
+    def encode(self, observations: Tree) -> list[Tensor]:
+        """The first part of `forward`: what each trunk's encoder makes of N observations."""
+        inputs = self.normalizer(observations)
+        return [trunk.encoder(inputs) for trunk in self.trunks]
+
+    def from_encoded(self, encoded: list[Tensor], state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """The rest of it."""
+        return self._from_features(self._hidden(encoded), state)
+
+    def _hidden(self, encoded: list[Tensor]) -> list[Tensor]:
+        return [trunk.hidden(own) for trunk, own in zip(self.trunks, encoded, strict=True)]
+
+    def _from_features(self, features: list[Tensor], state: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         if state is None:
             state = features[0].new_zeros(len(features[0]), self.state_size)
         if self.state_size:
@@ -143,20 +157,20 @@ class ActorCritic(PolicyNetwork):
     def _scored(self, seen: Tree, actions: Tensor, masks: Tensor | None, outputs: Tensor, values: Tensor) -> Scored:
         return Scored(seen, actions, outputs, *self.distribution.log_prob_and_entropy(outputs, actions, masks), values)
 
-    def unroll(self, rollout: Rollout) -> tuple[Scored, Array]:
+    def unroll(self, rollout: Rollout, encoded: list[Tensor] | None = None) -> tuple[Scored, Array]:
         """The rollout's T * B steps in time-major order, and the values [T, B] of what followed each.
 
-        At a truncation, that is the value of the final observation.
+        At a truncation, that is the value of the final observation. `encoded` is `encode` of those steps, if known.
         """
         observations = self.rows(take(rollout.observations, slice(-1)))
         ends = map_tree(self.tensor, bootstrap_observations(rollout))
         if not self.state_size:
-            outputs, values, _ = self(observations)
+            outputs, values, _ = self(observations) if encoded is None else self.from_encoded(encoded)
             end_values = self._values_alone(ends)
         elif self._has_own_forward():
             outputs, values, end_values = self._step_through(rollout)
         else:
-            features = self._unroll_trunks(rollout, observations, ends)
+            features = self._unroll_trunks(rollout, observations, encoded, ends)
             outputs = self._policy(features[0][: rollout.size])
             values, end_values = self._value(features[-1]).tensor_split([rollout.size])
         actions, masks = self.rows(rollout.actions), self.rows(rollout.action_masks)
@@ -188,17 +202,22 @@ class ActorCritic(PolicyNetwork):
         last_values = self(seen(rollout.observations, -1), state)[1]
         return torch.cat(outputs), torch.cat(values), torch.cat([last_values, *final_values])
 
-    def _unroll_trunks(self, rollout: Rollout, observations: Tree, ends: Tree) -> list[Tensor]:
+    def _unroll_trunks(
+        self, rollout: Rollout, observations: Tree, encoded: list[Tensor] | None, ends: Tree
+    ) -> list[Tensor]:
         packing = pack_episodes(rollout.done, rollout.truncated)
-        observations, ends = self.normalizer(observations), self.normalizer(ends)
+        if encoded is None:
+            observations = self.normalizer(observations)
+            rows = [trunk(observations) for trunk in self.trunks]
+        else:
+            rows = self._hidden(encoded)
+        ends, states = self.normalizer(ends), self.tensor(rollout.initial_state).chunk(len(self.trunks), 1)
         features = []
-        for trunk, state in zip(
-            self.trunks, self.tensor(rollout.initial_state).chunk(len(self.trunks), 1), strict=True
-        ):
+        for trunk, own_rows, state in zip(self.trunks, rows, states, strict=True):
             assert trunk.recurrent is not None
             with torch.no_grad():
                 end_rows = trunk(ends)
-            features.append(trunk.recurrent.unroll(torch.cat([trunk(observations), end_rows]), state, packing))
+            features.append(trunk.recurrent.unroll(torch.cat([own_rows, end_rows]), state, packing))
         return features
 
     def _policy(self, features: Tensor) -> Tensor:

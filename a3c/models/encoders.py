@@ -70,7 +70,9 @@ class Convolutions(nn.Module):
         return images.movedim(-1, -3).flatten(1, -3) if self.channels_come_last else images
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = self._channels_first(images).contiguous(memory_format=torch.channels_last)
+        pixels = self._channels_first(images)
+        if not pixels.is_contiguous(memory_format=torch.channels_last):
+            pixels = torch.stack(pixels.unbind(1), -1).permute(0, 3, 1, 2)  # twice as fast as `contiguous`
         if not pixels.is_floating_point():  # normalised images are scaled already
             pixels = pixels.float().mul_(1 / 255)
         maps: Tensor = self.layers(pixels)

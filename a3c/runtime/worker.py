@@ -116,8 +116,8 @@ class Worker:
         )
         self._starting = np.ones(self.width, np.bool_)
         self._scores: Scores | None = None
-        if self._trainer:
-            self._trainer.open(self.weights, heartbeat)
+        if self._trainer and (forward := self._trainer.open(self.weights, heartbeat)):
+            actor.forward = forward
         self._idle_since = time.perf_counter()
 
     def call_envs(self, call: EnvCall) -> None:

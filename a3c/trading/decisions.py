@@ -11,7 +11,7 @@ from a3c_envs.trading.features import Scaler
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.market import Market, Observer, Rows, Rules
 
-_BATCH = 4096
+_BATCH = 2048
 _MANY_TICKERS = 64
 """From here on, one bar of every ticker is batch enough."""
 
@@ -76,9 +76,9 @@ class Decider:
         held, path = holdings.index(0), []
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
-            state = agent.initial_state(len(batch))
-            table = [agent.act(self._observe(batch, np.full(len(batch), each)), state)[0].tolist() for each in holdings]
-            for choices in zip(*table, strict=True):
+            pairs = self._observe(batch.repeat(len(holdings)), np.tile(holdings, len(batch)))
+            actions, _ = agent.act(pairs, agent.initial_state(len(pairs)))
+            for choices in actions.reshape(len(batch), -1).tolist():
                 held = choices[held]
                 path.append(held)
         return self._positions[path]

@@ -107,7 +107,7 @@ class Monitor:
         if self._frozen is None:
             self._frozen = policy_of(self.config, network)
         else:
-            self._frozen.network.load_state_dict(network.state_dict())
+            self._frozen.network.copy_from(network)
         return self._frozen
 
     def _record(self, metrics: dict[str, float], call_back: Callable[[], None]) -> None:

@@ -1,4 +1,5 @@
 import multiprocessing
+import pickle
 import threading
 
 import gymnasium as gym
@@ -11,6 +12,9 @@ import a3c
 from a3c.algorithms.a2c import A2C
 from a3c.algorithms.base import RunContext
 from a3c.algorithms.batching import Batcher
+from a3c.experience import EpisodeInfos, TotalProfit, TotalReward
+from a3c.models.encoders import Convolutions
+from a3c.runtime.local.channel import Message
 from a3c.runtime.local.shared_state import SharedState
 from a3c.runtime.packed_worker import PackedWorker
 from a3c.runtime.resources import usable_cores, usable_memory
@@ -189,3 +193,47 @@ def test_cgroup_limits_count(tmp_path):
 def test_auto_worker_count(configure, algo, native, cores, count):
     config = configure({"algo": algo})
     assert auto_worker_count(config, build_algorithm(config, CARTPOLE, RunContext()), CARTPOLE, native, cores) == count
+
+
+class Noise(gym.Env):
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self):
+        image = gym.spaces.Box(0, 255, (2, 16, 16), np.uint8)
+        self.observation_space = gym.spaces.Dict({"image": image, "speed": gym.spaces.Box(-1, 1, (2,))})
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        seen = self.observation_space.sample()
+        return seen, action * seen["speed"][0], seen["speed"][1] > 0.8, seen["speed"][1] < -0.8, {}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [{"shared": True}, {"normalize_observations": True}, {"recurrent": "lstm"}, {"recurrent": "gru", "shared": True}],
+)
+def test_hogwild_runs_its_convolutions_once_and_learns_as_a2c_does(configure, monkeypatch, model):
+    forward, trained_batches, weights = Convolutions.forward, {}, {}
+
+    def counted(self, images):
+        if torch.is_grad_enabled():
+            trained_batches.setdefault(algo, set()).add(len(images))
+        return forward(self, images)
+
+    monkeypatch.setattr(Convolutions, "forward", counted)
+    for algo in ("a2c", "hogwild"):
+        config = configure({"algo": algo, "model": model | {"cnn": "small"}, "total_steps": 4 * 64, "optim.eps": 1e-2})
+        weights[algo] = load_checkpoint(a3c.train(config, Noise).run_dir / "checkpoints/last.pt")["policy"]
+    assert trained_batches == {"a2c": {64}, "hogwild": {8}}
+    torch.testing.assert_close(weights["hogwild"], weights["a2c"], atol=1e-6, rtol=1e-4)
+
+
+def test_a_message_arrives_with_its_entries_in_order_and_of_their_types():
+    entries = [None, TotalReward(1.0, 2), TotalReward(3.0, 4), TotalProfit(5.0, 6.0), EpisodeInfos({"a": [7.0]})]
+    arrived = pickle.loads(pickle.dumps(Message(1, entries)))
+    assert arrived == Message(1, entries)
+    assert list(map(type, arrived.entries)) == list(map(type, entries))

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 from multiprocessing.queues import Queue
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
@@ -27,6 +28,21 @@ class Message(NamedTuple):
 
     slot: int
     entries: list[Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As runs of plain tuples: hundreds of episodes may end at once, and named tuples pickle ten times slower."""
+        runs = [
+            (kind, list(map(tuple, run))) if issubclass(kind, tuple) else (None, list(run))
+            for kind, run in groupby(self.entries, type)
+        ]
+        return _unpacked, (self.slot, runs)
+
+
+def _unpacked(slot: int, runs: list[tuple[Any, list[Any]]]) -> Message:
+    entries: list[Any] = []
+    for kind, run in runs:
+        entries += map(partial(tuple.__new__, kind), run) if kind else run
+    return Message(slot, entries)
 
 
 class MessageQueue(Queue):  # type: ignore[type-arg]
