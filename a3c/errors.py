@@ -1,5 +1,7 @@
 """The errors that users are meant to see."""
 
+TIME_LIMIT_ADVICE = "If the env never ends an episode, set a limit such as env.kwargs.max_episode_steps=1000"
+
 
 class InputError(ValueError):
     """Bad input: a config value, a file or an env. The command line prints it and exits with 2."""

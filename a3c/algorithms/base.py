@@ -118,6 +118,10 @@ class Algorithm(ABC):
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
         """Learn from a rollout, when `progress` (0..1) of the run is done."""
 
+    def why_untrained(self) -> str | None:
+        """For one that waits for whole episodes, and has not had enough."""
+        return None
+
     @abstractmethod
     def state_dict(self) -> dict[str, Any]:
         """All that resuming needs besides the policy's weights, as tensors and plain Python values."""

@@ -45,6 +45,14 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
             self.batches += 1
         return {**self._latest, "train/episode_batches": self.batches}
 
+    def why_untrained(self) -> str | None:
+        if self.batches:
+            return None
+        return (
+            f"{self.config.algo} learns from batches of {self.collector.count} whole episodes, and none was completed: "
+            f"raise total_steps, or lower {self.config.algo}.episodes"
+        )
+
     def score(self, steps: Steps) -> tuple[Tensor, Tensor]:
         """The log-probabilities of the actions, and the entropies: both [N], with gradients."""
         policy = self.policy

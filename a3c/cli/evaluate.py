@@ -9,6 +9,7 @@ from a3c.cli.streams import only_results_on_stdout
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
     parser.add_argument("--episodes", type=int, default=20, metavar="N", help="episodes to play (default 20)")
+    parser.add_argument("--max-steps", type=int, metavar="N", help="cut longer episodes short (default 100,000)")
     parser.add_argument("--sample", action="store_true", help="sample actions instead of taking the greedy one")
     parser.add_argument("--seed", type=int, default=0, help="seeds the envs and the sampling (default 0)")
     parser.add_argument("--video", metavar="FILE", help="record the first episode as .mp4 or .gif")
@@ -23,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     from a3c.training.evaluation import evaluate_by_task
     from a3c.training.task import EvaluationRequest
 
-    request = EvaluationRequest(args.episodes, args.seed, None, args.video, args.data)
+    request = EvaluationRequest(args.episodes, args.seed, None, args.video, args.data, args.max_steps)
     with only_results_on_stdout(args.json):
         task, result = evaluate_by_task(
             Path(args.run_dir).expanduser(), request, not args.sample, parse_overrides(args.overrides)

@@ -83,6 +83,8 @@ class ModelConfig(Section):
     """Its width."""
     cnn: Literal["nature", "small"] = "nature"
     """The convolutions that read images."""
+    stacked_frames: Literal["auto", "channels_last"] = "auto"
+    """Where the colours lie in an image with four axes; `auto` takes the shorter of the second and the last."""
     encoder: Reference = None
     """Your own encoder, as `module:callable`. It is called with the observation space and `encoder_kwargs`."""
     encoder_kwargs: Arguments = Field(default_factory=dict)

@@ -27,7 +27,13 @@ def _to_format_2(values: Mapping[str, Any]) -> dict[str, Any]:
         "eval": {"every_steps": None, "episodes": 10, "kwargs": {}, "greedy": True},
         "checkpoint": {"every_steps": None},
     }
-    return apply_overrides(Config, added, values)
+    migrated = apply_overrides(Config, added, values)
+    env, model = migrated.get("env", {}), migrated["model"]
+    if model.get("cnn") == "small":  # the other CNN refused the frames that this would misread
+        model.setdefault("stacked_frames", "channels_last")
+    if "NoFrameskip-v" in str(env.get("id")) and env.get("native"):  # format 1 ignored an Atari id's own frameskip
+        env.setdefault("kwargs", {}).setdefault("frameskip", 4)
+    return migrated
 
 
 _MIGRATIONS = {1: _to_format_2}

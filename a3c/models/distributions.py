@@ -17,6 +17,7 @@ from torch.nn import functional
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
 from a3c.trees import Array
+from a3c.vector.spaces import bounded_axes
 
 # Finite, so that a masked choice adds 0 * logit to the entropy and not NaN.
 MASKED_LOGIT = -1e30
@@ -179,16 +180,18 @@ class Bernoulli(Distribution):
 
 
 class Gaussian(Distribution):
-    """Outputs are means, then log standard deviations. -1..1 spans each bounded axis of the space."""
+    """Outputs are means, then log standard deviations. -1..1 spans each bounded axis of the space.
+
+    Any other axis keeps its own unit, and is centred on 0, or on its one bound if that shuts 0 out.
+    """
 
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
         self.head_size = math.prod(space.shape)
         self.action_spec = ArraySpec((self.head_size,), np.float32)
         self.low, self.high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
-        # Envs write "unbounded" as the largest float as well as infinity.
-        bounded = (np.abs(self.low) < 1e30) & (np.abs(self.high) < 1e30)
-        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        bounded, nearest_zero = bounded_axes(space), np.clip(0, self.low, self.high)
+        low, high = np.where(bounded, self.low, nearest_zero - 1), np.where(bounded, self.high, nearest_zero + 1)
         self.centre, self.radius = (high + low) / 2, (high - low) / 2
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:

@@ -47,11 +47,12 @@ class OneHot(nn.Module):
 
 
 class Convolutions(nn.Module):
-    """Reads uint8 images: [H, W], [C, H, W], [H, W, C], or stacked colour frames [S, H, W, C]."""
+    """Reads uint8 images: [H, W], [C, H, W], [H, W, C], or stacked colour frames [S, H, W, C] or [S, C, H, W]."""
 
-    def __init__(self, shape: tuple[int, ...], kind: str) -> None:
+    def __init__(self, shape: tuple[int, ...], config: ModelConfig) -> None:
         super().__init__()
-        self.channels_come_last = len(shape) == 4 or (len(shape) == 3 and shape[2] < shape[0])
+        kind, is_told = config.cnn, len(shape) == 4 and config.stacked_frames == "channels_last"
+        self.channels_come_last = is_told or (len(shape) > 2 and shape[-1] < shape[-3])
         _, channels, height, width = self._channels_first(torch.zeros(1, *shape)).shape
         if kind == "nature" and min(height, width) < _NATURE_MINIMUM:
             raise InputError(
@@ -67,7 +68,7 @@ class Convolutions(nn.Module):
     def _channels_first(self, images: Tensor) -> Tensor:
         if images.dim() == 3:
             return images[:, None]
-        return images.movedim(-1, -3).flatten(1, -3) if self.channels_come_last else images
+        return (images.movedim(-1, -3) if self.channels_come_last else images).flatten(1, -3)
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = self._channels_first(images)
@@ -92,7 +93,7 @@ class Concatenated(nn.Module):
 def build_encoder(space: Space[Any], config: ModelConfig) -> tuple[nn.Module, int]:
     """The encoder and its number of features."""
     if config.encoder is None:
-        encoder = _built_in(space, config.cnn)
+        encoder = _built_in(space, config)
         return encoder, try_module(encoder, space, config).shape[1]
     make = import_callable(config.encoder, "model.encoder")
     try:
@@ -110,12 +111,12 @@ def built(make: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     return copy.deepcopy(make) if isinstance(make, nn.Module) else make(*arguments, **keywords)
 
 
-def _built_in(space: Space[Any], cnn: str) -> nn.Module:
+def _built_in(space: Space[Any], config: ModelConfig) -> nn.Module:
     if isinstance(space, spaces.Dict):
-        return Concatenated({key: _built_in(part, cnn) for key, part in space.spaces.items()})
+        return Concatenated({key: _built_in(part, config) for key, part in space.spaces.items()})
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return OneHot(space)
-    return Convolutions(space.shape or (), cnn) if is_image(space) else Flat()
+    return Convolutions(space.shape or (), config) if is_image(space) else Flat()
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array, Tree
-from a3c.vector.spaces import Spaces, has_image
+from a3c.vector.spaces import Spaces, bounded_axes, has_image
 
 # The log standard deviation is LOG_STD_MIDDLE + LOG_STD_RADIUS * tanh(output), so within -5..2.
 LOG_STD_MIDDLE, LOG_STD_RADIUS = -1.5, 3.5
@@ -94,7 +94,7 @@ def _checked_action_space(spaces: Spaces, config: ModelConfig) -> gym_spaces.Box
     action = spaces.action
     if not isinstance(action, gym_spaces.Box):
         raise InputError(f"sac and pebble need a Box action space, and this env has {action}; use ppo or a3c")
-    if not (np.abs([action.low, action.high], dtype=np.float64) < 1e30).all():
+    if not bounded_axes(action).all():
         raise InputError(f"sac and pebble need bounds on every action axis, and this env has {action}")
     if has_image(spaces.observation):
         raise InputError("sac and pebble do not learn from images; use the env's state as its observation, or ppo")

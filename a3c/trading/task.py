@@ -141,6 +141,8 @@ class TradingTask(Task):
     def evaluate(self, policy: Agent, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]:
         if request.video is not None:
             raise InputError("a trading run has no video; its report.html shows the positions over the prices")
+        if request.max_steps is not None:
+            raise InputError("--max-steps is for episodes; a trading run is backtested over all its dates")
         run_dir, data = checkpoint.parent.parent, None if request.data is None else os.fspath(request.data)
         result = evaluate_agent(self.config, policy, run_dir, data)
         if result["output_dir"]:

@@ -5,7 +5,9 @@ import math
 import time
 from contextlib import closing
 
+from a3c.errors import TIME_LIMIT_ADVICE
 from a3c.policy import policy_of
+from a3c.runtime.learner import Learner
 from a3c.tracking.rewards import WINDOW
 from a3c.training.monitor import Monitor
 from a3c.training.playing import Episode, info_values, mean_figures, play_many
@@ -13,6 +15,15 @@ from a3c.training.playing import Episode, info_values, mean_figures, play_many
 logger = logging.getLogger("a3c")
 _EPISODES_TO_RANK = 8
 _SECONDS_TO_REFRESH = 3.0  # a run that was told to stop must not take long over it
+
+
+def warn_of_endless_episodes(learner: Learner) -> None:
+    if learner.counters.env_steps < learner.total_steps:
+        return
+    if reason := learner.algorithm.why_untrained():
+        logger.warning("warning: nothing was learned, because %s. %s", reason, TIME_LIMIT_ADVICE)
+    elif not learner.tracker.episodes:
+        logger.warning("warning: no episode ended, so the run has no score. %s", TIME_LIMIT_ADVICE)
 
 
 def log_closing_episodes(monitor: Monitor, steps_at_start: int, episodes_at_start: int) -> None:

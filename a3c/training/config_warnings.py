@@ -17,7 +17,7 @@ _EVERY_RUN_READS = (
     *("algo", "callbacks", "seed", "total_steps", "stop_reward", "run_dir", "init_from", "device", "compiled"),
     *("threads", "workers", "rollout", "checkpoint", "log", "wandb"),
 )
-_BUILT_IN_LAYERS = "hidden value_hidden activation shared recurrent_size cnn encoder encoder_kwargs"
+_BUILT_IN_LAYERS = "hidden value_hidden activation shared recurrent_size cnn stacked_frames encoder encoder_kwargs"
 
 
 def warn_of_config(config: Config, algorithm: Algorithm, task: Task) -> None:
@@ -67,15 +67,15 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> Iterator[tup
         (model.network, "model", _BUILT_IN_LAYERS, "model.network is the whole network"),
         (not model.network, "model", "network_kwargs", "model.network is null"),
         (not model.encoder, "model", "encoder_kwargs", "model.encoder is null"),
-        (model.encoder, "model", "cnn", "model.encoder takes its place"),
-        (not has_image(spaces.observation), "model", "cnn", "the observations hold no image"),
+        (model.encoder, "model", "cnn stacked_frames", "model.encoder takes its place"),
+        (not has_image(spaces.observation), "model", "cnn stacked_frames", "the observations hold no image"),
         (not model.recurrent, "model", "recurrent_size", "model.recurrent is null"),
         (getattr(algorithm.policy, "value_trunk", True) is None, "model", "value_hidden", "model.shared is true"),
         (getattr(algorithm.policy, "log_std", True) is None, "model", "log_std_init", "the model has no such weight"),
         (is_adam, "optim", "alpha", "optim.name is adam"),
         (not is_adam, "optim", "beta1 beta2", "optim.name is rmsprop"),
         (config.loss.entropy_schedule == "constant", "loss", "entropy_final", "loss.entropy_schedule is constant"),
-        (not task.source.has_lives, "env", "end_on_life_loss", "only an Atari id with env.native=true has lives"),
+        (not task.source.has_lives, "env", "end_on_life_loss", "only Atari's vector env has lives"),
         (not config.eval.every_steps, "eval", "episodes kwargs greedy", "eval.every_steps is null"),
         (workers.backend == "ray", "workers", "start_method", "workers.backend is ray"),
         (workers.count == 0, "workers", "start_method timeout_seconds max_restarts", "there are no workers"),

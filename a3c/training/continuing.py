@@ -19,7 +19,7 @@ def changes_since_start(config: Config) -> dict[str, Any] | None:
     if not (folder.checkpoints / "last.pt").exists():
         return None
     changes = differences(folder.read_config(), algorithm_class(config.algo).settle(config))
-    decided_at_start = ("run_dir", "workers.count", "data.path", "log.console")
+    decided_at_start = ("run_dir", "workers.count", "data.path", "log.console", "model.stacked_frames")
     return {key: value for key, value in changes.items() if key not in decided_at_start}
 
 

@@ -23,13 +23,14 @@ def evaluate(
     video: str | os.PathLike[str] | None = None,
     data: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
+    max_steps: int | None = None,
 ) -> dict[str, Any]:
     """Evaluate a run folder's best checkpoint, or a checkpoint file. `env` is the factory that `train()` was given.
 
     `video` records the first episode. A trading run is backtested instead, on its test dates or the prices in `data`.
-    `overrides` may change the `env.*` and `data.*` keys.
+    `overrides` may change the `env.*` and `data.*` keys. `max_steps` cuts longer episodes short.
     """
-    request = EvaluationRequest(episodes, seed, env, video, data)
+    request = EvaluationRequest(episodes, seed, env, video, data, max_steps)
     return evaluate_by_task(Path(run_dir).expanduser(), request, greedy, overrides or {})[1]
 
 
@@ -42,6 +43,8 @@ def evaluate_by_task(
         raise InputError(
             f"episodes must be at least 1 and seed within 0..2**30, got {request.episodes} and {request.seed}"
         )
+    if request.max_steps is not None and request.max_steps < 1:
+        raise InputError(f"--max-steps must be at least 1, got {request.max_steps}")
     path, checkpoint = load_for_acting(source)
     config, network = rebuild_network(path, checkpoint)
     # A folder's own settings are the latest, where a resumed run has changed them.

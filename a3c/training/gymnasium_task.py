@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Mapping
 from contextlib import closing
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from a3c.errors import InputError
-from a3c.training.playing import MAX_EPISODE_STEPS, Episode, info_means, mean_figures, play, play_many
+from a3c.errors import TIME_LIMIT_ADVICE, InputError
+from a3c.training.playing import MAX_EPISODE_STEPS, Episode, PlayProgress, info_means, mean_figures, play, play_many
 from a3c.training.task import TASKS, EvaluationRequest, Task
 from a3c.user_text import printable
 from a3c.vector import EnvBatch, EnvFactory, Spaces, env_source
@@ -21,6 +22,7 @@ from a3c.video import VideoWriter
 if TYPE_CHECKING:
     from a3c.policy import Policy
 
+logger = logging.getLogger("a3c")
 _ENVS_AT_ONCE = 32
 # Far from each other and from those of `evaluate`, so that no policy is reported on the episodes that chose it.
 _VALIDATION_SEED, _CONCLUSION_SEED = 2**30, 2**30 + 2**29
@@ -29,6 +31,7 @@ _VALIDATION_SEED, _CONCLUSION_SEED = 2**30, 2**30 + 2**29
 class GymnasiumTask(Task):
     keys_read = ("env", "eval")
     _evaluation_envs: EnvBatch | None = None
+    _has_cut_short = False
 
     @property
     def score_tag(self) -> str:
@@ -79,6 +82,9 @@ class GymnasiumTask(Task):
             self._evaluation_envs = self._evaluation_source.open(width)
         player = policy if settings.greedy else policy.sampling(seed)
         episodes = play_many(player, self._evaluation_envs, settings.episodes, seed, lambda: not stop.is_set())
+        if (cut := sum(episode.is_cut_short for episode in episodes)) and not self._has_cut_short:
+            self._has_cut_short = True
+            logger.warning("warning: in an evaluation, %s", _cut_short(cut, MAX_EPISODE_STEPS))
         return mean_figures(episodes) if len(episodes) == settings.episodes else {}
 
     def close(self) -> None:
@@ -94,31 +100,37 @@ class GymnasiumTask(Task):
             raise InputError("--data is for trading runs, and this is not one")
         source = env_source(self.config.env, request.env)
         _require_same_spaces(policy.network.spaces, source.probe()[0], str(checkpoint))
-        episodes = [] if request.video is None else self._film(policy, request, Path(request.video))
-        for first in range(len(episodes), request.episodes, _ENVS_AT_ONCE):
-            with closing(source.open(min(_ENVS_AT_ONCE, request.episodes - first))) as envs:
-                episodes += play(policy, envs, request.seed + first)
+        max_steps, width = request.max_steps or MAX_EPISODE_STEPS, min(_ENVS_AT_ONCE, self.config.workers.envs)
+        progress = PlayProgress(request.episodes, max_steps)
+        episodes = [] if request.video is None else self._film(policy, request, progress, max_steps)
+        for first in range(len(episodes), request.episodes, width):
+            progress.begin(first)
+            with closing(source.open(min(width, request.episodes - first))) as envs:
+                episodes += play(policy, envs, request.seed + first, progress, max_steps)
         rewards, lengths = np.array([(episode.reward, episode.length) for episode in episodes]).T
         return {
             "episodes": request.episodes,
             "mean_reward": float(rewards.mean()),
             "std_reward": float(rewards.std()),
             "mean_length": float(lengths.mean()),
-            "cut_short": int((lengths >= MAX_EPISODE_STEPS).sum()),
+            "cut_short": sum(episode.is_cut_short for episode in episodes),
+            "max_steps": max_steps,
             "info": info_means(episodes),
             "rewards": rewards.tolist(),
         }
 
-    def _film(self, policy: Policy, request: EvaluationRequest, video: Path) -> list[Episode]:
+    def _film(
+        self, policy: Policy, request: EvaluationRequest, progress: PlayProgress, max_steps: int
+    ) -> list[Episode]:
         source = env_source(self.config.env, request.env, render=True)
         source.probe()
-        with closing(VideoWriter(video)) as writer, closing(source.open(1)) as envs:
+        with closing(VideoWriter(Path(request.video or ""))) as writer, closing(source.open(1)) as envs:
 
             def add_frame() -> bool:
                 writer.add(envs.render())
-                return True
+                return progress()
 
-            return play(policy, envs, request.seed, add_frame)
+            return play(policy, envs, request.seed, add_frame, max_steps)
 
     def print_evaluation(self, result: Mapping[str, Any]) -> None:
         print(
@@ -128,7 +140,7 @@ class GymnasiumTask(Task):
         if result["info"]:
             print(f"Means of the last info: {_listed(result['info'])}")
         if result["cut_short"]:
-            print(f"{result['cut_short']} episodes had not ended after {MAX_EPISODE_STEPS:,} steps, and were cut short")
+            print(_cut_short(result["cut_short"], result["max_steps"]))
 
     def write_report(self, run_dir: Path, folder: Path) -> Path:
         from a3c.reporting.page import RunPage
@@ -144,6 +156,10 @@ def _require_same_spaces(trained_on: Spaces, found: Spaces, agent: str) -> None:
     shapes = [(observation_spec(each.observation), each.action) for each in (trained_on, found)]
     if shapes[0] != shapes[1]:
         raise InputError(f"{agent} does not fit the env: it was trained on {trained_on}, and the env has {found}")
+
+
+def _cut_short(count: int, steps: int) -> str:
+    return f"{count} episodes had not ended after {steps:,} steps, and were cut short. {TIME_LIMIT_ADVICE}"
 
 
 def _listed(figures: Mapping[str, float]) -> str:

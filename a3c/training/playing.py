@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from a3c.policy import Policy
     from a3c.vector import EnvBatch
 
+logger = logging.getLogger("a3c")
+_PROGRESS_SECONDS = 5.0
 MAX_EPISODE_STEPS = 100_000  # a greedy policy can loop for ever in an env that has no time limit
 
 
@@ -21,9 +25,12 @@ class Episode:
     length: int
     info: dict[str, float]
     """The numbers in its last `info`."""
+    is_cut_short: bool
 
 
-def play(policy: Policy, envs: EnvBatch, seed: int, goes_on: Callable[[], bool] = lambda: True) -> list[Episode]:
+def play(
+    policy: Policy, envs: EnvBatch, seed: int, goes_on: Callable[[], bool], max_steps: int = MAX_EPISODE_STEPS
+) -> list[Episode]:
     """Each env's first episode, since taking the first to end would favour short ones.
 
     `goes_on` is asked before each step. If it says no, there are no episodes.
@@ -32,7 +39,7 @@ def play(policy: Policy, envs: EnvBatch, seed: int, goes_on: Callable[[], bool] 
     state = policy.initial_state(envs.count)
     rewards, lengths, playing = np.zeros(envs.count), np.zeros(envs.count, np.int64), np.ones(envs.count, np.bool_)
     infos: list[dict[str, float]] = [{} for _ in range(envs.count)]
-    for _ in range(MAX_EPISODE_STEPS):
+    for _ in range(max_steps):
         if not goes_on():
             return []
         actions, state = policy.act(observations, state, masks)
@@ -48,7 +55,29 @@ def play(policy: Policy, envs: EnvBatch, seed: int, goes_on: Callable[[], bool] 
             playing[index] = False
         if not playing.any():
             break
-    return list(map(Episode, rewards.tolist(), lengths.tolist(), infos))
+    return list(map(Episode, rewards.tolist(), lengths.tolist(), infos, playing.tolist()))
+
+
+class PlayProgress:
+    """Call it before each step of `play`. It speaks only when playing takes long."""
+
+    def __init__(self, episodes: int, max_steps: int) -> None:
+        self._episodes, self._max_steps = episodes, max_steps
+        self._due = time.monotonic() + _PROGRESS_SECONDS
+        self.begin(0)
+
+    def begin(self, played: int) -> None:
+        self._played, self._steps = played, 0
+
+    def __call__(self) -> bool:
+        self._steps += 1
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + _PROGRESS_SECONDS
+            logger.warning(
+                f"{self._played} of {self._episodes} episodes played; the next are at step {self._steps:,} "
+                f"of at most {self._max_steps:,} (--max-steps)"
+            )
+        return True
 
 
 def play_many(policy: Policy, envs: EnvBatch, count: int, seed: int, goes_on: Callable[[], bool]) -> list[Episode]:

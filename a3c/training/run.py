@@ -30,7 +30,7 @@ from a3c.tracking.sinks import HistorySink, Sink, TensorBoardSink
 from a3c.tracking.wandb_sink import prepare_wandb, wandb_sinks
 from a3c.training.assembly import build_algorithm, build_transport, build_worker, learner_device
 from a3c.training.callbacks import Callback
-from a3c.training.closing_episodes import log_closing_episodes
+from a3c.training.closing_episodes import log_closing_episodes, warn_of_endless_episodes
 from a3c.training.config_warnings import warn_of_config
 from a3c.training.monitor import Monitor
 from a3c.training.sizing import check_model_size, check_run_size, resolve_worker_count
@@ -131,6 +131,7 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
             monitor.start()
             _learn(config, learner, given.stop)
             monitor.finish()
+            warn_of_endless_episodes(learner)
             log_closing_episodes(monitor, start_step, start_episodes)
             monitor.save()
             summary = _summary(monitor, _ending(learner))
@@ -161,7 +162,7 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if resuming:
         task.attach(folder.path)
-    spaces, native = task.source.probe()
+    spaces, native = task.source.probe(warn=True)
     algorithm = build_algorithm(config, spaces, RunContext(device, folder.path, halt))
     cleanup.callback(algorithm.close)
     count = resolve_worker_count(config, algorithm, native)

@@ -33,6 +33,7 @@ class EvaluationRequest:
     env: EnvFactory | None
     video: str | os.PathLike[str] | None
     data: str | os.PathLike[str] | None
+    max_steps: int | None
 
 
 class Task(ABC):

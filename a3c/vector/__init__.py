@@ -1,7 +1,8 @@
 """Any Gymnasium env, as a batch with one small interface."""
 
 from a3c.vector.batch import EnvBatch
-from a3c.vector.source import EnvFactory, EnvSource, env_source
+from a3c.vector.making import EnvFactory
+from a3c.vector.source import EnvSource, env_source
 from a3c.vector.spaces import Spaces
 from a3c.vector.tape import Step
 

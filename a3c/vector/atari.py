@@ -11,13 +11,35 @@ from a3c.trees import Array, Tree
 from a3c.vector.native import NativeEnvs
 from a3c.vector.tape import Step
 
-_INHERITED_FROM_ID = ("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
+_INHERITED_FROM_ID = (
+    *("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode", "frameskip"),
+    *("continuous", "continuous_action_threshold"),
+)
 _FULL_SCREEN: dict[str, Any] = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
 _REPLACED_OPTIONS = {
     "reward_clipping": "reward.clip",
     "episodic_life": "env.end_on_life_loss",
     "life_loss_info": "env.end_on_life_loss",
 }
+
+
+def suits_vector_env(spec: EnvSpec, kwargs: dict[str, Any]) -> bool:
+    """It always shows preprocessed frames, of the game's default mode."""
+    settings = spec.kwargs | kwargs
+    is_own_view = "obs_type" in kwargs or settings.get("obs_type", "rgb") != "rgb"
+    is_own_game = settings.get("mode") is not None or settings.get("difficulty") is not None
+    return not (is_own_view or is_own_game or spec.additional_wrappers or spec.max_episode_steps)
+
+
+def frameskip_remarks(spec: EnvSpec, kwargs: dict[str, Any]) -> tuple[str, ...]:
+    if "frameskip" in kwargs:
+        return ()
+    if not isinstance(frameskip := spec.kwargs.get("frameskip", 4), int):
+        return (
+            f"{spec.id} skips {frameskip} frames at random, but its vector env skips 4; env.native=false keeps that",
+        )
+    usual = "the usual benchmark sets env.kwargs.frameskip=4"
+    return (f"{spec.id} acts on every frame; {usual}",) if frameskip == 1 else ()
 
 
 class AtariEnvs(NativeEnvs):
@@ -28,6 +50,8 @@ class AtariEnvs(NativeEnvs):
             if kwargs.get(option):
                 raise InputError(f"env.kwargs.{option} would falsify the reported scores; set {key} instead")
         options: dict[str, Any] = {name: spec.kwargs[name] for name in _INHERITED_FROM_ID if name in spec.kwargs}
+        if not isinstance(options.get("frameskip"), int):
+            options.pop("frameskip", None)
         options |= {"num_threads": 1, **kwargs, "reward_clipping": False, "autoreset_mode": AutoresetMode.SAME_STEP}
         super().__init__(AtariVectorEnv(num_envs=count, **options))
         self._end_on_life_loss = end_on_life_loss

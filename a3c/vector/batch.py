@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,13 @@ import gymnasium as gym
 import numpy as np
 
 from a3c.errors import InputError
-from a3c.trees import Array, Tree, leaves, map_tree, put, take
+from a3c.trees import Array, Tree, put, take
 from a3c.vector.calls import EnvCall
-from a3c.vector.spaces import Spaces, observation_spec
+from a3c.vector.checks import UnknownCategoryError, observation_check, one_number
+from a3c.vector.spaces import Spaces, usable
 from a3c.vector.tape import Step, Tape
 
+_NUMBERS = "reward", "terminated", "truncated"
 OLD_API = (
     "the env uses the old Gym API: reset(seed=, options=) must return (observation, info), and step() must return "
     "(observation, reward, terminated, truncated, info)"
@@ -23,6 +26,9 @@ OLD_API = (
 class EnvBatch(ABC):
     count: int
     observation_space: gym.Space[Any]
+    """The `usable` part of the env's own."""
+    declared_space: gym.Space[Any] | None = None
+    """The env's own, where that may differ."""
     action_space: gym.Space[Any]
 
     @abstractmethod
@@ -66,10 +72,15 @@ class EnvBatch(ABC):
 class LoopedEnvs(EnvBatch):
     """Ordinary envs, stepped one after another."""
 
+    held: ExitStack
+    """Set by whoever made the envs. It closes them, and frees their indices."""
+
     def __init__(self, envs: Sequence[gym.Env[Any, Any]]) -> None:
         self.envs = envs
         self.count = len(envs)
-        self.observation_space = envs[0].observation_space
+        self.declared_space = envs[0].observation_space
+        self.observation_space = usable(self.declared_space)
+        self._check = observation_check(self.observation_space)
         self.action_space = envs[0].action_space
         self._is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
 
@@ -83,10 +94,10 @@ class LoopedEnvs(EnvBatch):
                 if "seed" in str(error) or "options" in str(error) or "unpack" in str(error):
                     raise InputError(OLD_API) from error
                 raise
-            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict | None)):
                 raise InputError(OLD_API)
-            observation, info = result
-            _require_fit(self.observation_space, observation)
+            observation, info = result[0], result[1] or {}
+            self._check(observation)
             if index == 0 and "action_mask" in info:
                 masks = np.ones((self.count, _flat_mask(info["action_mask"]).size), np.bool_)
                 self._latest = self._latest._replace(action_masks=masks)
@@ -100,22 +111,29 @@ class LoopedEnvs(EnvBatch):
     def _step_into(self, actions: Array, out: Step) -> None:
         observations, rewards, terminated, truncated, finals, masks, infos, _ = out
         assert infos is not None
-        is_plain = masks is None and isinstance(observations, np.ndarray)
+        is_plain, check = masks is None and isinstance(observations, np.ndarray), self._check
         # Python ints make most envs faster than NumPy scalars do.
         each_action = actions.tolist() if self._is_discrete else actions
         for index, env in enumerate(self.envs):
             result = env.step(each_action[index])
             if len(result) != 5:
                 raise InputError(OLD_API)
-            observation, rewards[index], terminated[index], truncated[index], info = result
+            try:
+                observation, rewards[index], terminated[index], truncated[index], info = result
+            except (TypeError, ValueError):
+                observation, *numbers, info = result
+                rewards[index], terminated[index], truncated[index] = map(one_number, numbers, _NUMBERS)
             if result[2] or result[3]:
+                with suppress(UnknownCategoryError) if result[2] else nullcontext():
+                    check(observation)
                 put(finals, index, observation)
-                infos.write(index, info)
+                infos.write(index, info or {})
                 observation, info = env.reset()
-            if is_plain and "action_mask" not in info:
+            check(observation)
+            if is_plain and not (info and "action_mask" in info):
                 observations[index] = observation
             else:
-                self._show(out, index, observation, info)
+                self._show(out, index, observation, info or {})
 
     def _show(self, out: Step, index: int, observation: Any, info: dict[str, Any]) -> None:
         put(out.observations, index, observation)
@@ -135,20 +153,7 @@ class LoopedEnvs(EnvBatch):
         return frame
 
     def close(self) -> None:
-        for env in self.envs:
-            env.close()
-
-
-def _require_fit(space: gym.Space[Any], observation: Any) -> None:
-    """Storing an observation of another shape could broadcast it silently."""
-    try:
-        fits = all(
-            leaves(map_tree(lambda spec, value: np.shape(value) == spec.shape, observation_spec(space), observation))
-        )
-    except (KeyError, IndexError, TypeError):
-        fits = False
-    if not fits:
-        raise InputError(f"the env's observation does not have the shape of its space, {space}: {observation!r:.200}")
+        self.held.close()
 
 
 def _flat_mask(mask: Any) -> Array:

@@ -12,8 +12,9 @@ from a3c.errors import InputError
 from a3c.trees import Array, Tree, map_tree, put
 from a3c.vector.batch import EnvBatch
 from a3c.vector.calls import EnvCall
+from a3c.vector.checks import observation_check
 from a3c.vector.infos import FinalInfos
-from a3c.vector.spaces import observation_spec
+from a3c.vector.spaces import observation_spec, usable
 from a3c.vector.tape import Step, Tape
 
 
@@ -28,25 +29,33 @@ class NativeEnvs(EnvBatch):
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         self.env = env
         self.count = env.num_envs
-        self.observation_space = env.single_observation_space
+        self.declared_space = env.single_observation_space
+        self.observation_space = usable(self.declared_space)
+        self._spec = observation_spec(self.observation_space)
+        self._check = observation_check(self.observation_space, (self.count,))
         self.action_space = env.single_action_space
         self._infos = FinalInfos(self.count)
 
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
         observations, info = self.env.reset(seed=seed)
-        return observations, info.get("action_mask")
+        self._check(observations)
+        return self._as_tree(observations), (info or {}).get("action_mask")
 
     def step(self, actions: Array) -> Step:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        finals = info.get("final_obs")
-        if isinstance(finals, np.ndarray) and finals.dtype == object:
-            finals = self._dense(finals)
+        self._check(observations)
+        observations, rewards, info = self._as_tree(observations), np.reshape(rewards, self.count), info or {}
+        if (finals := info.get("final_obs")) is not None:
+            is_sparse = isinstance(finals, np.ndarray) and finals.dtype == object
+            finals = self._dense(finals) if is_sparse else self._as_tree(finals)
         self._infos.write_all(info.get("final_info", {}))
         return Step(observations, rewards, terminated, truncated, finals, info.get("action_mask"), self._infos)
 
+    def _as_tree(self, observations: Any) -> Tree:
+        return map_tree(lambda _, part: part, self._spec, observations)
+
     def _dense(self, finals: Array) -> Tree:
-        spec = observation_spec(self.observation_space)
-        dense = map_tree(lambda leaf: np.zeros((self.count, *leaf.shape), leaf.dtype), spec)
+        dense = map_tree(lambda leaf: np.zeros((self.count, *leaf.shape), leaf.dtype), self._spec)
         for index, final in enumerate(finals):
             if final is not None:
                 put(dense, index, final)

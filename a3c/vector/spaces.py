@@ -1,5 +1,7 @@
 """Which spaces are supported, and how they are stored."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +10,7 @@ from gymnasium import Space, spaces
 
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
-from a3c.trees import Tree
+from a3c.trees import Array, Tree
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -16,12 +18,13 @@ _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.Multi
 @dataclass(frozen=True)
 class Spaces:
     observation: Space[Any]
+    """As the networks see it: see `usable`."""
     action: Space[Any]
     masked: bool = False
     """The env gives `info["action_mask"]`."""
 
     def __post_init__(self) -> None:
-        _check_observation(self.observation)
+        object.__setattr__(self, "observation", usable(self.observation))
         if not isinstance(self.action, _ARRAY_SPACES):
             raise InputError(
                 f"the action space {type(self.action).__name__} is not supported: "
@@ -38,15 +41,53 @@ class Spaces:
         return cls(_from_json(values["observation"]), _from_json(values["action"]), values["masked"])
 
 
-def _check_observation(space: Space[Any]) -> None:
-    if isinstance(space, spaces.Dict) and space.spaces:
-        for part in space.spaces.values():
-            _check_observation(part)
-    elif not isinstance(space, _ARRAY_SPACES):
+def usable(space: Space[Any]) -> Space[Any]:
+    """The observation space without its empty and unsupported parts. A Tuple becomes a Dict with the keys 0, 1, ...
+
+    So a tree of it can index the env's own observations.
+    """
+    if (found := _usable(space)) is None:
+        kinds = ", ".join(f"{name} is {_kind(part)}" for name, part in named_parts(space)) or "it is empty"
         raise InputError(
-            f"the observation space {type(space).__name__} is not supported: use Box, Discrete, MultiDiscrete, "
-            "MultiBinary or a Dict of them (the wrapper gymnasium.wrappers:FlattenObservation converts a Tuple)"
+            f"the observation space holds nothing to learn from: {kinds}. "
+            "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or within a Dict or Tuple"
         )
+    return found
+
+
+def _usable(space: Space[Any]) -> Space[Any] | None:
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return space if isinstance(space, _ARRAY_SPACES) and math.prod(space.shape or ()) else None
+    kept = [(key, found) for key, part in _items(space) if (found := _usable(part)) is not None]
+    return spaces.Dict(kept) if kept else None
+
+
+def unsupported_parts(space: Space[Any]) -> list[str]:
+    return [f"{name} ({_kind(part)})" for name, part in named_parts(space) if not isinstance(part, _ARRAY_SPACES)]
+
+
+def named_parts(space: Space[Any], name: str = "observation") -> Iterator[tuple[str, Space[Any]]]:
+    """In the order of a tree's leaves."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in _items(space):
+            yield from named_parts(part, f"{name}[{key!r}]")
+    else:
+        yield name, space
+
+
+def _items(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Space[Any]]]:
+    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+
+
+def _kind(space: Space[Any]) -> str:
+    return "empty" if isinstance(space, _ARRAY_SPACES) else type(space).__name__
+
+
+def bounded_axes(space: spaces.Box) -> Array:
+    """Envs also write "unbounded" as the largest float, and an integer Box turns infinity into its largest value."""
+    limit = np.iinfo(np.int32).max if space.dtype.kind in "iu" else 1e30
+    bounded: Array = (np.abs([space.low, space.high], dtype=np.float64) < limit).all(0).ravel()
+    return bounded
 
 
 def has_image(space: Space[Any]) -> bool:

@@ -91,8 +91,8 @@ class OldReset(Constant):
         return np.ones(1)
 
 
-class TupleObservations(Constant):
-    observation_space = gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2)
+class TextObservations(Constant):
+    observation_space = gym.spaces.Text(4)
 
 
 class WrongShape(Constant):
@@ -114,7 +114,7 @@ def holding_a_lock():
         (OldStep, {}, "old Gym API"),
         (OldStep, {"env.wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}, "old Gym API"),
         (OldReset, {}, "old Gym API"),
-        (TupleObservations, {}, "observation space Tuple"),
+        (TextObservations, {}, "observation is Text"),
         (WrongShape, {}, "shape of its space"),
         (TextActions, {}, "action space Text"),
         (holding_a_lock(), {}, "cannot be pickled"),

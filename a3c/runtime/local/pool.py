@@ -192,6 +192,7 @@ class WorkerPool(Transport):
                 self._policy.allow(index, failure, child.delivered)
                 self.restarts += 1
                 child.process.kill()
+                child.process.join()  # first, so that its envs' ports and indices are free for the new ones
                 # The learner may still be reading the old child's queue or slots; they go with its last reference.
                 with self._launching:
                     self._children[index] = self._launch(index)

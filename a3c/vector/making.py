@@ -1,0 +1,108 @@
+"""Find the env that a user names, and make copies of it."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, TypeAlias
+
+import gymnasium as gym
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
+from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import TimeLimit
+
+from a3c.errors import InputError
+from a3c.importing import import_callable, import_user_module
+from a3c.vector.batch import EnvBatch, LoopedEnvs
+from a3c.vector.indices import free_indices
+from a3c.vector.native import CartPoleEnvs, NativeEnvs, resets_in_same_step
+
+EnvFactory: TypeAlias = Callable[..., gym.Env[Any, Any]]
+
+_REGISTERING_PACKAGES = "ale_py", "minigrid"
+
+
+def find_env(env_id: str | None) -> EnvSpec | EnvFactory:
+    if env_id is None:
+        raise InputError("env.id is not set; from Python, a factory can be passed as env= instead")
+    module_name, _, name = env_id.rpartition(":")
+    if module_name:
+        module = import_user_module(module_name, "env.id")
+        is_id = name in gym.registry or (not hasattr(module, name) and _versioned(name) in gym.registry)
+        if not is_id and name.replace(".", "_").isidentifier():
+            return import_callable(env_id, "env.id")
+    for package in () if module_name else _REGISTERING_PACKAGES:
+        if _versioned(name) not in gym.registry and find_spec(package):
+            importlib.import_module(package)
+    try:
+        return gym.spec(_versioned(name))
+    except gym.error.Error as error:
+        hint = " MiniGrid needs `pip install minigrid`." if "MiniGrid" in name and not find_spec("minigrid") else ""
+        raise InputError(f"env.id: {error}{hint}") from None
+
+
+def _versioned(env_id: str) -> str:
+    """An id without a version stands for the latest, as in `gym.make`."""
+    with suppress(gym.error.Error):
+        namespace, name, version = parse_env_id(env_id)
+        if version is None:
+            return get_env_id(namespace, name, find_highest_version(namespace, name))
+    return env_id
+
+
+def make_looped(
+    found: EnvSpec | EnvFactory, kwargs: dict[str, Any], wrappers: Sequence[EnvFactory], count: int
+) -> EnvBatch:
+    make: EnvFactory
+    if isinstance(found, EnvSpec):
+        creator = load_env_creator(found.entry_point) if isinstance(found.entry_point, str) else found.entry_point
+        make, given = partial(gym.make, found, disable_env_checker=True), found.kwargs | kwargs
+    else:
+        creator = make = found
+        given = getattr(found, "keywords", {}) | kwargs  # as of a `partial`
+    parameters = inspect.signature(creator).parameters if creator else {}
+    takes_any = isinstance(found, EnvSpec) or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    if "max_episode_steps" in kwargs and not (takes_any or "max_episode_steps" in parameters):
+        kwargs = dict(kwargs)
+        wrappers = [partial(TimeLimit, max_episode_steps=kwargs.pop("max_episode_steps")), *wrappers]
+
+    with ExitStack() as held:
+        indices = free_indices(held) if "env_index" in parameters and "env_index" not in given else None
+        envs = []
+        for _ in range(count):
+            env = make(**kwargs, **({"env_index": next(indices)} if indices else {}))
+            envs.append(env := _wrapped(env, wrappers))
+            held.callback(env.close)
+        if count > 1 and envs[0].unwrapped is envs[1].unwrapped:
+            raise InputError("the env factory returns the same env each time; it must make a new one")
+        batch = LoopedEnvs(envs)
+        batch.held = held.pop_all()
+        return batch
+
+
+def _wrapped(env: Any, wrappers: Sequence[EnvFactory]) -> gym.Env[Any, Any]:
+    if not hasattr(env, "observation_space") or isinstance(env, VectorEnv):
+        raise InputError(f"the env factory must return one Gymnasium env, not {type(env).__name__}")
+    for wrapper in wrappers:
+        env = wrapper(env)
+    if callable(env.observation_space):  # PettingZoo's takes the name of an agent
+        raise InputError(
+            f"{type(getattr(env, 'unwrapped', env)).__module__} makes a multi-agent env, such as PettingZoo's, and "
+            "this trainer takes single-agent Gymnasium envs: write one in which your own code plays the other agents"
+        )
+    return env  # type: ignore[no-any-return]
+
+
+def make_native(spec: EnvSpec, kwargs: dict[str, Any], count: int) -> EnvBatch:
+    env = gym.make_vec(spec, count, vectorization_mode="vector_entry_point", **kwargs)
+    if type(env) is CartPoleVectorEnv:
+        return CartPoleEnvs(env)
+    if resets_in_same_step(env):
+        return NativeEnvs(env)
+    env.close()
+    if not spec.entry_point:
+        raise InputError(f"env.id: the vector env {spec.id} must use AutoresetMode.SAME_STEP")
+    return make_looped(spec, kwargs, [], count)
