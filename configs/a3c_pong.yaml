@@ -1,5 +1,6 @@
 # Pong with the Nature CNN on 84x84 frames. `ppo_pong` learns much sooner.
 algo: a3c
+defaults: fixed
 total_steps: 10_000_000
 stop_reward: 18
 env:

@@ -1,4 +1,5 @@
 algo: cem
+defaults: fixed
 total_steps: 5_000_000
 stop_reward: 490
 env: {id: CartPole-v1}

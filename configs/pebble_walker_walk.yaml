@@ -1,5 +1,6 @@
 # The settings published for PEBBLE and B-Pref (Lee et al. 2021). Needs the dmc extra, and days on two cores.
 algo: pebble
+defaults: fixed
 total_steps: 500_000
 env: {id: "a3c_envs.dm_control:make", kwargs: {domain: walker, task: walk}}
 workers: {count: 0, envs: 1}

@@ -1,4 +1,5 @@
 algo: ppo
+defaults: fixed
 total_steps: 2_000_000
 stop_reward: 475
 env: {id: CartPole-v1}

@@ -1,5 +1,6 @@
 # Needs the box2d extra.
 algo: ppo
+defaults: fixed
 total_steps: 2_000_000
 stop_reward: 200
 env: {id: LunarLander-v3}

@@ -1,4 +1,5 @@
 algo: ppo
+defaults: fixed
 total_steps: 1_000_000
 stop_reward: -200
 env: {id: Pendulum-v1}

@@ -1,5 +1,6 @@
 # Pong from 42x42 frames with the small CNN.
 algo: ppo
+defaults: fixed
 total_steps: 1_500_000
 stop_reward: 18
 env:

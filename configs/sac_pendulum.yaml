@@ -1,4 +1,5 @@
 algo: sac
+defaults: fixed
 total_steps: 12_000
 env: {id: Pendulum-v1}
 workers: {count: 0, envs: 4}  # the learner is the bottleneck, so a worker process would gain nothing

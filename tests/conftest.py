@@ -6,6 +6,8 @@ import torch
 import a3c
 from a3c.kernels.loading import load_kernels
 
+SMALL = {"defaults": "fixed", "env.id": "CartPole-v1", "total_steps": 1024, "workers.count": 0, "workers.envs": 8}
+
 
 def pytest_sessionstart():
     """Compile before any test's clock runs."""
@@ -24,8 +26,7 @@ def configure(tmp_path):
     numbers = itertools.count()
 
     def make(overrides=(), base=None):
-        small = {} if base else {"env.id": "CartPole-v1", "total_steps": 1024, "workers.count": 0, "workers.envs": 8}
         own = {"run_dir": tmp_path / f"run{next(numbers)}", "log.console": False}
-        return a3c.load_config(base, small | own | dict(overrides))
+        return a3c.load_config(base, ({} if base else SMALL) | own | dict(overrides))
 
     return make

@@ -1,13 +1,17 @@
 """Advantage actor-critic whose workers never wait for an update, with V-trace to correct for their older weights."""
 
+from typing import Any
+
 import numpy as np
 
+from a3c.algorithms.a2c import one_step_defaults
 from a3c.algorithms.base import Metrics
 from a3c.algorithms.policy_gradient import ActorCriticAlgorithm, Estimates
 from a3c.algorithms.returns import discounted_sums, td_errors
 from a3c.config import Config
 from a3c.experience import Rollout
 from a3c.trees import Array
+from a3c.vector import Spaces
 
 _MAX_LOG_RATIO = 20.0  # far above any clip, and far below overflow
 
@@ -15,6 +19,10 @@ _MAX_LOG_RATIO = 20.0  # far above any clip, and far below overflow
 class A3C(ActorCriticAlgorithm):
     has_kernel = True
     max_policy_lag = 1
+
+    @classmethod
+    def defaults(cls, spaces: Spaces) -> dict[str, Any]:
+        return super().defaults(spaces) | one_step_defaults(spaces)
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:

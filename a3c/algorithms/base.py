@@ -52,6 +52,10 @@ class WorkerTrainer(Protocol):
     def close(self) -> None: ...
 
 
+ANY_UNITS = {"model.normalize_observations": True, "model.normalize_epsilon": 1e-18, "reward.normalize": True}
+"""The defaults under which the scale of observations and rewards does not matter."""
+
+
 class Algorithm(ABC):
     """Owns its models, optimisers and buffers, and declares what it needs from whatever runs it."""
 
@@ -66,6 +70,8 @@ class Algorithm(ABC):
     """What runs compiled."""
     has_kernel: ClassVar[bool]
     """Set by each class whose update the kernels can make. It is not inherited, as a subclass may learn otherwise."""
+    learns_by_the_batch: ClassVar[bool] = False
+    """Whether the number of transitions in an `update` changes what is learned."""
     may_see_rewards: ClassVar[bool] = True
     """False forbids choosing a checkpoint or a time to stop by the env's reward."""
 
@@ -87,6 +93,11 @@ class Algorithm(ABC):
         if not cls.Settings.model_fields:
             return config
         return config.updated({"algo_settings": cls.read_settings(config).model_dump(mode="json")})
+
+    @classmethod
+    def defaults(cls, spaces: Spaces) -> dict[str, Any]:
+        """By dotted key, for those that the user leaves open. `workers.envs` counts the envs of all workers."""
+        return {}
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:

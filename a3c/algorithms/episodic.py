@@ -14,10 +14,13 @@ from a3c.errors import InputError
 from a3c.experience import Rollout
 from a3c.models.actor_critic import ActorCritic
 from a3c.trees import Array, map_tree
+from a3c.vector.spaces import Spaces, has_image
 
 
 class EpisodicAlgorithm(ActorCriticAlgorithm):
     """Most rollouts only add to the batch of episodes; the one that completes it changes the policy."""
+
+    learns_by_the_batch = False
 
     def __init__(self, model: ActorCritic, optimizer: Optimizer, config: Config) -> None:
         if config.model.recurrent:
@@ -28,6 +31,12 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
         self.collector = EpisodeCollector(self.episodes_a_batch())
         self.batches = 0
         self._latest: Metrics = {}
+
+    @classmethod
+    def defaults(cls, spaces: Spaces) -> dict[str, Any]:
+        rate = 1e-3 if has_image(spaces.observation) else 1e-2
+        own = {"workers.envs": 16, "rollout.steps": 32, "optim.lr": rate, "loss.entropy_coef": 0.0}
+        return super().defaults(spaces) | own | {"reward.clip": None}  # clipping would reorder the episodes
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:

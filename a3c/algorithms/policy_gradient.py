@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from a3c.algorithms.base import Algorithm, Metrics, RunContext
+from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
 from a3c.algorithms.returns import explained_variance, gae, standardized, td_errors
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
 from a3c.compiled.choice import choose
@@ -19,10 +19,12 @@ from a3c.errors import InputError
 from a3c.experience import Rollout
 from a3c.gradient_descent import Descent
 from a3c.models.actor_critic import ActorCritic, Scored
+from a3c.models.encoders import suits_nature_cnn
 from a3c.models.network import require_policy_network
 from a3c.optim import build_optimizer, schedule_factor
 from a3c.trees import Array, take
 from a3c.vector import Spaces
+from a3c.vector.spaces import has_image
 
 if TYPE_CHECKING:
     from a3c.compiled.policy_gradient import CompiledActorCritic, Outcome
@@ -46,6 +48,7 @@ class Estimates(NamedTuple):
 
 
 class ActorCriticAlgorithm(Algorithm):
+    learns_by_the_batch = True
     policy: ActorCritic
     loss: LossConfig
     """The config's, with the entropy's weight as it is scheduled for this update."""
@@ -79,6 +82,14 @@ class ActorCriticAlgorithm(Algorithm):
     def __getstate__(self) -> dict[str, Any]:
         """A kernel is bound to this process's memory."""
         return vars(self) | {"kernel": None, "_chosen_for": None}
+
+    @classmethod
+    def defaults(cls, spaces: Spaces) -> dict[str, Any]:
+        scales = ANY_UNITS | {"reward.clip": 10}
+        if not has_image(spaces.observation):
+            return scales
+        cnn = "nature" if suits_nature_cnn(spaces.observation) else "small"
+        return scales | {"model.cnn": cnn, "model.hidden": [512], "model.activation": "relu", "model.shared": True}
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:

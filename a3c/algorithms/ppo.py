@@ -14,8 +14,28 @@ from a3c.config import Config
 from a3c.experience import Rollout
 from a3c.models.actor_critic import ActorCritic, Scored
 from a3c.trees import Array, map_tree, take
+from a3c.vector.spaces import Spaces, has_image
 
 _KL_MARGIN = 1.5  # as in Spinning Up and Stable-Baselines3, so that a `target_kl` carries over
+_DEFAULTS = {
+    "workers.envs": 8,
+    "rollout.steps": 128,
+    "optim.lr": 1e-3,
+    "optim.schedule": "linear",
+    "loss.gae_lambda": 0.95,
+    "loss.entropy_coef": 0.003,
+    "loss.normalize_advantage": True,
+    "ppo.epochs": 10,
+    "ppo.minibatches": 8,
+}
+_FOR_IMAGES = {
+    "workers.envs": 16,
+    "rollout.steps": 32,
+    "optim.lr": 5e-4,
+    "loss.entropy_coef": 0.01,
+    "ppo.epochs": 3,
+    "ppo.minibatches": 4,
+}
 
 
 def clipped_policy_loss(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
@@ -30,6 +50,10 @@ class PPO(ActorCriticAlgorithm):
         super().__init__(model, optimizer, config)
         self.max_policy_lag = int(config.ppo.asynchronous)
         self.rng = np.random.default_rng(config.seed)
+
+    @classmethod
+    def defaults(cls, spaces: Spaces) -> dict[str, Any]:
+        return super().defaults(spaces) | _DEFAULTS | (_FOR_IMAGES if has_image(spaces.observation) else {})
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from a3c.config.sections import RewardConfig
 from a3c.experience import ArraySpec, Rollout
-from a3c.models.normalization import EPSILON, RunningMoments
+from a3c.models.normalization import RunningMoments
 from a3c.trees import Array
 
 
@@ -26,11 +26,16 @@ class RunningReturns:
         self.carried = returns * ~(rollout.terminated[step] | rollout.truncated[step])
 
 
+def _least(moments: RunningMoments) -> float:
+    """A smaller deviation is rounding error."""
+    return max(1e-5 * abs(moments.mean.item()), 1e-15)
+
+
 def learning_rewards(rollout: Rollout, config: RewardConfig, return_moments: RunningMoments) -> Array:
     """[T, B]."""
     scale = config.scale
     # Returns that have not varied yet say nothing about their scale.
-    if config.normalize and (deviation := math.sqrt(return_moments.variance.item() + EPSILON)) > 2e-4:
+    if config.normalize and (deviation := math.sqrt(return_moments.variance.item())) > _least(return_moments):
         scale /= deviation
     rewards: Array = rollout.rewards * np.float32(scale)
     return rewards if config.clip is None else rewards.clip(-config.clip, config.clip)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.algorithms.base import Algorithm, Metrics, RunContext
+from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
 from a3c.algorithms.replay import Batch, Replay
 from a3c.config import Config
 from a3c.errors import CheckpointError, InputError
@@ -36,8 +36,6 @@ class SAC(Algorithm):
     kernel: "CompiledSAC | None" = None
 
     def __init__(self, policy: SquashedActor, config: Config, context: RunContext) -> None:
-        if config.reward.normalize:
-            raise InputError(f"reward.normalize: {config.algo} replays old rewards, so it needs a fixed reward.scale")
         sac, model, optim = config.sac, config.model, config.optim
         super().__init__(policy, config, context)
         self.max_policy_lag = int(sac.asynchronous)
@@ -60,6 +58,7 @@ class SAC(Algorithm):
             self.kernel = CompiledSAC(policy, self.critics, self.target_critics, list(self.descents.values()))
         self.rng = np.random.default_rng([config.seed, *b"sac"])
         self.gradient_updates = 0
+        self.reward_unit: float | None = None if config.reward.normalize else 1.0
         self._updates_owed = 0.0
         self._latest: dict[str, float] = {}
         self._set_warm_up()
@@ -69,8 +68,14 @@ class SAC(Algorithm):
         return SquashedActor(spaces, config.model)
 
     @classmethod
+    def defaults(cls, spaces: Spaces) -> dict[str, Any]:
+        model = {"model.hidden": [128, 128], "model.activation": "relu"}
+        learning = {"optim.lr": 1e-3, "optim.max_grad_norm": None, "sac.batch": 128}
+        return ANY_UNITS | {"workers.envs": 4, "rollout.steps": 4} | model | learning
+
+    @classmethod
     def keys_read(cls, config: Config) -> set[str]:
-        model = ("hidden", "value_hidden", "activation", "normalize_observations")
+        model = ("hidden", "value_hidden", "activation", "normalize_observations", "normalize_epsilon")
         return {"sac", "optim", "reward", "loss.gamma", *(f"model.{name}" for name in model)}
 
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
@@ -96,6 +101,8 @@ class SAC(Algorithm):
         actions = rollout.actions.reshape(rollout.size, -1)
         rewards = self.scaled(self.rewards_for(rollout, states, actions))
         self.replay.add(states, actions, next_states, rewards, rollout.terminated.ravel())
+        if self.reward_unit is None and self.replay.count > self.config.sac.random_steps:
+            self._fix_reward_unit()
         if self.policy.moments is not None:
             if self.kernel:
                 self.kernel.merge_states(states)
@@ -105,8 +112,16 @@ class SAC(Algorithm):
     def rewards_for(self, rollout: Rollout, states: Array, actions: Array) -> Array:
         return rollout.rewards.ravel()
 
+    def _fix_reward_unit(self) -> None:
+        """Old rewards are replayed, so their scale is measured once, as the warm-up's root mean square."""
+        rewards = self.replay.rewards(held := self.replay.numbers())
+        self.reward_unit = math.sqrt(np.square(rewards, dtype=np.float64).mean()) or 1.0
+        self.replay.set_rewards(held, self.scaled(rewards))
+
     def scaled(self, rewards: Array) -> Array:
-        scale, clip = self.config.reward.scale, self.config.reward.clip
+        if self.reward_unit is None:
+            return rewards
+        scale, clip = self.config.reward.scale / self.reward_unit, self.config.reward.clip
         return rewards * scale if clip is None else (rewards * scale).clip(-clip, clip)
 
     def learn(self, updates: int) -> None:
@@ -194,6 +209,8 @@ class SAC(Algorithm):
         return {name: part.state_dict() for name, part in self.parts().items()} | {
             "log_temperature": self.log_temperature.item(),
             "gradient_updates": self.gradient_updates,
+            "normalizes": self.config.reward.normalize,
+            "reward_unit": self.reward_unit,
             "updates_owed": self._updates_owed,
             "rng": self.rng.bit_generator.state,
         }
@@ -206,6 +223,9 @@ class SAC(Algorithm):
                 raise CheckpointError(f"the checkpoint's {name} does not fit the config: {error}") from None
         self.log_temperature.detach().fill_(state["log_temperature"])
         self.gradient_updates, self._updates_owed = state["gradient_updates"], state["updates_owed"]
+        if state.get("normalizes", False) != self.config.reward.normalize:
+            raise InputError("reward.normalize cannot change for a replay buffer; start a run with init_from")
+        self.reward_unit = state.get("reward_unit", 1.0)
         self.rng.bit_generator.state = state["rng"]
         self._set_warm_up()
 

@@ -59,7 +59,8 @@ def _run(name: str, words: list[str]) -> int:
 def _overview() -> str:
     commands = "\n".join(f"  {name:<14}{description}" for name, (_, description) in _COMMANDS.items())
     return (
-        "usage: a3c [train] --config FILE_OR_NAME [key=value ...]\n"
+        "usage: a3c [train] env.id=ID [key=value ...]\n"
+        "       a3c [train] --config FILE_OR_NAME [key=value ...]\n"
         "       a3c COMMAND ...\n\n"
         f"commands:\n{commands}\n\n"
         "`a3c COMMAND --help` has the details; `a3c train --help` lists the shipped configs and every config key."

@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from a3c.cli.config_source import named_config
 from a3c.cli.streams import only_results_on_stdout
-from a3c.config import Config, load_config
+from a3c.config import Config
 from a3c.errors import InputError, TrainingError
 from a3c.sweeps.agent import AgentTrial
 from a3c.sweeps.seed_processes import SeedProcesses
@@ -51,7 +52,7 @@ def _plan(args: argparse.Namespace, overrides: Mapping[str, Any]) -> tuple[Confi
     if AgentTrial.current():
         raise InputError("--seeds: a wandb agent's trial is one run; sweep over `seed`, or use `a3c sweep --seeds`")
     if args.resume is None:
-        return load_config(args.config, overrides), args.seeds
+        return named_config(args.config, overrides), args.seeds
     if (plan := read_plan(Path(args.resume).expanduser())) is None:
         raise InputError(f"--seeds: {args.resume} was not begun with it, so resume it without")
     if refused := [key for key in ("run_dir", "seed") if key in overrides]:

@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from a3c.cli.config_source import named_config
 from a3c.cli.streams import only_results_on_stdout
-from a3c.config import load_config, parse_overrides, shipped_configs
+from a3c.config import parse_overrides, shipped_configs
 from a3c.config.reference import key_reference
 from a3c.errors import InputError
 from a3c.runtime.local.launching import exit_if_importing_main, lasting_imports, warm_up
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    start = parser.add_mutually_exclusive_group(required=True)
+    start = parser.add_mutually_exclusive_group()
     start.add_argument("--config", metavar="FILE_OR_NAME", help=f"a YAML file, or: {', '.join(shipped_configs())}")
     start.add_argument("--resume", metavar="RUN_DIR", help="continue this run from its last checkpoint")
     parser.add_argument("--seeds", type=int, metavar="N", help="train N runs, from `seed` on, and print their mean")
@@ -30,8 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only the summary, as JSON")
     keys = "\n".join(f"  {key}={default}\n      {meaning}" for key, default, meaning in key_reference())
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.epilog = f"Config keys, with their defaults. Set them as key=value or --key=value:\n{keys}".replace(
-        "%", "%%"
+    parser.epilog = (
+        "Without --config, give at least env.id=ID.\n\n"
+        f"Config keys, with their fixed defaults. Set them as key=value or --key=value:\n{keys.replace('%', '%%')}"
     )
 
 
@@ -67,13 +69,17 @@ def run(args: argparse.Namespace) -> int:
 def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.Event) -> "TrainResult":
     from a3c.sweeps.agent import AgentTrial
     from a3c.tracking.run_folder import RunFolder
+    from a3c.training.task import config_without_file
 
     if args.resume is None and (trial := AgentTrial.current()):
+        source = args.config or config_without_file({"env.id": (overrides | trial.swept).get("env.id")})
         with suppress(InputError):  # the trial reports it, to wandb too
-            warm_up(trial.config(args.config, overrides))
-        return trial.run(args.config, overrides, None, stop)
-    base = load_config(args.config, overrides) if args.resume is None else RunFolder(args.resume).read_config()
-    config = base.updated(overrides)
+            warm_up(trial.config(source, overrides))
+        return trial.run(source, overrides, None, stop)
+    if args.resume is None:
+        config = named_config(args.config, overrides)
+    else:
+        config = RunFolder(args.resume).read_config().updated(overrides)
     warm_up(config)
     with lasting_imports():
         from a3c.training.run import resume, train

@@ -121,7 +121,7 @@ def standardized(features: Array, moments: RunningMoments | None, layout: Layout
         shape = _exact(moments, RunningMoments).mean.shape
         if math.prod(shape) != len(features):
             raise Unsupported("the normaliser does not fit the observation space")
-        features["is_standardized"] = True
+        features["is_standardized"], features["epsilon"] = True, moments.epsilon
         features["mean"] = layout.offset(moments.mean, *shape) + np.arange(len(features))
         features["variance"] = layout.offset(moments.variance, *shape) + np.arange(len(features))
     return features

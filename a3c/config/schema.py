@@ -27,7 +27,7 @@ from a3c.config.sections import (
     WorkersConfig,
 )
 from a3c.config.trading import TradingConfig
-from a3c.config.validation import validate
+from a3c.config.validation import fields, validate
 from a3c.config.wandb import WandbConfig
 
 ALGORITHMS = {
@@ -46,6 +46,8 @@ Compiled: TypeAlias = bool | Literal["auto"]
 class Config(Section):
     algo: Annotated[str, Named] = "a3c"
     """`a3c`, `a2c`, `hogwild`, `ppo`, `cem`, `reinforce`, `sac`, `pebble`, or your own as `module:Class`."""
+    defaults: Literal["adapted", "fixed"] = "adapted"
+    """Keys that you do not set get the algorithm's own defaults for the env; with `fixed`, those listed here."""
     algo_settings: Arguments = Field(default_factory=dict)
     """The settings that your own algorithm declares."""
     callbacks: Calls = Field(default_factory=list)
@@ -89,9 +91,18 @@ class Config(Section):
     data: DataConfig = DataConfig()
     trading: TradingConfig = TradingConfig()
 
+    def given(self, mode: Literal["python", "json"] = "python") -> dict[str, Any]:
+        """The nested values of the keys that were set. A run may choose the others."""
+        changed = self.model_dump(mode=mode, exclude_defaults=True)  # a list or dict may have been changed in place
+        return apply_overrides(type(self), changed, self.model_dump(mode=mode, exclude_unset=True))
+
+    def given_keys(self) -> set[str]:
+        values = self.given()
+        return {key for key, _ in fields(type(self)) if key.rpartition(".")[2] in _holder(values, key)}
+
     def updated(self, overrides: Mapping[str, Any]) -> Self:
         """A validated copy with dotted or nested `overrides` applied."""
-        return validate(type(self), apply_overrides(type(self), self.model_dump(), overrides))
+        return validate(type(self), apply_overrides(type(self), self.given(), overrides))
 
     @field_validator("algo")
     @classmethod
@@ -109,3 +120,8 @@ class Config(Section):
         if self.device.startswith(("cuda", "mps")) and self.workers.start_method == "fork":
             raise ValueError(f"workers.start_method: fork is unsafe with device: {self.device}; use forkserver")
         return self
+
+
+def _holder(values: dict[str, Any], key: str) -> Any:
+    section = key.rpartition(".")[0]
+    return values.get(section, {}) if section else values

@@ -95,6 +95,8 @@ class ModelConfig(Section):
     """Its arguments."""
     normalize_observations: bool = False
     """Standardise observations by running statistics, which are saved with the model. Images lose their background."""
+    normalize_epsilon: Float = Field(default=1e-8, ge=1e-30)
+    """Added to their variance. An observation that varies by less than its square root stays small."""
     log_std_init: Float = Field(default=0.0, ge=-10, le=2)
     """Box actions: the starting log standard deviation, where the action range is -1..1."""
 
@@ -149,7 +151,7 @@ class RewardConfig(Section):
     scale: Positive = 1.0
     """Rewards are multiplied by this for learning. Reported rewards are never changed."""
     normalize: bool = False
-    """Then divided by the running standard deviation of the discounted return."""
+    """Then divided by the running standard deviation of the discounted return; in SAC, by the early rewards' size."""
     clip: Positive | None = None
     """Then clipped to plus or minus this."""
 

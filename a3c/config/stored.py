@@ -18,10 +18,11 @@ POLICY_KEYS = ("algo", "algo_settings", "model")
 def _to_format_2(values: Mapping[str, Any]) -> dict[str, Any]:
     """The new keys get the values that format 1 behaved by, whatever their defaults become."""
     added = {
+        "defaults": "fixed",
         "algo_settings": {},
         "callbacks": [],
         "compiled": "auto",
-        "model": {"value_hidden": None, "network": None, "network_kwargs": {}},
+        "model": {"value_hidden": None, "network": None, "network_kwargs": {}, "normalize_epsilon": 1e-8},
         "loss": {"entropy_schedule": "constant", "entropy_final": 0.0},
         "ppo": {"target_kl": None},
         "eval": {"every_steps": None, "episodes": 10, "kwargs": {}, "greedy": True},
@@ -29,8 +30,8 @@ def _to_format_2(values: Mapping[str, Any]) -> dict[str, Any]:
     }
     migrated = apply_overrides(Config, added, values)
     env, model = migrated.get("env", {}), migrated["model"]
-    if model.get("cnn") == "small":  # the other CNN refused the frames that this would misread
-        model.setdefault("stacked_frames", "channels_last")
+    # The other CNN refused the frames that this would misread.
+    model.setdefault("stacked_frames", "channels_last" if model.get("cnn") == "small" else "auto")
     if "NoFrameskip-v" in str(env.get("id")) and env.get("native"):  # format 1 ignored an Atari id's own frameskip
         env.setdefault("kwargs", {}).setdefault("frameskip", 4)
     return migrated

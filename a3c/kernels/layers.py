@@ -14,7 +14,7 @@ from a3c.trees import Array
 
 _TILE = 128
 _CACHE_LINE = 16  # floats
-_CLIP, _EPSILON = 10.0, 1e-8
+_CLIP = 10.0
 _LEAK = 0.01
 _LOG_STD_MIDDLE, _LOG_STD_RADIUS = -1.5, 3.5
 
@@ -61,7 +61,7 @@ def gather(features: Features, weights: Floats, samples: FloatRows, chosen: Ints
             for column in range(0, count, LANES):
                 store(row, column, where(load(row, column) == feature.category, 1.0, 0.0))
         if feature.is_standardized:
-            mean, scale = weights[feature.mean], 1 / math.sqrt(weights[feature.variance] + _EPSILON)
+            mean, scale = weights[feature.mean], 1 / math.sqrt(weights[feature.variance] + feature.epsilon)
             for column in range(0, count, LANES):
                 store(row, column, clipped((load(row, column) - mean) * scale, _CLIP))
 

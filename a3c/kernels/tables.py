@@ -14,6 +14,7 @@ FEATURE = np.dtype(
         ("is_standardized", np.int64),
         ("mean", np.int64),
         ("variance", np.int64),
+        ("epsilon", np.float64),
     ]
 )
 """Feature n is computed into row n. The network's outputs lie in the rows after the features."""

@@ -83,7 +83,7 @@ class ActorCritic(PolicyNetwork):
         super().__init__(Spaces(observation_space, action_space, masked))
         config, head_size = config or ModelConfig(), self.distribution.head_size
         observation_space = self.spaces.observation
-        self.normalizer = ObservationNormalizer(observation_space, config.normalize_observations)
+        self.normalizer = ObservationNormalizer(observation_space, config)
         self.return_moments = RunningMoments()
         self.network = build_network(self.spaces, config) if network is None else network
         needs_log_std = isinstance(self.distribution, Gaussian)

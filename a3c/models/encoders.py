@@ -15,7 +15,7 @@ from a3c.importing import import_callable
 from a3c.models.layers import initialized
 from a3c.models.normalization import ObservationNormalizer
 from a3c.trees import Tree, map_tree
-from a3c.vector.spaces import is_image, observation_spec
+from a3c.vector.spaces import is_image, named_parts, observation_spec
 
 # (channels, kernel, stride, padding) of each convolution
 _CONVOLUTIONS = {
@@ -80,6 +80,10 @@ class Convolutions(nn.Module):
         return maps.permute(0, 2, 3, 1).flatten(1)  # a view, in this memory format
 
 
+def suits_nature_cnn(space: Space[Any]) -> bool:
+    return all(sorted(part.shape or ())[-2] >= _NATURE_MINIMUM for _, part in named_parts(space) if is_image(part))
+
+
 class Concatenated(nn.Module):
     def __init__(self, parts: dict[str, nn.Module]) -> None:
         super().__init__()
@@ -123,6 +127,6 @@ def _built_in(space: Space[Any], config: ModelConfig) -> nn.Module:
 def try_module(module: nn.Module, space: Space[Any], config: ModelConfig) -> Any:
     """What it makes of two observations."""
     zeros = map_tree(lambda spec: torch.from_numpy(np.zeros((2, *spec.shape), spec.dtype)), observation_spec(space))
-    result = module.eval()(ObservationNormalizer(space, config.normalize_observations)(zeros))
+    result = module.eval()(ObservationNormalizer(space, config)(zeros))
     module.train()
     return result

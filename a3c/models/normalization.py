@@ -6,11 +6,11 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
+from a3c.config.sections import ModelConfig
 from a3c.trees import Tree
 from a3c.vector.spaces import is_image
 
 CLIP = 10.0
-EPSILON = 1e-8
 _IMAGES_AN_UPDATE = 16
 
 
@@ -19,8 +19,9 @@ class RunningMoments(nn.Module):
     variance: Tensor
     count: Tensor
 
-    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+    def __init__(self, shape: tuple[int, ...] = (), epsilon: float = 1e-8) -> None:
         super().__init__()
+        self.epsilon = epsilon
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("variance", torch.ones(shape))
         self.register_buffer("count", torch.zeros(()))
@@ -34,7 +35,7 @@ class RunningMoments(nn.Module):
         self.mean += weight * shift
 
     def deviation(self) -> Tensor:
-        return (self.variance + EPSILON).sqrt()
+        return (self.variance + self.epsilon).sqrt()
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.deviation()).clamp(-CLIP, CLIP)
@@ -60,13 +61,15 @@ class ImageMoments(RunningMoments):
 class ObservationNormalizer(nn.Module):
     """Standardises the Box parts of an observation; categories pass through."""
 
-    def __init__(self, space: Space[Any], enabled: bool = True) -> None:
+    def __init__(self, space: Space[Any], config: ModelConfig) -> None:
         super().__init__()
+        enabled = config.normalize_observations
         parts = space.spaces if enabled and isinstance(space, spaces.Dict) else {}
         self.keys = list(parts)
-        self.parts = nn.ModuleList(ObservationNormalizer(part) for part in parts.values())
+        self.parts = nn.ModuleList(ObservationNormalizer(part, config) for part in parts.values())
         kind = ImageMoments if is_image(space) else RunningMoments
-        self.moments = kind(space.shape or ()) if enabled and isinstance(space, spaces.Box) else None
+        is_box = enabled and isinstance(space, spaces.Box)
+        self.moments = kind(space.shape or (), config.normalize_epsilon) if is_box else None
 
     def update(self, observations: Tree) -> None:
         if self.moments is not None:

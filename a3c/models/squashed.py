@@ -59,7 +59,8 @@ class SquashedActor(PolicyNetwork):
         super().__init__(spaces)
         self.distribution = SquashedGaussian(_checked_action_space(spaces, config))
         self.encoder, self.state_features = build_encoder(spaces.observation, config)
-        self.moments = RunningMoments((self.state_features,)) if config.normalize_observations else None
+        moments = RunningMoments((self.state_features,), config.normalize_epsilon)
+        self.moments = moments if config.normalize_observations else None
         self.action_size = self.distribution.head_size
         self.body = StackedMLP(1, [self.state_features, *config.hidden, 2 * self.action_size], config.activation)
         self.register_buffer("acts_randomly", torch.zeros(()), persistent=False)

@@ -17,6 +17,7 @@ from a3c.preferences.novelty import neighbour_distances
 from a3c.preferences.teachers import SimulatedTeacher, Teacher
 from a3c.preferences.true_rewards import TrueRewards
 from a3c.trees import Array
+from a3c.vector import Spaces
 
 _RELABEL_AT_ONCE = 65_536
 _TEACHERS_KEYS = {
@@ -40,6 +41,10 @@ class Pebble(SAC):
         self.feedback = Feedback(config, self.replay, self._build_teacher(), context, self.choice.learning)
         self.recorders = self.feedback.teacher.recorders
         self.distance_moments = RunningMoments()
+
+    @classmethod
+    def defaults(cls, spaces: Spaces) -> dict[str, Any]:
+        return super().defaults(spaces) | {"reward.normalize": False}
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:
@@ -123,6 +128,8 @@ class Pebble(SAC):
 
 
 def _check(config: Config) -> None:
+    if config.reward.normalize:
+        raise InputError("reward.normalize: pebble's learned rewards lie in -1..1 already; use reward.scale")
     if config.sac.asynchronous or config.rollout.batch is not None:
         raise InputError(
             "pebble follows each env from one rollout to the next, "

@@ -5,15 +5,16 @@ import json
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from a3c.config import Config, load_config
 from a3c.errors import InputError
 from a3c.sweeps.distributions import Parameter
 from a3c.sweeps.sweep_file import Metric, ParameterPath, SweepFile, read_command, read_sweep_file
 from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, layered
+from a3c.training.continuing import open_keys
 from a3c.training.task import task_of
 
 logger = logging.getLogger("a3c")
@@ -58,6 +59,14 @@ class Plan:
         base = self.bases[swept.get(CONFIG_PARAMETER)]
         return layered(base, self.command_overrides, as_overrides(swept), self.overrides)
 
+    def with_fixed_defaults(self) -> Self:
+        return replace(self, bases={name: base.updated({"defaults": "fixed"}) for name, base in self.bases.items()})
+
+    @property
+    def adapted_keys(self) -> list[list[str]]:
+        """For each base, those that a trial may choose for itself. The fingerprint cannot tell them from others."""
+        return [sorted(open_keys(base)) for base in self.bases.values()]
+
     @property
     def fingerprint(self) -> str:
         """Equal for two plans whose trials can share a leaderboard."""
@@ -65,7 +74,7 @@ class Plan:
             self.file.model_dump(include={"method", "early_terminate"}, exclude_defaults=True),
             [self.metric.name, self.metric.goal, self.seeds],
             {".".join(path): item.model_dump(exclude_unset=True) for path, item in self.parameters.items()},
-            [base.model_dump(mode="json", exclude_defaults=True) for base in self.bases.values()],
+            [base.model_dump(mode="json", exclude_defaults=True, exclude={"defaults"}) for base in self.bases.values()],
             self.command_overrides,
             sorted(self.overrides.items()),
         ]

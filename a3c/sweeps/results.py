@@ -31,7 +31,7 @@ def seed_spread(trial: Trial) -> float | None:
 def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
     write_atomically(folder / RESULTS_FILE, _table(plan, trials).encode(errors="backslashreplace"))
     if best := best_trial(plan, trials):
-        values = _config_of(plan, best, trials).model_dump(mode="json")
+        values = _config_of(plan, best, trials).given("json")
         write_atomically(folder / BEST_FILE, f"# Trial {best.number} of {len(trials)}.\n{dump_yaml(values)}".encode())
 
 

@@ -141,7 +141,7 @@ class Seeds:
         }
 
     def _save(self) -> None:
-        config, result = self.config.model_dump(mode="json"), json.loads(to_json(self.result()))
+        config, result = self.config.given("json"), json.loads(to_json(self.result()))
         plan = {"format_version": FORMAT_VERSION, "seeds": len(self.seeds), **result, "config": config}
         write_atomically(self.folder / SEEDS_FILE, f"{json.dumps(plan, indent=2)}\n".encode())
 

@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field
 from a3c.errors import InputError
 from a3c.tracking.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A sweep of format 1 stays in it, and its trials keep the fixed defaults."""
 STATE_FILE = "sweep.json"
 
 Status = Literal["running", "interrupted", "finished", "pruned", "failed"]
@@ -45,18 +46,19 @@ class Trial(BaseModel):
 class SweepState(BaseModel):
     format_version: int = FORMAT_VERSION
     fingerprint: str
+    adapted_keys: list[list[str]] = Field(default_factory=list)
     trials: list[Trial] = Field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / STATE_FILE, f"{self.model_dump_json(indent=1)}\n".encode())
 
 
-def load_state(folder: Path, fingerprint: str) -> SweepState:
+def load_state(folder: Path, fingerprint: str, adapted_keys: list[list[str]]) -> SweepState:
     path = folder / STATE_FILE
     if not path.exists():
         if any(folder.glob("trial-[0-9][0-9][0-9]*")):
             raise InputError(f"run_dir: {folder} holds trials but no {STATE_FILE}; choose another folder")
-        return SweepState(fingerprint=fingerprint)
+        return SweepState(fingerprint=fingerprint, adapted_keys=adapted_keys)
     try:
         stored = json.loads(path.read_bytes())
         version = int(stored["format_version"])
@@ -65,7 +67,7 @@ def load_state(folder: Path, fingerprint: str) -> SweepState:
         raise InputError(f"{path} is damaged ({type(error).__name__}); give the sweep another run_dir") from None
     if state is None:
         raise InputError(f"{path} has sweep format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c")
-    if state.fingerprint != fingerprint:
+    if state.fingerprint != fingerprint or (version > 1 and state.adapted_keys != adapted_keys):
         raise InputError(
             f"run_dir: {folder} holds a sweep with another file, config, overrides or --seeds; choose another folder"
         )

@@ -21,7 +21,7 @@ CONFIG_PARAMETER = "config"
 
 def layered(base: Config, *layers: Mapping[str, Any]) -> Config:
     """Each layer wins over those before it, whether its keys are dotted or nested. Only the result must be valid."""
-    values = base.model_dump()
+    values = base.given()
     for layer in layers:
         values = apply_overrides(Config, values, layer)
     return validate(Config, values)

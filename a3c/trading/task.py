@@ -38,6 +38,8 @@ _VALIDATION_MEMORY = 2048
 class TradingTask(Task):
     keys_read = ("env.id", "data", "trading")
     evaluation_purpose = "Run the test dates for"
+    adapts_defaults = False
+    usual_config = "a3c_stock"
 
     @property
     def score_tag(self) -> str:

@@ -14,8 +14,8 @@ from a3c.vector.spaces import has_image
 
 logger = logging.getLogger("a3c")
 _EVERY_RUN_READS = (
-    *("algo", "callbacks", "seed", "total_steps", "stop_reward", "run_dir", "init_from", "device", "compiled"),
-    *("threads", "workers", "rollout", "checkpoint", "log", "wandb"),
+    *("algo", "defaults", "callbacks", "seed", "total_steps", "stop_reward", "run_dir", "init_from", "device"),
+    *("compiled", "threads", "workers", "rollout", "checkpoint", "log", "wandb"),
 )
 _BUILT_IN_LAYERS = "hidden value_hidden activation shared recurrent_size cnn stacked_frames encoder encoder_kwargs"
 
@@ -69,6 +69,7 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> Iterator[tup
         (not model.encoder, "model", "encoder_kwargs", "model.encoder is null"),
         (model.encoder, "model", "cnn stacked_frames", "model.encoder takes its place"),
         (not has_image(spaces.observation), "model", "cnn stacked_frames", "the observations hold no image"),
+        (not model.normalize_observations, "model", "normalize_epsilon", "model.normalize_observations is false"),
         (not model.recurrent, "model", "recurrent_size", "model.recurrent is null"),
         (getattr(algorithm.policy, "value_trunk", True) is None, "model", "value_hidden", "model.shared is true"),
         (getattr(algorithm.policy, "log_std", True) is None, "model", "log_std_init", "the model has no such weight"),

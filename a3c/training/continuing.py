@@ -5,10 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config import Config
-from a3c.config.validation import differences
+from a3c.config.validation import differences, fields, is_within
 from a3c.importing import import_callable
 from a3c.tracking import RunFolder
 from a3c.training.task import task_of
+
+_ADAPTED_SECTIONS = ("workers.envs", "rollout", "model", "optim", "loss", "reward", "ppo", "sac")
+
+
+def open_keys(config: Config) -> set[str]:
+    """Those that a run of this config may choose for itself."""
+    if config.defaults == "fixed" or not task_of(config).adapts_defaults:
+        return set()
+    return {key for key, _ in fields(Config) if is_within(key, _ADAPTED_SECTIONS)} - config.given_keys()
 
 
 def changes_since_start(config: Config) -> dict[str, Any] | None:
@@ -19,7 +28,8 @@ def changes_since_start(config: Config) -> dict[str, Any] | None:
     if not (folder.checkpoints / "last.pt").exists():
         return None
     changes = differences(folder.read_config(), algorithm_class(config.algo).settle(config))
-    decided_at_start = ("run_dir", "workers.count", "data.path", "log.console", "model.stacked_frames")
+    decided_at_start = {"run_dir", "workers.count", "data.path", "log.console", "defaults", "model.stacked_frames"}
+    decided_at_start |= open_keys(config)
     return {key: value for key, value in changes.items() if key not in decided_at_start}
 
 

@@ -59,9 +59,9 @@ class GymnasiumTask(Task):
             own = config.env.model_copy(update={"kwargs": config.env.kwargs | config.eval.kwargs})
             self._evaluation_source = env_source(own, env)
         if self.validation_interval and config.eval.kwargs:
-            trained_on, _ = self.source.probe()
+            trained_on = self.source.probe().spaces
             try:
-                _require_same_spaces(trained_on, self._evaluation_source.probe()[0], "the agent")
+                _require_same_spaces(trained_on, self._evaluation_source.probe().spaces, "the agent")
             except InputError as error:
                 raise InputError(f"eval.kwargs: {error}") from error
 
@@ -99,7 +99,7 @@ class GymnasiumTask(Task):
         if request.data is not None:
             raise InputError("--data is for trading runs, and this is not one")
         source = env_source(self.config.env, request.env)
-        _require_same_spaces(policy.network.spaces, source.probe()[0], str(checkpoint))
+        _require_same_spaces(policy.network.spaces, source.probe().spaces, str(checkpoint))
         max_steps, width = request.max_steps or MAX_EPISODE_STEPS, min(_ENVS_AT_ONCE, self.config.workers.envs)
         progress = PlayProgress(request.episodes, max_steps)
         episodes = [] if request.video is None else self._film(policy, request, progress, max_steps)

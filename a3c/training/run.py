@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -14,7 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from a3c.algorithms import algorithm_class
 from a3c.algorithms.base import RunContext
-from a3c.config import Config, load_config
+from a3c.config import Config
+from a3c.config.stored import POLICY_KEYS
 from a3c.errors import InputError
 from a3c.importing import importable_name, is_portable
 from a3c.policy import load_policy
@@ -22,7 +24,7 @@ from a3c.runtime.learner import Learner
 from a3c.runtime.local.launching import exit_if_importing_main, warm_up
 from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
-from a3c.tracking.checkpoints import load_first_whole, load_for_acting, restore_weights
+from a3c.tracking.checkpoints import config_in, load_first_whole, load_for_acting, restore_weights
 from a3c.tracking.console import ConsoleProgress
 from a3c.tracking.rewards import RewardTracker
 from a3c.tracking.run_folder import is_complete
@@ -32,9 +34,11 @@ from a3c.training.assembly import build_algorithm, build_transport, build_worker
 from a3c.training.callbacks import Callback
 from a3c.training.closing_episodes import log_closing_episodes, warn_of_endless_episodes
 from a3c.training.config_warnings import warn_of_config
+from a3c.training.defaults import Defaults, describe_choices
 from a3c.training.monitor import Monitor
-from a3c.training.sizing import check_model_size, check_run_size, resolve_worker_count
-from a3c.training.task import opened_task
+from a3c.training.sizing import check_model_size, check_run_size
+from a3c.training.task import config_without_file, opened_task
+from a3c.user_text import printable
 from a3c.vector import EnvFactory
 
 logger = logging.getLogger("a3c")
@@ -68,7 +72,7 @@ def train(
     """
     exit_if_importing_main()
     if isinstance(config, Mapping):
-        config = load_config(None, config)
+        config = config_without_file(config)
     elif not isinstance(config, Config):
         raise InputError(f"config must be a Config or a dict, not {type(config).__name__}; load_config reads a file")
     if env is not None:
@@ -162,16 +166,18 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if resuming:
         task.attach(folder.path)
-    spaces, native = task.source.probe(warn=True)
-    algorithm = build_algorithm(config, spaces, RunContext(device, folder.path, halt))
-    cleanup.callback(algorithm.close)
-    count = resolve_worker_count(config, algorithm, native)
-    config = config.updated({"workers.count": count})
+    probe, earlier = task.source.probe(warn=True), None
     if resuming:
         path, checkpoint = load_first_whole(folder.checkpoints, ("last.pt", "previous.pt"))
-        restore_weights(algorithm.policy, checkpoint, path)
     elif config.init_from is not None:
         path, checkpoint = load_for_acting(Path(config.init_from).expanduser())
+        earlier = config_in(checkpoint, POLICY_KEYS)
+    defaults = Defaults(config, kind, probe, earlier)
+    algorithm = build_algorithm(defaults.config, probe.spaces, RunContext(device, folder.path, halt))
+    cleanup.callback(algorithm.close)
+    task.config = config = defaults.with_workers(algorithm)
+    count = int(config.workers.count)
+    if resuming or earlier:
         restore_weights(algorithm.policy, checkpoint, path)
 
     worker = build_worker(config, algorithm, task.source)
@@ -196,6 +202,8 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
         if learner.done:
             logger.warning("this run is complete; to extend it, raise total_steps and, if it was reached, stop_reward")
     warn_of_config(config, algorithm, task)
+    if defaults.chose_any and config.log.console:
+        print(printable(describe_choices(config, algorithm, probe)), file=sys.stderr, flush=True)
     folder.begin(config)
     if not resuming:
         task.attach(folder.path)

@@ -9,32 +9,34 @@ from a3c.errors import InputError
 from a3c.memory import require_shared_memory, spec_bytes
 from a3c.runtime.resources import usable_cores, usable_memory
 from a3c.runtime.worker import Worker
-from a3c.vector import Spaces
+from a3c.vector.source import Probe
 from a3c.vector.spaces import is_image
 
 _WORKER_BYTES = 60 * 2**20  # a forked worker's own pages; a spawned one needs more
 _DESCRIPTORS_A_WORKER = 7
 _DESCRIPTORS_BESIDES = 48
-_MAX_AUTO_WORKERS = 16  # beyond this, policy lag or batch size changes what a config learns
+MAX_AUTO_WORKERS = 16  # beyond this, policy lag or batch size changes what a config learns
 
 
-def auto_worker_count(config: Config, algorithm: Algorithm, spaces: Spaces, native: bool, cores: int) -> int:
+def auto_worker_count(config: Config, algorithm: Algorithm, probe: Probe, cores: int) -> int:
+    if probe.waits:  # then a worker needs no core of its own, only memory
+        return max(1, min(MAX_AUTO_WORKERS, usable_memory() // (4 * _WORKER_BYTES)))
     if algorithm.worker_trainer():
-        return min(cores, _MAX_AUTO_WORKERS)
+        return min(cores, MAX_AUTO_WORKERS)
     if cores == 1 and config.workers.backend == "local":
         return 0
-    if native and not is_image(spaces.observation):
+    if probe.is_native and not is_image(probe.spaces.observation):
         return 1  # one worker on a vectorised env already outruns the learner, and more would only add lag
     # In lockstep the learner's core is free while the workers collect.
-    return max(1, min(cores - (config.threads if algorithm.max_policy_lag else 0), _MAX_AUTO_WORKERS))
+    return max(1, min(cores - (config.threads if algorithm.max_policy_lag else 0), MAX_AUTO_WORKERS))
 
 
-def resolve_worker_count(config: Config, algorithm: Algorithm, native: bool) -> int:
+def resolve_worker_count(config: Config, algorithm: Algorithm, probe: Probe) -> int:
     count, batch = config.workers.count, config.rollout.batch
     rollout = config.workers.envs * config.rollout.steps
     must_divide = batch is not None and algorithm.max_policy_lag == 0
     if count == "auto":
-        count = auto_worker_count(config, algorithm, algorithm.policy.spaces, native, usable_cores())
+        count = auto_worker_count(config, algorithm, probe, usable_cores())
         while must_divide and count > 1 and (batch or 0) % (count * rollout):
             count -= 1
     if must_divide and (batch or 0) % (max(count, 1) * rollout):
@@ -43,6 +45,11 @@ def resolve_worker_count(config: Config, algorithm: Algorithm, native: bool) -> 
             f"({max(count, 1) * rollout}), because {config.algo} runs in lockstep"
         )
     return count
+
+
+def batch_size(config: Config, algorithm: Algorithm, count: int) -> int:
+    rollouts = max(count, 1) if algorithm.max_policy_lag == 0 else 1
+    return config.rollout.batch or rollouts * config.workers.envs * config.rollout.steps
 
 
 def check_model_size(config: Config) -> None:
@@ -58,8 +65,7 @@ def check_model_size(config: Config) -> None:
 def check_run_size(config: Config, algorithm: Algorithm, worker: Worker, count: int) -> None:
     local = count if config.workers.backend == "local" else 0
     rollout_size, rollout_bytes = worker.width * worker.steps, spec_bytes(worker.rollout_spec())
-    lockstep = algorithm.max_policy_lag == 0
-    batch = config.rollout.batch or rollout_size * (max(count, 1) if lockstep else 1)
+    batch = batch_size(config, algorithm, count)
     weight_bytes = 4 * worker.policy.weight_count()
     slots = local * (algorithm.max_policy_lag + 1) * rollout_bytes
     activations = batch * 4 * 2 * (sum(config.model.hidden) + sum(config.model.value_widths))

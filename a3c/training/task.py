@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from a3c.config import Config
+from a3c.config import Config, load_config
 from a3c.importing import import_callable
 
 if TYPE_CHECKING:
@@ -43,6 +43,10 @@ class Task(ABC):
     """Keys or whole sections, among those that belong to tasks."""
     evaluation_purpose: ClassVar[str] = "Evaluate"
     """Completes "... the best trial"."""
+    adapts_defaults: ClassVar[bool] = True
+    """Whether the algorithms' own defaults were chosen with such envs in mind."""
+    usual_config: ClassVar[str | None] = None
+    """The shipped config to start from when the user names none."""
     source: EnvSource
     validation_interval: int | None = None
     """Env steps between calls of `validate`; None for never."""
@@ -121,6 +125,13 @@ def opened_task(config: Config, env: EnvFactory | None = None, render: bool = Fa
     task = task_of(config)
     task.open(env, render)
     return task
+
+
+def config_without_file(overrides: Mapping[str, Any]) -> Config:
+    """Where no algorithm is named, it is the one that does best untuned: see docs/defaults.md."""
+    if name := task_of(load_config(None, overrides)).usual_config:
+        return load_config(name, overrides)
+    return load_config(None, {"algo": "ppo", **overrides})
 
 
 def task_of(config: Config) -> Task:

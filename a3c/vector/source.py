@@ -1,11 +1,12 @@
 """A picklable recipe for a batch of envs."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -21,8 +22,17 @@ from a3c.vector.checks import fractional_parts
 from a3c.vector.making import EnvFactory, find_env, make_looped, make_native
 from a3c.vector.native import NativeEnvs
 from a3c.vector.spaces import Spaces, unsupported_parts
+from a3c.vector.tape import Step
 
 logger = logging.getLogger("a3c")
+_SHORTEST_WAIT, _WAITING_STEPS, _PROBE_SECONDS = 5e-4, 5, 1.0
+
+
+class Probe(NamedTuple):
+    spaces: Spaces
+    is_native: bool
+    waits: bool
+    """It spends most of a step idle, as on a socket, a subprocess or a sleep."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +49,8 @@ class EnvSource:
         envs = self.make(count, **self.arrays)
         return envs if isinstance(envs, EnvBatch) else NativeEnvs(envs)
 
-    def probe(self, warn: bool = False) -> tuple[Spaces, bool]:
-        """Try one env here, so that a mistake shows before any worker starts. Also says whether it is native."""
+    def probe(self, warn: bool = False) -> Probe:
+        """Try one env here, so that a mistake shows before any worker starts."""
         try:
             opened = self.open(1)
         except (gym.error.Error, TypeError, ImportError) as error:
@@ -50,7 +60,7 @@ class EnvSource:
             _, masks = envs.reset(seed=0)
             spaces = Spaces(envs.observation_space, envs.action_space, masked=masks is not None)
             try:
-                step = envs.step(np.asarray([_some_action(spaces.action, masks)]))
+                step, waits = _timed_steps(envs, masks)
             except ValueError as error:
                 # Gymnasium's own wrappers unpack the result before it gets here.
                 if "expected 5, got 4" in str(error):
@@ -58,7 +68,20 @@ class EnvSource:
                 raise
             for remark in (*self.remarks, *_remarks(envs, step.observations)) if warn else ():
                 logger.warning("warning: %s", remark)
-            return spaces, isinstance(envs, NativeEnvs)
+            return Probe(spaces, isinstance(envs, NativeEnvs), waits)
+
+
+def _timed_steps(envs: EnvBatch, masks: Array | None) -> tuple[Step, bool]:
+    """One step, or a few if it waits: on a busy machine, any one may have been held up."""
+    deadline = time.perf_counter() + _PROBE_SECONDS
+    for _ in range(_WAITING_STEPS):
+        actions = np.asarray([_some_action(envs.action_space, masks)])
+        began, used = time.perf_counter(), time.process_time()
+        step = envs.step(actions)
+        busy, now, masks = time.process_time() - used, time.perf_counter(), step.action_masks
+        if not (waits := now - began > 2 * busy + _SHORTEST_WAIT) or now > deadline:
+            break
+    return step, waits
 
 
 def _remarks(envs: EnvBatch, observations: Tree) -> Iterator[str]:

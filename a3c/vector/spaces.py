@@ -1,6 +1,5 @@
 """Which spaces are supported, and how they are stored."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +56,7 @@ def usable(space: Space[Any]) -> Space[Any]:
 
 def _usable(space: Space[Any]) -> Space[Any] | None:
     if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return space if isinstance(space, _ARRAY_SPACES) and math.prod(space.shape or ()) else None
+        return space if isinstance(space, _ARRAY_SPACES) and 0 not in (space.shape or ()) else None
     kept = [(key, found) for key, part in _items(space) if (found := _usable(part)) is not None]
     return spaces.Dict(kept) if kept else None
 
@@ -75,7 +74,7 @@ def named_parts(space: Space[Any], name: str = "observation") -> Iterator[tuple[
         yield name, space
 
 
-def _items(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, Space[Any]]]:
+def _items(space: "spaces.Dict | spaces.Tuple[Any]") -> list[tuple[Any, Space[Any]]]:
     return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
 
 

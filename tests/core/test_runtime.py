@@ -24,6 +24,7 @@ from a3c.tracking.checkpoints import load_checkpoint
 from a3c.training.assembly import build_algorithm, build_transport, build_worker
 from a3c.training.sizing import auto_worker_count
 from a3c.vector import EnvSource, Spaces, env_source
+from a3c.vector.source import Probe
 from tests.tiny_envs import Constant
 
 CARTPOLE = Spaces(gym.make("CartPole-v1").observation_space, gym.spaces.Discrete(2))
@@ -192,7 +193,8 @@ def test_cgroup_limits_count(tmp_path):
 )
 def test_auto_worker_count(configure, algo, native, cores, count):
     config = configure({"algo": algo})
-    assert auto_worker_count(config, build_algorithm(config, CARTPOLE, RunContext()), CARTPOLE, native, cores) == count
+    algorithm, probe = build_algorithm(config, CARTPOLE, RunContext()), Probe(CARTPOLE, native, waits=False)
+    assert auto_worker_count(config, algorithm, probe, cores) == count
 
 
 class Noise(gym.Env):

@@ -22,7 +22,7 @@ TRADING = {"env.id": "a3c_envs:Trading-v0", "trading.run_test": False}
         ({"algo": "sac", "env.id": "Pendulum-v1"}, "ppo.clip", 0.1, "sac does not read"),
         ({"algo": "ppo"}, "loss.rho_clip", 2, "ppo does not read"),
         ({}, "algo_settings", {"epsilon": 1}, "a3c does not read"),
-        ({"env.native": False}, "env.end_on_life_loss", True, "only an Atari id"),
+        ({"env.native": False}, "env.end_on_life_loss", True, "only Atari's vector env"),
         ({}, "eval.episodes", 3, "eval.every_steps is null"),
         (TRADING, "eval.every_steps", 3, "env.id is a3c_envs:Trading-v0"),
         ({"model.shared": True}, "model.value_hidden", [3], "model.shared is true"),

@@ -54,6 +54,18 @@ def test_updates_follow_the_env_steps_after_the_warm_up(ratio, updates):
     assert [each["train/gradient_updates"] for each in metrics] == updates
 
 
+def test_rewards_are_normalised_once_by_those_of_the_warm_up():
+    settings = TINY | {"sac.random_steps": 3, "reward": {"normalize": True, "scale": 2}}
+    sac, restored = build(settings, SPACES), build(settings, SPACES)
+    for rewards in ([[3, -3]], [[1, 9]]):  # their root mean square is 5
+        sac.remember(box_rollout(rewards))
+    restored.load_state_dict(sac.state_dict())
+    restored.remember(box_rollout([[50]]))
+    assert restored.replay.rewards(restored.replay.numbers()).tolist() == pytest.approx([1.2, -1.2, 0.4, 3.6, 20])
+    with pytest.raises(InputError, match=r"reward\.normalize cannot change"):
+        build(TINY, SPACES).load_state_dict(sac.state_dict())
+
+
 def test_workers_act_uniformly_until_the_warm_up_ends():
     sac = build(TINY | {"sac.random_steps": 4}, SPACES)
     sac.policy.body.bias1.data.copy_(torch.tensor([2.0, -9.0]))
@@ -120,7 +132,7 @@ def test_an_overflow_is_named_before_it_reaches_the_weights():
         ({}, Spaces(gym.spaces.Dict(eye=gym.spaces.Box(0, 255, (64, 64), np.uint8)), SPACES.action), "images"),
         ({"model.recurrent": "lstm"}, SPACES, "model.recurrent"),
         ({"model.encoder": "torch.nn:Identity"}, SPACES, "model.encoder"),
-        ({"reward.normalize": True}, SPACES, "reward.normalize"),
+        ({"algo": "pebble", "reward.normalize": True}, SPACES, "reward.normalize"),
         ({"sac.buffer_size": 10**10}, Spaces(gym.spaces.Box(0, 1, (999,)), SPACES.action), "sac.buffer_size"),
     ],
 )

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import a3c
 from a3c.cli import main
+from a3c.tracking import RunFolder
 from tests.processes import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -255,6 +256,8 @@ def test_a_sweep_goes_on_without_running_a_finished_trial_again(stored, monkeypa
     assert_holds(after[:2], before[:2], 0)
     assert contents(state / "trial-001") | contents(state / "trial-002") == finished
     assert after[2]["values"] == before[2]["values"]
+    first, new = (RunFolder(state / name).read_config() for name in ("trial-001", "trial-004"))
+    assert new == first.updated(after[3]["values"])
     assert read_lines(state / "trial-003/history.jsonl")[: len(history)] == history
     with (state / "results.csv").open(newline="", encoding="utf-8") as file:
         scores = {int(row["trial"]): float(row["episode/reward_100"]) for row in csv.DictReader(file)}

@@ -1,0 +1,149 @@
+"""What a run chooses for the keys that the user leaves open."""
+
+import json
+import shutil
+import time
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import a3c
+from a3c.cli import main
+from a3c.tracking import RunFolder
+from a3c.training import sizing
+from tests.offpolicy.helpers import Follow
+from tests.processes import ROOT
+from tests.tiny_envs import Constant, Identity
+
+
+@pytest.fixture
+def untuned(tmp_path):
+    """Trains with no config file, and returns the config that the run stored, and its summary."""
+
+    def train(settings, env=None):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        run = a3c.train({"total_steps": 1, "run_dir": folder, "log.console": False} | settings, env)
+        return RunFolder(folder).read_config().updated({"run_dir": folder}), run.summary
+
+    return train
+
+
+def test_an_env_id_is_all_that_the_command_needs(tmp_path, capsys):
+    assert main(["env.id=Acrobot-v1", "total_steps=1", f"run_dir={tmp_path}", "workers.count=2"]) == 0
+    config = RunFolder(tmp_path).read_config()
+    batch = 2 * config.workers.envs * config.rollout.steps
+    said = f"ppo for 1 steps: 2 workers, {2 * config.workers.envs} envs, batches of {batch:,} steps, model 64x64 tanh"
+    assert said in capsys.readouterr().err
+    assert json.loads((tmp_path / "summary.json").read_bytes())["env_steps"] == batch
+
+
+def test_a_command_that_names_nothing_says_what_it_needs(capsys):
+    assert main(["seed=1"]) == 2
+    assert "env.id=ID, --config" in capsys.readouterr().err
+
+
+def test_a_key_that_is_set_is_kept_even_at_its_fixed_default(untuned):
+    fixed = a3c.Config()
+    chosen, _ = untuned({"workers.count": 0}, Constant)
+    assert (chosen.optim.lr, chosen.model.normalize_observations) != (fixed.optim.lr, False)
+    kept, _ = untuned({"workers.count": 0, "optim.lr": fixed.optim.lr, "model.normalize_observations": False}, Constant)
+    assert (kept.optim.lr, kept.model.normalize_observations) == (fixed.optim.lr, False)
+    assert kept.loss == chosen.loss != fixed.loss
+    unadapted, _ = untuned({"workers.count": 0, "defaults": "fixed"}, Constant)
+    assert (unadapted.optim, unadapted.loss, unadapted.reward) == (fixed.optim, fixed.loss, fixed.reward)
+
+
+def test_a_reward_scale_of_your_own_is_not_normalised_away(untuned):
+    assert not untuned({"workers.count": 0, "reward.scale": 0.1}, Constant)[0].reward.normalize
+
+
+@pytest.mark.parametrize(
+    "settings", [{"algo": "ppo"}, {"algo": "a3c"}, {"algo": "a2c"}, {"algo": "ppo", "workers.envs": 2}], ids=str
+)
+def test_the_number_of_cores_changes_the_workers_and_not_the_updates(untuned, monkeypatch, settings):
+    counts, updates = set(), set()
+    for cores in (1, 2, 3, 6):
+        monkeypatch.setattr(sizing, "usable_cores", lambda cores=cores: cores)
+        config, summary = untuned(settings | {"total_steps": 4096}, Constant)
+        counts.add(config.workers.count)
+        updates.add((summary["updates"], summary["env_steps"]))
+    assert len(counts) >= 3
+    assert len(updates) == 1
+
+
+class Slow(Constant):
+    def __init__(self, waits):
+        super().__init__()
+        self.waits = waits
+
+    def step(self, action):
+        until = time.process_time() + 0.002
+        if self.waits:
+            time.sleep(0.002)
+        while not self.waits and time.process_time() < until:
+            pass
+        return super().step(action)
+
+
+def test_an_env_that_waits_gets_a_worker_for_each_copy(untuned):
+    workers = untuned({"rollout.steps": 8}, partial(Slow, waits=True))[0].workers
+    assert (workers.count, workers.envs) == (16, 1)
+    assert untuned({"rollout.steps": 8}, partial(Slow, waits=False))[0].workers.count <= sizing.usable_cores()
+
+
+def in_units(make, observations, rewards):
+    env = gym.wrappers.TransformReward(make(), lambda reward: reward * rewards)
+    space = gym.spaces.Box(-np.inf, np.inf, env.observation_space.shape)
+    return gym.wrappers.TransformObservation(env, lambda seen: ((seen + 300) * observations).astype(np.float32), space)
+
+
+@pytest.mark.parametrize(("observations", "rewards"), [(1e6, 1e-7), (1e-6, 1e7)])
+@pytest.mark.parametrize(
+    ("algo", "make", "steps", "chance", "good"),
+    [("ppo", Identity, 8192, 0.7, 0.9), ("a3c", Identity, 8192, 0.7, 0.9), ("sac", Follow, 2400, -4, -2.5)],
+)
+def test_units_do_not_matter(untuned, algo, make, steps, chance, good, observations, rewards):
+    settings = {"algo": algo, "total_steps": steps, "workers.count": 0}
+    env = partial(in_units, make, observations, rewards)
+
+    def score(more):
+        folder = untuned(settings | more, env)[0].run_dir
+        return a3c.evaluate(f"{folder}/checkpoints/last.pt", env=env, episodes=100)["mean_reward"] / rewards
+
+    assert score({}) > good
+    assert score({"model.normalize_observations": False, "reward.normalize": False}) < chance
+
+
+@pytest.mark.parametrize("algo", ["ppo", "a3c", "hogwild", "reinforce", "cem"])
+def test_a_small_image_gets_a_network_that_fits_it(untuned, algo):
+    config, summary = untuned({"algo": algo}, partial(Identity, "image"))
+    assert (config.model.cnn, summary["status"]) == ("small", "finished")
+
+
+def test_a_resumed_run_keeps_what_it_chose(untuned, monkeypatch):
+    config, summary = untuned({"env.id": "Acrobot-v1", "workers.count": 0})
+    monkeypatch.setattr(a3c.algorithms.ppo.PPO, "defaults", lambda spaces: {"optim.lr": 0.5, "rollout.steps": 3})
+    steps = 2 * summary["env_steps"]
+    assert a3c.resume(config.run_dir, {"total_steps": steps}).summary["updates"] == 2
+    assert RunFolder(config.run_dir).read_config() == config.updated({"total_steps": steps, "run_dir": None})
+
+
+def test_init_from_a_release_takes_its_model_and_rewards(untuned, tmp_path):
+    old = shutil.copytree(ROOT / "tests/fixtures/format_1/hogwild_lstm", tmp_path / "old")
+    stored = RunFolder(old).read_config()
+    settings = {"algo": stored.algo, "env.id": stored.env.id, "init_from": old, "optim.lr": 0}
+    config, _ = untuned(settings)
+    assert (config.model, config.reward) == (stored.model, stored.reward)
+    before, after = (a3c.load_policy(folder).network.parameters() for folder in (old, config.run_dir))
+    assert all(map(torch.equal, before, after))
+
+
+def test_seeds_choose_as_one_run_does(untuned, tmp_path):
+    alone, _ = untuned({"env.id": "Acrobot-v1", "workers.count": 0})
+    words = ["env.id=Acrobot-v1", "total_steps=1", f"run_dir={tmp_path / 'seeds'}", "--seeds", "2"]
+    assert main(words) == main(words) == 0
+    each = RunFolder(tmp_path / "seeds/seed_1").read_config()
+    assert (each.algo, each.model, each.optim, each.loss) == (alone.algo, alone.model, alone.optim, alone.loss)
