@@ -48,16 +48,17 @@ def _textbook(seconds: float) -> Measurement:
 
 def _race(name: str, plan: Plan) -> tuple[dict[str, list[Measurement]], dict[str, list[Measurement]]]:
     """Our runs and the peers', by label."""
-    work, steps = WORKS[name], max(round(WORKS[name].expected_rate * plan.seconds), 1)
+    work, seconds = WORKS[name], plan.seconds * WORKS[name].lengths
+    steps = max(round(work.expected_rate * seconds), 1)
     own: dict[str, list[Measurement]] = {}
     others: dict[str, list[Measurement]] = {}
     with ExitStack() as stack:
         rivals: list[tuple[str, Callable[[], Measurement]]] = []
         if name == "lstm":
-            rivals.append(("textbook loop", lambda: _textbook(plan.seconds)))
+            rivals.append(("textbook loop", lambda: _textbook(seconds)))
         else:
             for peer in peers_of(name):
-                command = [*best_command(peer, plan.retry), "--seconds", str(plan.seconds)]
+                command = [*best_command(peer, plan.retry), "--seconds", str(seconds)]
                 rivals.append((peer.name, stack.enter_context(turns_of(command))))
         for seed in range(plan.repeats):
             # Ours go first, so that their first runs share no library's pages with a sleeping peer.

@@ -13,6 +13,8 @@ class Work(NamedTuple):
     """Each runner's config and overrides."""
     for_reference: frozenset[str] = frozenset()
     """The runners whose ratio is not the row's result."""
+    lengths: int = 1
+    """Times the usual length of a turn, where that would hold too few updates."""
 
 
 _A2C = "a3c_cartpole stop_reward=null optim.name=rmsprop optim.lr=7e-4"  # RMSprop, as SB3's A2C uses
@@ -61,5 +63,5 @@ WORKS = {
     "narrow": Work("CartPole, 8 x 5", 110_000, _on_each_runner(f"{_A2C} workers.envs=8 rollout.steps=5")),
     "trading": Work("Trading, the default model", 850_000, {"a3c": "a3c_stock trading.run_test=false"}),
     "lstm": Work("CartPole, LSTM", 100_000, {"hogwild": f"{_LSTM} workers.envs=64"}),
-    "pong": Work("Pong, Nature CNN, 16 x 5", 960, _on_each_runner("a3c_pong")),
+    "pong": Work("Pong, Nature CNN, 16 x 5", 960, _on_each_runner("a3c_pong"), lengths=3),
 }

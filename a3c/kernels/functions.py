@@ -3,7 +3,7 @@
 import math
 
 from a3c.kernels.compiling import inner
-from a3c.kernels.simd import ROUNDER, TANH_LIMIT, Vector, clipped, exponent, power_of_two, tanh_fraction, where
+from a3c.kernels.simd import ROUNDER, Vector, clipped, exponent, power_of_two, where
 
 _LOG_TWO, _ROOT_TWO = math.log(2), math.sqrt(2)
 _LOG_TWO_HEAD = 355 / 512  # so few bits that its multiples are exact
@@ -11,7 +11,11 @@ _LOG_TWO_HEAD = 355 / 512  # so few bits that its multiples are exact
 
 @inner
 def tanh(vector: Vector) -> Vector:
-    return tanh_fraction(clipped(vector, TANH_LIMIT))
+    """A minimax fraction for 0..8.5, which is within 4e-7 there. It is cut off where it reaches 1."""
+    x = clipped(vector, 7.9053)
+    square = x * x
+    above = 1.0 + square * (0.126739767 + square * (2.65717355e-3 + square * (6.86751521e-6 - square * 5.61745705e-9)))
+    return x * above / (1.0 + square * (0.460071267 + square * (2.26837554e-2 + square * 1.91696324e-4)))
 
 
 @inner

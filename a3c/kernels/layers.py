@@ -68,10 +68,9 @@ def gather(features: Features, weights: Floats, samples: FloatRows, chosen: Ints
 
 @inner
 def _activated(activation: int, vector: Vector) -> Vector:
+    """For all but tanh."""
     if activation == tables.RELU:
         return where(vector < 0.0, 0.0, vector)
-    if activation == tables.TANH:
-        return tanh(vector)
     if activation == tables.IDENTITY:
         return vector
     if activation == tables.LEAKY_RELU:
@@ -108,8 +107,12 @@ def apply_layer(layer: Any, weights: Floats, space: Workspace, count: int) -> No
     apply_matrix(target, matrix, by_output, by_input, source, stride, outputs, count, layer.inputs, False, spare)
     for output in range(outputs):
         row, bias = at(target, output * stride), filled(biases[output])
-        for column in range(0, count, LANES):
-            store(row, column, _activated(activation, load(row, column) + bias))
+        if activation == tables.TANH:  # in a loop of its own, its constants stay in registers
+            for column in range(0, count, LANES):
+                store(row, column, tanh(load(row, column) + bias))
+        else:
+            for column in range(0, count, LANES):
+                store(row, column, _activated(activation, load(row, column) + bias))
 
 
 @inner

@@ -31,16 +31,22 @@ def _emit_block(builder: Any, rows: list[Any], *values: Any) -> None:
     with builder.if_then(adding):
         for place, own in zip(places, sums, strict=True):
             builder.store(builder.load(place, align=4), own)
+    starts = [_opaque(builder, builder.gep(left, [builder.mul(row, row_stride)])) for row in rows]
     with cgutils.for_range(builder, depth) as loop:
         vector = builder.load(address(builder, right, builder.mul(loop.index, right_stride)), align=4)
-        numbers = builder.gep(left, [builder.mul(loop.index, depth_stride)])
-        for row, own in zip(rows, sums, strict=True):
-            number = splat(builder, builder.load(builder.gep(numbers, [builder.mul(row, row_stride)])))
+        offset = builder.mul(loop.index, depth_stride)
+        for start, own in zip(starts, sums, strict=True):
+            number = splat(builder, builder.load(builder.gep(start, [offset])))
             builder.store(call(builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, number, vector, builder.load(own)), own)
         body = builder.block
     _forbid_unrolling(builder.module, body)
     for place, own in zip(places, sums, strict=True):
         builder.store(builder.load(own), place, align=4)
+
+
+def _opaque(builder: Any, pointer: Any) -> Any:
+    """Keeps it in a register of its own. LLVM would otherwise add its way from row to row in every pass."""
+    return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
 
 
 def _forbid_unrolling(module: Any, loop_body: Any) -> None:

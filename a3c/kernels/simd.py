@@ -181,30 +181,3 @@ def exponent(builder: Any, positive: Any) -> Any:
     """The whole part of the logarithm to base 2."""
     biased = builder.sitofp(builder.lshr(builder.bitcast(positive, _BITS), _MANTISSA_BITS), FLOATS)
     return builder.fsub(biased, ir.Constant(FLOATS, [127.0] * LANES))
-
-
-def _tanh_polynomials(terms: int) -> tuple[list[float], list[float]]:
-    """Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))) as x P(x²) / Q(x²), lowest power first."""
-    above, below = [1.0], [2.0 * terms - 1]
-    for odd in range(2 * terms - 3, 0, -2):
-        scaled, shifted = [odd * value for value in below] + [0.0], [0.0, *above]
-        above, below = below, [a + b for a, b in zip(scaled, shifted, strict=False)] + scaled[len(shifted) : -1]
-    return [value / below[0] for value in above], [value / below[0] for value in below]
-
-
-@instruction(_vector, _vector)
-def tanh_fraction(builder: Any, vector: Any) -> Any:
-    """Within 1e-6 of tanh up to `TANH_LIMIT`, where it reaches 1."""
-    square = builder.fmul(vector, vector)
-
-    def polynomial(coefficients: list[float]) -> Any:
-        *lower, value = (ir.Constant(FLOATS, [coefficient] * LANES) for coefficient in coefficients)
-        for coefficient in reversed(lower):
-            value = builder.fadd(builder.fmul(value, square, flags=_FUSED), coefficient, flags=_FUSED)
-        return value
-
-    above, below = map(polynomial, _tanh_polynomials(11))
-    return builder.fdiv(builder.fmul(vector, above), below)
-
-
-TANH_LIMIT = 7.6
