@@ -40,6 +40,7 @@ def peer_score(peer: str, env_id: str, steps: int, seed: int) -> float:
     import torch
 
     torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)  # only saves time
     model = getattr(stable_baselines3, peer)("MlpPolicy", _peers_env(env_id), seed=seed).learn(steps)
     env, total = _peers_env(env_id), 0.0
     for episode in range(_EPISODES):

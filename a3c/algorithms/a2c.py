@@ -17,10 +17,12 @@ def one_step_defaults(spaces: Spaces) -> dict[str, Any]:
         return {"workers.envs": 16, "rollout.steps": 5, "optim.lr": 3e-4}
     return {
         "workers.envs": 8,
-        "rollout.steps": 8,
-        "optim.lr": 2e-3,
+        "rollout.steps": 4,
+        "optim.lr": 1.5e-3,
         "optim.schedule": "linear",
-        "loss.gae_lambda": 0.95,
+        "optim.beta1": 0.5,
+        "optim.beta2": 0.99,
+        "loss.gae_lambda": 0.9,
         "loss.entropy_coef": 0.003,
     }
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -28,6 +29,7 @@ _DEFAULTS = {
     "ppo.epochs": 10,
     "ppo.minibatches": 8,
 }
+_FOR_CHOICES = {"loss.gae_lambda": 0.9, "loss.entropy_coef": 0.02, "ppo.minibatches": 16}
 _FOR_IMAGES = {
     "workers.envs": 16,
     "rollout.steps": 32,
@@ -53,7 +55,8 @@ class PPO(ActorCriticAlgorithm):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        return super().defaults(spaces) | _DEFAULTS | (_FOR_IMAGES if has_image(spaces.observation) else {})
+        by_action = {} if isinstance(spaces.action, Box) else _FOR_CHOICES
+        return super().defaults(spaces) | _DEFAULTS | (_FOR_IMAGES if has_image(spaces.observation) else by_action)
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:
