@@ -20,7 +20,7 @@ from a3c.errors import InputError, TrainingError
 from a3c.tracking.files import write_atomically
 from a3c.tracking.run_folder import RunFolder, is_complete, to_json
 from a3c.tracking.wandb_values import flatten
-from a3c.training.continuing import changes_since_start, clear_false_start
+from a3c.training.continuing import changes_since_start, clear_false_start, open_keys
 from a3c.training.task import task_of
 
 SEEDS_FILE = "seeds.json"
@@ -90,11 +90,14 @@ class Seeds:
             seed: self.config.updated({"seed": seed, "run_dir": folder.absolute() / f"seed_{seed}"})
             for seed in self.seeds
         }
-        if (plan := read_plan(folder)) and not may_change and (changed := differences(plan[0], self.config)):
-            raise InputError(
-                f"run_dir: {folder} holds seeds with another {next(iter(changed))}. "
-                "Change them with --resume, or choose another folder"
-            )
+        plan = read_plan(folder)
+        if plan and not may_change:
+            changed = [*differences(plan[0], self.config), *sorted(open_keys(plan[0]) ^ open_keys(self.config))]
+            if changed:
+                raise InputError(
+                    f"run_dir: {folder} holds seeds with another {changed[0]}. "
+                    "Change them with --resume, or choose another folder"
+                )
         self._earlier_plan = (folder / SEEDS_FILE).read_bytes() if plan else None
 
     def run(self, executor: SeedExecutor, stop: threading.Event, on_end: Callable[[int, Summary], None]) -> None:

@@ -11,13 +11,14 @@ from a3c.tracking import RunFolder
 from a3c.training.task import task_of
 
 _ADAPTED_SECTIONS = ("workers.envs", "rollout", "model", "optim", "loss", "reward", "ppo", "sac")
+ADAPTED_KEYS = frozenset(key for key, _ in fields(Config) if is_within(key, _ADAPTED_SECTIONS))
 
 
 def open_keys(config: Config) -> set[str]:
     """Those that a run of this config may choose for itself."""
     if config.defaults == "fixed" or not task_of(config).adapts_defaults:
         return set()
-    return {key for key, _ in fields(Config) if is_within(key, _ADAPTED_SECTIONS)} - config.given_keys()
+    return set(ADAPTED_KEYS) - config.given_keys()
 
 
 def changes_since_start(config: Config) -> dict[str, Any] | None:

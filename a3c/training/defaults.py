@@ -6,7 +6,8 @@ from typing import Any
 from a3c.algorithms.base import Algorithm
 from a3c.config import Config
 from a3c.config.validation import is_within, values_by_key
-from a3c.training.continuing import open_keys
+from a3c.errors import InputError
+from a3c.training.continuing import ADAPTED_KEYS, open_keys
 from a3c.training.sizing import MAX_AUTO_WORKERS, batch_size, resolve_worker_count
 from a3c.vector.source import Probe
 from a3c.vector.spaces import has_image
@@ -17,26 +18,41 @@ _TUNED_TOGETHER = [
     (["model.encoder", "model.network"], ["model"]),
     (["model.normalize_observations"], ["model.normalize_epsilon"]),
     (["model.value_hidden"], ["model.shared"]),
-    (["rollout.batch"], ["rollout.steps", "workers.envs"]),
 ]
-"""Whoever sets one of the first keys keeps the fixed defaults of the second, with which that setting makes sense."""
+"""Whoever changes one of the first keys keeps the fixed defaults of the second, with which that setting makes sense."""
+_RECURRENT_STEPS = 20  # as in the A3C paper; gradients reach no further back than the rollout
+
+
+def _withheld(config: Config, own: dict[str, Any]) -> list[str]:
+    """The keys and sections of `own` that do not go with what the user has set."""
+    values, usual, given = values_by_key(config), values_by_key(Config()) | own, config.given_keys()
+    changed = [key for key in given if values[key] != usual[key]]
+    keys = [key for causes, keys in _TUNED_TOGETHER if any(is_within(each, causes) for each in changed) for key in keys]
+    if batch := config.rollout.batch:
+        envs, count = usual["workers.envs"], config.workers.count
+        is_shared_evenly = "workers.envs" not in given and (count in ("auto", 0) or envs % int(count) == 0)
+        if "rollout.steps" in given or not is_shared_evenly or batch % (envs * usual["rollout.steps"]):
+            keys += ["rollout.steps", "workers.envs"]
+    return keys
 
 
 class Defaults:
     """`earlier` is the config of the weights that the run starts from, which its model and rewards must suit."""
 
     def __init__(self, config: Config, kind: type[Algorithm], probe: Probe, earlier: Config | None) -> None:
-        self._probe, self._open, given = probe, open_keys(config), config.given_keys()
-        withheld = [
-            key for causes, keys in _TUNED_TOGETHER if any(is_within(each, causes) for each in given) for key in keys
-        ]
-        own = {key: value for key, value in kind.defaults(probe.spaces).items() if not is_within(key, withheld)}
+        self._probe, self._open, own = probe, open_keys(config), dict(kind.defaults(probe.spaces))
+        if refused := sorted(own.keys() - ADAPTED_KEYS):
+            raise InputError(f"{config.algo}: defaults() gives {', '.join(refused)}, which a run cannot choose")
+        if (earlier or config).model.recurrent and "rollout.steps" in own:
+            own["rollout.steps"] = max(own["rollout.steps"], _RECURRENT_STEPS)
+        if probe.waits and "workers.envs" in own:
+            own["workers.envs"] = max(own["workers.envs"], MAX_AUTO_WORKERS)
+        withheld = _withheld(config, own)
+        own = {key: value for key, value in own.items() if not is_within(key, withheld)}
         if earlier is not None:
             kept = ["model"] if "reward" in withheld or earlier.algo != config.algo else ["model", "reward"]
             own |= {key: value for key, value in values_by_key(earlier).items() if is_within(key, kept)}
         self._all_envs: int | None = own.get("workers.envs") if self._open else None
-        if probe.waits and self._all_envs:
-            self._all_envs = own["workers.envs"] = max(self._all_envs, MAX_AUTO_WORKERS)
         chosen = {key: value for key, value in own.items() if key in self._open}
         self.config = config.updated(chosen)
         self.chose_any = bool(chosen)
@@ -46,22 +62,25 @@ class Defaults:
         config, total = self.config, self._all_envs
         is_auto, steps, envs = config.workers.count == "auto", config.rollout.steps, config.workers.envs
         workers_learn, is_lockstep = algorithm.worker_trainer() is not None, algorithm.max_policy_lag == 0
-        count = resolve_worker_count(config, algorithm, self._probe)
+        shares_envs = total is not None and "workers.envs" in self._open and (self._probe.waits or not workers_learn)
+        # Envs that are shared out add up to a part of any batch that they were kept for, whatever the count.
+        unshared = config.updated({"rollout.batch": None}) if shares_envs else config
+        count = resolve_worker_count(unshared, algorithm, self._probe)
         layout: dict[str, Any] = {}
-        if total is None or (workers_learn and not self._probe.waits):
-            pass
-        elif "workers.envs" in self._open:
+        if total and shares_envs:
             while is_auto and count > 1 and total % count:
                 count -= 1
             layout["workers.envs"] = envs = math.ceil(total / max(count, 1))
             if count > 1 and not (is_lockstep or workers_learn):
                 layout["rollout.batch"] = count * envs * steps
-        elif is_auto and is_lockstep:
+        elif total and is_auto and is_lockstep:
             rollouts = max(total // envs, 1)
             while count > 1 and rollouts % count:
                 count -= 1
             if rollouts > max(count, 1) and algorithm.learns_by_the_batch:
                 layout["rollout.batch"] = rollouts * envs * steps
+        if config.rollout.batch:
+            layout.pop("rollout.batch", None)
         return config.updated({"workers.count": count, **layout})
 
 

@@ -105,6 +105,8 @@ def resume(
     ):
         if before != after:
             raise InputError(f"{key}: this run used {before}. To go on with {after}, start a run with init_from")
+    if stored.reward.normalize and not config.reward.normalize and (clip := config.reward.clip):
+        logger.warning("warning: reward.clip=%g now clips rewards that are not normalised; null removes it", clip)
     return _run(config.updated({"run_dir": run_dir}), _Given(env, stop, sinks, callbacks), resuming=True)
 
 

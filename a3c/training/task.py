@@ -128,10 +128,15 @@ def opened_task(config: Config, env: EnvFactory | None = None, render: bool = Fa
 
 
 def config_without_file(overrides: Mapping[str, Any]) -> Config:
-    """Where no algorithm is named, it is the one that does best untuned: see docs/defaults.md."""
-    if name := task_of(load_config(None, overrides)).usual_config:
+    """Where no algorithm is named, it is that of `init_from`, or else the one that does best untuned."""
+    config, algo = load_config(None, overrides), "ppo"
+    if name := task_of(config).usual_config:
         return load_config(name, overrides)
-    return load_config(None, {"algo": "ppo", **overrides})
+    if config.init_from is not None and "algo" not in overrides:
+        from a3c.tracking.checkpoints import config_in, load_for_acting
+
+        algo = config_in(load_for_acting(Path(config.init_from).expanduser())[1], ["algo"]).algo
+    return load_config(None, {"algo": algo, **overrides})
 
 
 def task_of(config: Config) -> Task:

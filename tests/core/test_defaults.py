@@ -60,6 +60,38 @@ def test_a_reward_scale_of_your_own_is_not_normalised_away(untuned):
     assert not untuned({"workers.count": 0, "reward.scale": 0.1}, Constant)[0].reward.normalize
 
 
+def test_setting_what_would_be_chosen_changes_nothing(untuned):
+    chosen, _ = untuned({"workers.count": 0}, Constant)
+    same = {"reward.clip": 10, "optim.name": "adam", "model.encoder": None, "model.normalize_observations": True}
+    typed, _ = untuned({"workers.count": 0, "rollout.batch": None} | same, Constant)
+    assert typed.updated({"run_dir": chosen.run_dir}) == chosen
+
+
+@pytest.mark.parametrize(
+    ("settings", "shape"),
+    [
+        ({"rollout.batch": 2048, "workers.count": 2}, (4, 128, 2048)),
+        ({"rollout.batch": 2048, "workers.count": 2, "algo": "a3c"}, (4, 4, 2048)),
+        ({"rollout.batch": 384, "workers.count": 3}, (16, 8, 384)),
+        ({"model.recurrent": "lstm", "workers.count": 0, "algo": "a3c"}, (8, 20, 160)),
+    ],
+)
+def test_the_rollout_suits_a_batch_or_a_memory_of_your_own(untuned, settings, shape):
+    config, summary = untuned(settings, Constant)
+    assert (config.workers.envs, config.rollout.steps, summary["env_steps"]) == shape
+
+
+class Misspelled(a3c.PPO):
+    @classmethod
+    def defaults(cls, spaces):
+        return {"optim.lrr": 0.1}
+
+
+def test_a_default_that_cannot_apply_is_refused(untuned):
+    with pytest.raises(a3c.InputError, match=r"gives optim\.lrr"):
+        untuned({"algo": Misspelled}, Constant)
+
+
 @pytest.mark.parametrize(
     "settings", [{"algo": "ppo"}, {"algo": "a3c"}, {"algo": "a2c"}, {"algo": "ppo", "workers.envs": 2}], ids=str
 )
@@ -131,12 +163,18 @@ def test_a_resumed_run_keeps_what_it_chose(untuned, monkeypatch):
     assert RunFolder(config.run_dir).read_config() == config.updated({"total_steps": steps, "run_dir": None})
 
 
+def test_resuming_without_normalising_warns_of_the_clip(untuned, caplog):
+    config, _ = untuned({"workers.count": 0}, Constant)
+    a3c.resume(config.run_dir, {"reward.normalize": False, "total_steps": 2048})
+    assert "reward.clip=10 now clips" in caplog.text
+
+
 def test_init_from_a_release_takes_its_model_and_rewards(untuned, tmp_path):
     old = shutil.copytree(ROOT / "tests/fixtures/format_1/hogwild_lstm", tmp_path / "old")
     stored = RunFolder(old).read_config()
-    settings = {"algo": stored.algo, "env.id": stored.env.id, "init_from": old, "optim.lr": 0}
+    settings = {"env.id": stored.env.id, "init_from": old, "optim.lr": 0}
     config, _ = untuned(settings)
-    assert (config.model, config.reward) == (stored.model, stored.reward)
+    assert (config.algo, config.model, config.reward) == (stored.algo, stored.model, stored.reward)
     before, after = (a3c.load_policy(folder).network.parameters() for folder in (old, config.run_dir))
     assert all(map(torch.equal, before, after))
 
@@ -145,5 +183,6 @@ def test_seeds_choose_as_one_run_does(untuned, tmp_path):
     alone, _ = untuned({"env.id": "Acrobot-v1", "workers.count": 0})
     words = ["env.id=Acrobot-v1", "total_steps=1", f"run_dir={tmp_path / 'seeds'}", "--seeds", "2"]
     assert main(words) == main(words) == 0
+    assert main([*words, f"optim.lr={a3c.Config().optim.lr}"]) == 2
     each = RunFolder(tmp_path / "seeds/seed_1").read_config()
     assert (each.algo, each.model, each.optim, each.loss) == (alone.algo, alone.model, alone.optim, alone.loss)
