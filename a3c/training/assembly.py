@@ -11,6 +11,7 @@ from a3c.errors import InputError
 from a3c.runtime.local.pool import WorkerPool
 from a3c.runtime.transport import InlineTransport, Transport
 from a3c.runtime.worker import Worker
+from a3c.training.threads import one_torch_thread
 from a3c.vector import EnvSource, Spaces
 
 _SEEDING = threading.Lock()  # torch's generator is global, and runs may start on several threads
@@ -31,14 +32,9 @@ def learner_device(config: Config) -> torch.device:
 
 
 def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algorithm:
-    with _SEEDING, torch.random.fork_rng(devices=[]):
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # so that the first weights do not depend on the number of cores
-        try:
-            torch.default_generator.manual_seed(config.seed)
-            algorithm = algorithm_class(config.algo).build(config, spaces, context)
-        finally:
-            torch.set_num_threads(threads)
+    with _SEEDING, torch.random.fork_rng(devices=[]), one_torch_thread():
+        torch.default_generator.manual_seed(config.seed)
+        algorithm = algorithm_class(config.algo).build(config, spaces, context)
     if not hasattr(algorithm, "choice"):
         raise InputError(
             f"algo: {type(algorithm).__name__}.__init__ must call super().__init__(policy, config, context)"

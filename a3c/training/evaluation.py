@@ -10,6 +10,7 @@ from a3c.policy import policy_of, rebuild_network
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import config_in, load_for_acting
 from a3c.training.task import EvaluationRequest, Task, task_of
+from a3c.training.threads import one_torch_thread
 from a3c.vector import EnvFactory
 
 
@@ -51,5 +52,6 @@ def evaluate_by_task(
     needs = task_of(config_in(checkpoint, ["env"])).keys_read
     config = RunFolder(source).read_config(needs) if (source / "run.json").is_file() else config_in(checkpoint, needs)
     task = task_of(config.updated(overrides))
-    result = task.evaluate(policy_of(config, network, greedy=greedy, seed=request.seed), path, request)
+    with one_torch_thread():
+        result = task.evaluate(policy_of(config, network, greedy=greedy, seed=request.seed), path, request)
     return task, {"checkpoint": str(path), "env_steps": checkpoint["env_steps"], "greedy": greedy, **result}

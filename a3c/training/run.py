@@ -38,6 +38,7 @@ from a3c.training.defaults import Defaults, describe_choices
 from a3c.training.monitor import Monitor
 from a3c.training.sizing import check_model_size, check_run_size
 from a3c.training.task import config_without_file, opened_task
+from a3c.training.threads import one_torch_thread
 from a3c.user_text import printable
 from a3c.vector import EnvFactory
 
@@ -124,6 +125,7 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
         if given.stop is None:
             cleanup.enter_context(stop_on_signals(halt))
         cleanup.enter_context(threadpool_limits(1, "blas"))
+        cleanup.enter_context(one_torch_thread())
         prepare_wandb(config)
         monitor = _open(config, given, halt, resuming, cleanup)
         config, folder, learner = monitor.config, monitor.folder, monitor.learner

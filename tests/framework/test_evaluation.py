@@ -14,6 +14,7 @@ from a3c.experience import EpisodeInfos
 from a3c.tracking.checkpoints import load_checkpoint
 from a3c.vector import EnvSource
 from tests.framework.parts import LEVELS, Climb, Levels, logged
+from tests.tiny_envs import Constant
 
 
 def test_evaluation_uses_separate_envs_and_changes_no_weight(configure):
@@ -116,3 +117,17 @@ def test_a_sweep_ranks_by_them_and_scores_trials_that_a_callback_stopped(tmp_pat
     with (tmp_path / "out/results.csv").open() as file:
         rows = [(row["status"], float(row[metric or "eval/reward"])) for row in csv.DictReader(file)]
     assert rows == [("finished", 5), ("finished", 2), ("finished", 1)]
+
+
+def test_evaluating_uses_one_thread_and_leaves_the_callers_setting(configure):
+    seen = set()
+
+    class Counting(Constant):
+        def step(self, action):
+            seen.add(torch.get_num_threads())
+            return super().step(action)
+
+    folder = a3c.train(configure(), Constant).run_dir
+    torch.set_num_threads(2)
+    a3c.evaluate(folder, env=Counting)
+    assert (seen, torch.get_num_threads()) == ({1}, 2)
