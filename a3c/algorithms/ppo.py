@@ -29,7 +29,7 @@ _DEFAULTS = {
     "ppo.epochs": 10,
     "ppo.minibatches": 8,
 }
-_FOR_CHOICES = {"loss.gae_lambda": 0.9, "loss.entropy_coef": 0.02, "ppo.minibatches": 16}
+_FOR_CHOICES = {"loss.entropy_coef": 0.02, "ppo.minibatches": 16}
 _FOR_IMAGES = {
     "workers.envs": 16,
     "rollout.steps": 32,
