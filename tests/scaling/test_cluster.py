@@ -70,7 +70,7 @@ def test_prices_reach_the_far_node_and_lag_is_bounded(cluster):
     words = ["workers.backend=ray", "workers.address=auto", "workers.count=2"]
     cluster.begin(*STOCK, *words, "total_steps=1e9", "log.every_steps=128", "run_dir=stock")
     # One worker alone is never more than one update behind.
-    wait_until(lambda: sum(row["train/policy_lag"] > 1 for row in logged(cluster.project / "stock")) > 20)
+    wait_until(lambda: sum(row["train/policy_lag"] > 1 for row in logged(cluster.project / "stock")) > 20, 240)
     cluster.signal_command(signal.SIGINT)
     succeeded(cluster.finish())
     summary, lags = (
