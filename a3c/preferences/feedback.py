@@ -8,6 +8,7 @@ import numpy as np
 from a3c.algorithms.base import RunContext
 from a3c.algorithms.replay import Replay
 from a3c.config import Config
+from a3c.models.normalization import RunningMoments
 from a3c.preferences.labels import Labels
 from a3c.preferences.reward_model import RewardModel
 from a3c.preferences.segments import Segments, draw_pairs
@@ -24,7 +25,11 @@ class Feedback:
         self.config, self.replay, self.teacher, self.stop = config, replay, teacher, context.stop
         self.segments = Segments(config.sac.buffer_size, config.pebble.segment)
         self.labels = Labels(config.pebble.segment, replay.input_size)
-        self.model = RewardModel(replay.input_size, config.reward_model, context.device, compiled)
+        model = config.model
+        moments = (
+            RunningMoments((replay.input_size,), model.normalize_epsilon) if model.normalize_observations else None
+        )
+        self.model = RewardModel(replay.input_size, config.reward_model, context.device, compiled, moments)
         self.rng = np.random.default_rng([config.seed, *b"feedback"])
         self.fitted_on = 0
         """The number of labels at the last complete fit."""

@@ -11,6 +11,7 @@ from torch.nn import functional
 from a3c.config.pebble import RewardModelConfig
 from a3c.config.sections import OptimConfig
 from a3c.gradient_descent import descent_for
+from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array
 
@@ -27,12 +28,17 @@ def preference_logits(rewards: Tensor) -> Tensor:
 
 
 class RewardModel:
-    """Inputs are a state and an action side by side, [..., D]."""
+    """Inputs are a state and an action side by side, [..., D]. `moments`, those of the labels, standardise them."""
 
     def __init__(
-        self, input_size: int, config: RewardModelConfig, device: torch.device, compiled: bool = False
+        self,
+        input_size: int,
+        config: RewardModelConfig,
+        device: torch.device,
+        compiled: bool = False,
+        moments: RunningMoments | None = None,
     ) -> None:
-        self.config, self.device = config, device
+        self.config, self.device, self.moments = config, device, moments
         self.networks = StackedMLP(config.members, [input_size, *config.hidden, 1], "leaky_relu").to(device)
         optim = OptimConfig(lr=config.lr, eps=1e-8, max_grad_norm=None)
         self.descent = descent_for(self.networks.parameters(), optim, "loss of the reward model")
@@ -50,8 +56,12 @@ class RewardModel:
         """[M, N]: each member's probability that the second of a pair [N, 2, H, D] is preferred."""
         return preference_logits(self._member_rewards(pairs)).sigmoid().numpy(force=True)
 
+    def _standardized(self, inputs: Array) -> Array:
+        return inputs if self.moments is None else self.moments(torch.from_numpy(inputs)).numpy()
+
     @torch.no_grad()
     def _member_rewards(self, inputs: Array) -> Tensor:
+        inputs = self._standardized(inputs)
         if self.kernel:
             rewards = torch.from_numpy(self.kernel.rewards(inputs))
         else:
@@ -70,7 +80,10 @@ class RewardModel:
 
     def fit(self, pairs: Array, labels: Array, rng: np.random.Generator, stop: threading.Event) -> dict[str, float]:
         """Returns the last pass's metrics. Each member sees the pairs [N, 2, H, D] in an order of its own."""
-        config = self.config
+        if self.moments is not None:
+            self.moments.count.zero_()  # they move only now, so that the reward is one function between rounds
+            self.moments.update(torch.from_numpy(pairs).flatten(0, 2))
+        config, pairs = self.config, self._standardized(pairs)
         metrics: dict[str, float] = {}
         for epoch in range(1, config.epochs + 1):
             orders = np.stack([rng.permutation(len(labels)) for _ in range(config.members)])
@@ -92,8 +105,13 @@ class RewardModel:
         return metrics
 
     def state_dict(self) -> dict[str, Any]:
-        return {"networks": self.networks.state_dict(), "optimizer": self.descent.state_dict()}
+        moments = None if self.moments is None else self.moments.state_dict()
+        return {"networks": self.networks.state_dict(), "optimizer": self.descent.state_dict(), "moments": moments}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.networks.load_state_dict(state["networks"])
         self.descent.load_state_dict(state["optimizer"])
+        if self.moments is not None and state.get("moments"):
+            self.moments.load_state_dict(state["moments"])
+        else:
+            self.moments = None  # the weights were fitted to raw inputs

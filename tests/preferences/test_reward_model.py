@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from a3c.config.pebble import RewardModelConfig
+from a3c.models.normalization import RunningMoments
 from a3c.preferences import novelty
 from a3c.preferences.reward_model import RewardModel
 
@@ -46,6 +47,31 @@ def test_fitting_recovers_the_reward_and_stops_at_the_accuracy(informative):
     assert (metrics["reward_model/accuracy"] >= 0.97, metrics["reward_model/epochs"] < 40, correlation > 0.9) == (
         (informative,) * 3
     )
+
+
+def test_standardised_inputs_make_the_units_irrelevant_and_are_stored():
+    rng = np.random.default_rng(0)
+    pairs = rng.uniform(-1, 1, (200, 2, 4, 2)).astype(np.float32)
+    labels, in_other_units = (
+        (np.diff(pairs[..., 0].sum(2))[:, 0] > 0).astype(np.float32),
+        pairs * np.float32([0.01, 500]) + 3,
+    )
+
+    def fitted(inputs, moments):
+        model = make_model(epochs=10)
+        model.moments = moments
+        model.fit(inputs, labels, np.random.default_rng(0), threading.Event())
+        return model
+
+    scaled, raw = fitted(in_other_units, RunningMoments((2,))), fitted(in_other_units, None)
+    expected = fitted(pairs, RunningMoments((2,))).rewards(pairs)
+    np.testing.assert_allclose(scaled.rewards(in_other_units), expected, atol=0.01)
+    assert np.corrcoef(expected.ravel(), pairs[..., 0].ravel())[0, 1] > 0.9
+    assert np.abs(raw.rewards(in_other_units) - expected).mean() > 0.2
+    for stored in (scaled, raw):
+        resumed = fitted(pairs, RunningMoments((2,)))
+        resumed.load_state_dict(stored.state_dict())
+        np.testing.assert_array_equal(resumed.rewards(in_other_units), stored.rewards(in_other_units))
 
 
 def test_novelty_is_the_distance_to_the_kth_other_state(monkeypatch):
