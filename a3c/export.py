@@ -19,8 +19,10 @@ from torch import Tensor, nn
 from a3c.errors import InputError, TrainingError
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.models.network import PolicyNetwork
-from a3c.policy import Policy, load_policy
+from a3c.policy import Policy, policy_of, rebuild_network
+from a3c.tracking.checkpoints import config_in, load_for_acting
 from a3c.tracking.files import write_atomically
+from a3c.training.task import ExportHead, task_of
 from a3c.trees import Array, Tree, leaves, map_tree
 from a3c.vector.spaces import observation_spec
 
@@ -40,9 +42,12 @@ def export_policy(run_dir: str | os.PathLike[str], out: str | os.PathLike[str]) 
         raise InputError(f"--out must name a file that ends in .onnx, not {path}")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"--out: {path.parent} is not a folder that can be written to")
-    policy = load_policy(run_dir)
-    model = _convert(policy.network)
-    session = _checked_session(model, policy)
+    source, checkpoint = load_for_acting(Path(run_dir).expanduser())
+    policy, task = policy_of(*rebuild_network(source, checkpoint)), task_of(config_in(checkpoint, ()))
+    for warning in task.export_warnings(source.parent.parent):
+        logging.getLogger("a3c").warning("warning: %s", warning)
+    model = _convert(policy.network, task.export_heads())
+    session = _checked_session(model, policy, task.export_heads())
     write_atomically(path, model)
     sides = {"inputs": session.get_inputs(), "outputs": session.get_outputs()}
     return {side: {value.name: _describe(value) for value in values} for side, values in sides.items()}
@@ -51,9 +56,9 @@ def export_policy(run_dir: str | os.PathLike[str], out: str | os.PathLike[str]) 
 class _GreedyPolicy(nn.Module):
     """Takes the tensors that `_sample_inputs` names, in that order."""
 
-    def __init__(self, network: PolicyNetwork) -> None:
+    def __init__(self, network: PolicyNetwork, heads: dict[str, ExportHead]) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.heads = network, heads
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         network = self.network
@@ -62,7 +67,7 @@ class _GreedyPolicy(nn.Module):
             state = torch.zeros(inputs[0].shape[0], 0)
         outputs, state = network.policy_outputs(observations, state)
         actions = _to_env(network.distribution, network.distribution.mode(outputs, masks))
-        return (actions, state) if network.state_size else (actions,)
+        return actions, *[state] * bool(network.state_size), *(head(actions) for head in self.heads.values())
 
 
 def _split_inputs(network: PolicyNetwork, inputs: list[Any]) -> tuple[Tree, Any, Any]:
@@ -123,15 +128,15 @@ def _sample(space: Any, rng: np.random.Generator) -> Tree:
     return space.sample()
 
 
-def _convert(network: PolicyNetwork) -> bytes:
+def _convert(network: PolicyNetwork, heads: dict[str, ExportHead]) -> bytes:
     inputs, batch = _sample_inputs(network, _TRACED_BATCH), torch.export.Dim("batch")
     try:
         with _quiet():
             program = torch.onnx.export(
-                _GreedyPolicy(network).eval(),
+                _GreedyPolicy(network, heads).eval(),
                 ([torch.from_numpy(array) for array in inputs.values()],),
                 input_names=list(inputs),
-                output_names=["action", "next_state"] if network.state_size else ["action"],
+                output_names=["action", *["next_state"] * bool(network.state_size), *heads],
                 dynamic_shapes=([{0: batch} for _ in inputs],),
                 opset_version=OPSET,
                 verbose=False,
@@ -159,7 +164,7 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def _checked_session(model: bytes, policy: Policy) -> Any:
+def _checked_session(model: bytes, policy: Policy, heads: dict[str, ExportHead]) -> Any:
     """Tracing can silently fix a branch or the batch size of a custom encoder, so the graph is run first."""
     import onnxruntime
 
@@ -174,7 +179,9 @@ def _checked_session(model: bytes, policy: Policy) -> Any:
     agreed: list[bool] = []
     for inputs, outputs in zip(batches, results, strict=True):
         observations, masks, state = _split_inputs(policy.network, list(inputs.values()))
-        pairs = list(zip(outputs, policy.act(observations, state, masks), strict=False))
+        actions, state = policy.act(observations, state, masks)
+        further = [head(torch.from_numpy(actions)).numpy() for head in heads.values()]
+        pairs = list(zip(outputs, [actions, *[state] * bool(state.size), *further], strict=True))
         agreed += [
             all(np.allclose(got[row], expected[row], _TOLERANCE, _TOLERANCE) for got, expected in pairs)
             for row in range(len(outputs[0]))

@@ -1,62 +1,125 @@
 """Does a config find a planted signal, and nothing in a random walk?
 
-python benchmarks/trading_signal.py --autocorrelation 0.3 -0.3 --seeds 10
-python benchmarks/trading_signal.py --autocorrelation 0 --seeds 20
+python -m benchmarks.trading_signal noise ar+0.3 ar-0.3 ar+0.1 trend30 trend90 --seeds 10
+python -m benchmarks.trading_signal noise ar+0.1 trend45 --config a3c_portfolio --tickers 12 --market 0.02
 
-Each seed has its own prices and its own training run. Other words are config overrides.
+Each seed has its own prices and its own training run. Words with `=` are config overrides.
 """
 
 import argparse
+import re
+import statistics
 import tempfile
-from typing import Any
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import a3c
 from a3c.config import parse_overrides
-from a3c.trading.backtest import Period, run_plans
-from a3c.trading.data import load_dataset, rules_of
+from a3c.trading.data import load_dataset
 from a3c.trading.metrics import returns_of, sharpe
+from a3c.trading.portfolio import Portfolio, limits_of
+from a3c.trading.trained_agent import simulation_of
+from a3c_envs.portfolio.allocation import within_limits
+from a3c_envs.prices import PriceSeries
+from a3c_envs.synthetic import generate_prices, write_csv
+from a3c_envs.trading.ledger import Floats
+from benchmarks import other_signals
+
+TREND = 0.15
+"""The drift as a share of a bar's volatility, which gives the rule that knows it a Sharpe ratio near 2.3."""
 
 
-def informed_sharpe(config: a3c.Config, test_start: str) -> float:
-    """The test Sharpe ratio, after the same costs, of holding sign(autocorrelation * last return)."""
-    assert config.trading.synthetic is not None
-    direction = np.sign(config.trading.synthetic.autocorrelation)
-    period = Period(load_dataset(config.data, config.trading).prices, 1, test_start, None)
-    plan = [direction * np.sign(np.diff(bars.close))[:-1] for bars in period.excerpts]
-    equity = run_plans(period, [plan], rules_of(config.trading).costs).equity
-    return sharpe(returns_of(equity), period.bars_per_year)
+class Planted(NamedTuple):
+    prices: list[PriceSeries]
+    expected: list[Floats]
+    """For each ticker, what the next return is expected to be at each close, in any unit."""
+    context: list[PriceSeries]
 
 
-def trial(name: str, autocorrelation: float, seed: int, overrides: dict[str, Any]) -> tuple[dict[str, Any], float]:
+def plant(signal: str, seed: int, tickers: int = 1, market: float = 0.0) -> Planted:
+    if signal in other_signals.SIGNALS:
+        return Planted(*other_signals.generate(signal, seed, tickers))
+    if not (match := re.fullmatch(r"noise|ar(?P<ar>[-+][\d.]+)|trend(?P<bars>\d+)", signal)):
+        raise SystemExit(f"{signal}: name noise, ar+0.3, trend45 or the like, or {', '.join(other_signals.SIGNALS)}")
+    autocorrelation, bars = float(match["ar"] or 0), int(match["bars"] or 1)
+    options: dict[str, Any] = {"autocorrelation": autocorrelation, "trend": TREND * (bars > 1), "trend_bars": bars}
+    options |= {"seed": seed, "tickers": tickers}
+    # The informed rule even knows which part of each move was the ticker's own.
+    logs = [np.log(own.close) for own in generate_prices(**options)]
+    changes = [log - np.append(np.full(bars, log[0]), log[:-bars]) for log in logs]
+    expected = [np.sign(change) if bars > 1 else autocorrelation * change for change in changes]
+    return Planted(generate_prices(**options, market=market), expected, [])
+
+
+def informed_sharpe(config: a3c.Config, planted: Planted, test_start: str) -> float:
+    """After the same costs. Accounts take the side of the expected return; a portfolio weights by it, against peers."""
+    simulation = simulation_of(config, load_dataset(config.data, config.trading), "test", test_start, None)
+    by_ticker = {bars.ticker: own for bars, own in zip(planted.prices, planted.expected, strict=True)}
+    expected = np.array(
+        [by_ticker[ticker][-len(simulation.period.times) - 1 : -1] for ticker in simulation.period.tickers]
+    )
+    plan = np.sign(expected)
+    if isinstance(simulation, Portfolio):
+        limits, lead = limits_of(config), (expected - expected.mean(0)).T
+        lead = lead if limits.short else lead.clip(0)
+        plan = within_limits(lead / np.abs(lead).sum(1, keepdims=True).clip(1e-12), limits).T
+    return sharpe(returns_of(simulation.run([list(plan)]).equity), simulation.period.bars_per_year)
+
+
+def trial(name: str, planted: Planted, seed: int, overrides: dict[str, Any]) -> tuple[dict[str, Any], float]:
     """A run's summary, and the Sharpe ratio of the rule that knows the signal."""
     with tempfile.TemporaryDirectory() as folder:
-        prices = {"trading.synthetic.autocorrelation": autocorrelation, "trading.synthetic.seed": seed}
-        config = a3c.load_config(name, {"seed": seed, "run_dir": folder, "log.console": False} | prices | overrides)
+        write_csv(planted.prices, prices := Path(folder, "prices.csv"))
+        files: dict[str, Any] = {"data.path": prices, "run_dir": Path(folder, "run")}
+        if planted.context:
+            write_csv(planted.context, files.setdefault("data.context", Path(folder, "context.csv")))
+        config = a3c.load_config(name, {"seed": seed, "log.console": False} | files | overrides)
         summary = a3c.train(config).summary
-    return summary, informed_sharpe(config, summary["split"]["test_start"])
+        return summary, informed_sharpe(config, planted, summary["split"]["test_start"])
+
+
+def _row(signal: str, trials: list[tuple[dict[str, Any], float]]) -> str:
+    def each(values: Iterable[float], digits: int = 0) -> str:
+        values = list(values)
+        return (
+            f"{', '.join(f'{value:z.{digits}f}' for value in values)} (median {statistics.median(values):z.{digits}f})"
+        )
+
+    def mean(key: str) -> str:
+        return f"{statistics.fmean(summary[key]['sharpe'] for summary, _ in trials):z.2f}"
+
+    summaries, informed = [summary for summary, _ in trials], statistics.fmean(informed for _, informed in trials)
+    cells = [signal, each((summary["test"]["sharpe"] for summary in summaries), 1), mean("test"), mean("ridge")]
+    share = f"{statistics.fmean(summary['test']['sharpe'] for summary in summaries) / informed:.0%}" if informed else ""
+    cells += [
+        f"{informed:.2f}",
+        share,
+        f"{statistics.median(summary['test']['turnover'] for summary in summaries):.1f}",
+    ]
+    cells += [str(sum(bool(summary["evidence"]["fallback"]) for summary in summaries))]
+    cells += [str(sum(summary["verdict"]["outcome"] == "edge" for summary in summaries))]
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("words", nargs="+", metavar="SIGNAL")
     parser.add_argument("--config", default="a3c_stock")
-    parser.add_argument("--autocorrelation", type=float, nargs="+", default=[0.3, -0.3, 0])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
-    args, words = parser.parse_known_args()
-    print("autocorrelation  seed  agent  informed  share  buy-and-hold  seconds  verdict")
-    for autocorrelation in args.autocorrelation:
-        for seed in range(args.first_seed, args.first_seed + args.seeds):
-            summary, informed = trial(args.config, autocorrelation, seed, parse_overrides(words))
-            agent = summary["test"]["sharpe"]
-            share = f"{agent / informed:.0%}" if informed else "-"
-            print(
-                f"{autocorrelation:15g} {seed:5} {agent:6.2f} {informed:9.2f} {share:>6}"
-                f" {summary['buy_and_hold']['sharpe']:13.2f} {summary['train_seconds']:8.1f}"
-                f"  {summary['verdict']['outcome']}",
-                flush=True,
-            )
+    parser.add_argument("--tickers", type=int, default=1)
+    parser.add_argument("--market", type=float, default=0.0, help="volatility of the move that all tickers share")
+    args = parser.parse_intermixed_args()
+    overrides = parse_overrides(word for word in args.words if "=" in word)
+    print("| Signal | Sharpe ratio, by seed | Mean | Ridge | Informed | Share | Turnover | Fell back | `edge` |")
+    print("|---" * 9 + "|")
+    for signal in (word for word in args.words if "=" not in word):
+        seeds = range(args.first_seed, args.first_seed + args.seeds)
+        trials = [trial(args.config, plant(signal, seed, args.tickers, args.market), seed, overrides) for seed in seeds]
+        print(_row(signal, trials), flush=True)
 
 
 if __name__ == "__main__":

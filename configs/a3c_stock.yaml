@@ -21,3 +21,8 @@ loss:
   gae_lambda: 0.5
 reward:
   normalize: true  # so that minute bars and daily bars learn alike
+trading:
+  features: [return, range, volume, "momentum:5", "momentum:10", "momentum:20", "momentum:40", "momentum:60", "momentum:90",
+    "momentum:120", "distance:50", "volatility:20", "rsi:14", "macd:26", "volume:20", day_of_week, time_of_day]
+  screen: true
+  fallback: hold

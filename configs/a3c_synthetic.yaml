@@ -20,5 +20,9 @@ loss:
 reward:
   normalize: true
 trading:
+  features: [return, range, volume, "momentum:5", "momentum:10", "momentum:20", "momentum:40", "momentum:60", "momentum:90",
+    "momentum:120", "distance:50", "volatility:20", "rsi:14", "macd:26", "volume:20", day_of_week, time_of_day]
+  screen: true
+  fallback: hold
   synthetic:
     autocorrelation: 0.3

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--video", metavar="FILE", help="record the first episode as .mp4 or .gif")
     parser.add_argument("--data", metavar="PATH", help="trading: backtest on these prices instead of the test dates")
     parser.add_argument("--json", action="store_true", help="print only JSON")
-    parser.epilog = "The env.* and data.* config keys can follow, as key=value."
+    parser.epilog = "The env.* and data.* config keys can follow, as key=value; so can trading's costs and benchmark."
 
 
 def run(args: argparse.Namespace) -> int:

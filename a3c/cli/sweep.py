@@ -61,7 +61,11 @@ def run(args: argparse.Namespace) -> int:
         from a3c.sweeps.local import HOPELESS_FAILURES, LocalSweep, trial_count
         from a3c.tracking.run_folder import RunFolder
 
-        name = re.sub(r"[^\w.-]+", "_", f"sweep-{args.file.stem}-{plan.fingerprint}")
+        name, earlier = (
+            re.sub(r"[^\w.-]+", "_", f"sweep-{args.file.stem}-{each.fingerprint}")
+            for each in (plan, plan.in_format_1())
+        )
+        name = earlier if Path("runs", earlier).is_dir() else name
         with (
             RunFolder.claim(config.run_dir or str(Path("runs", name)), name, new=True) as folder,
             _executor(args, config) as executor,
@@ -126,18 +130,20 @@ def _print_leaderboard(sweep: "LocalSweep") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from a3c.sweeps.results import seed_spread
+    from a3c.sweeps.results import baseline_name, baseline_score, seed_spread
     from a3c.sweeps.state import ranked
 
     plan = sweep.plan
-    names = ["trial", "status", plan.metric.name, *plan.searched]
+    names = ["trial", "status", plan.metric.name, *filter(None, [baseline := baseline_name(plan)]), *plan.searched]
     table = Table(*(Column(printable(name), overflow="fold") for name in names), box=None, pad_edge=False)
     for trial in ranked(sweep.trials, plan.metric.sign)[:_LEADERBOARD_ROWS]:
         score = "-" if trial.score is None else _brief(trial.score)
         if (spread := seed_spread(trial)) is not None:
             score += f" (sd {spread:.3g})"
         values = [printable(_brief(trial.values[name])) for name in plan.searched]
-        table.add_row(str(trial.number), trial.status, score, *values)
+        beside = baseline_score(plan, trial, sweep.folder)
+        baselines = ["-" if beside is None else _brief(beside)] if baseline else []
+        table.add_row(str(trial.number), trial.status, score, *baselines, *values)
     width = None if sys.stdout.isatty() else 10_000  # in a file, a row is one line
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 

@@ -1,5 +1,6 @@
 """The `data.*` keys: which prices to read, and the answers to what a file cannot say for itself."""
 
+import os
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -19,7 +20,14 @@ def _names(value: Any) -> Any:
     return names
 
 
+def _paths(value: Any) -> Any:
+    """Let one path stand for a list of one. A path may hold commas, so it is not split."""
+    paths = () if value is None else value if isinstance(value, list | tuple) else [value]
+    return [os.fspath(path) if isinstance(path, os.PathLike) else path for path in paths]
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
+Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_paths)]
 Role = Literal["date", "time", "ticker", "open", "high", "low", "close", "adj_close", "volume"]
 
 
@@ -32,6 +40,8 @@ class DataConfig(Section):
     """The tickers to keep. Empty keeps all."""
     features: Names = ()
     """Headers of your own numeric columns for the agent to see. A value must be known at its bar's close."""
+    context: Paths = ()
+    """Files of market-wide series, such as VIX or an index. The agent sees them, and never trades them."""
     columns: dict[Role, int | str | None] = Field(default_factory=dict)
     """The header or column number (from 1) for a role, as in `data.columns.close=Settle`. Null ignores the role."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None

@@ -26,7 +26,7 @@ from a3c.config.sections import (
     RolloutConfig,
     WorkersConfig,
 )
-from a3c.config.trading import TradingConfig
+from a3c.config.trading import PortfolioConfig, TradingConfig
 from a3c.config.validation import fields, validate
 from a3c.config.wandb import WandbConfig
 
@@ -90,6 +90,7 @@ class Config(Section):
     wandb: WandbConfig = WandbConfig()
     data: DataConfig = DataConfig()
     trading: TradingConfig = TradingConfig()
+    portfolio: PortfolioConfig = PortfolioConfig()
 
     def given(self, mode: Literal["python", "json"] = "python") -> dict[str, Any]:
         """The nested values of the keys that were set. A run may choose the others."""
@@ -119,6 +120,8 @@ class Config(Section):
             raise ValueError(f"rollout.batch ({batch}) must be a multiple of rollout.steps ({steps})")
         if self.device.startswith(("cuda", "mps")) and self.workers.start_method == "fork":
             raise ValueError(f"workers.start_method: fork is unsafe with device: {self.device}; use forkserver")
+        if self.trading.dearest_trade * self.portfolio.max_gross >= 1:
+            raise ValueError("trading.cost_bps is too high for the leverage in portfolio.max_gross")
         return self
 
 

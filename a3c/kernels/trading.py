@@ -5,15 +5,17 @@ from typing import Annotated, NamedTuple
 
 from numba import types
 
-from a3c.kernels.compiling import DoubleGrid, Doubles, IntRows, Ints, Kernel, inner
+from a3c.kernels.compiling import DoubleGrid, Doubles, Floats, IntRows, Ints, Kernel, inner
 from a3c.kernels.envs import EnvArrays
-from a3c.kernels.simd import LANES, Pointer, at, load, store
+from a3c.kernels.simd import Pointer, at
 from a3c.trees import Array
 
 
 class Game(NamedTuple):
     features: Annotated[Array, types.Array(types.float32, 2, "C", readonly=True)]
     moves: Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
+    offsets: Ints
+    shown: Floats
     targets: Doubles
     cost_rate: float
     borrow_fee: float
@@ -60,7 +62,7 @@ def step(
         exposure, place = holding / growth, (row * envs + env) * size
 
         if is_ruined or is_last:
-            _observe(at(tape.final_observations, place), size, at(game.features, (bar + 1) * width), target)
+            _observe(at(tape.final_observations, place), game, bar * width, target)
             entry = accounts.entry_equity[env]
             profits[row, 0, env] = equity - 1
             profits[row, 1, env] = equity / entry - 1 if target != 0 and entry > 0 else 0.0
@@ -70,18 +72,13 @@ def step(
             used += 1
         accounts.row[env], accounts.position[env] = bar, target
         accounts.exposure[env], accounts.equity[env] = exposure, equity
-        _observe(at(tape.observations, place + envs * size), size, at(game.features, (bar + 1) * width), target)
+        _observe(at(tape.observations, place + envs * size), game, bar * width, target)
     return used
 
 
 @inner
-def _observe(out: Pointer, size: int, window_end: Pointer, position: float) -> None:
-    window = at(window_end, 1 - size)
-    if size > LANES:
-        for index in range(0, size - 1 - LANES, LANES):
-            store(out, index, load(window, index))
-        store(out, size - 1 - LANES, load(window, size - 1 - LANES))
-    else:
-        for index in range(size - 1):
-            out[index] = window[index]
-    out[size - 1] = position
+def _observe(out: Pointer, game: Game, row_start: int, position: float) -> None:
+    latest, offsets, shown = at(game.features, row_start), game.offsets, game.shown
+    for index in range(len(offsets)):
+        out[index] = latest[offsets[index]] * shown[index]
+    out[len(offsets)] = position

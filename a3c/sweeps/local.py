@@ -36,8 +36,8 @@ class LocalSweep:
     """The caller holds `folder` against other sweeps."""
 
     def __init__(self, plan: Plan, folder: Path) -> None:
-        self._state = load_state(folder, plan.fingerprint, plan.adapted_keys)
-        self.plan, self.folder = plan if self._state.format_version > 1 else plan.with_fixed_defaults(), folder
+        self._state, self.plan = load_state(folder, plan)
+        self.folder = folder
         self.trials = self._state.trials
         for trial in self.trials:
             if trial.status == "running":

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from a3c.config import Config, load_config
+from a3c.config import Config, load_config, shipped_configs
 from a3c.errors import InputError
 from a3c.sweeps.distributions import Parameter
 from a3c.sweeps.sweep_file import Metric, ParameterPath, SweepFile, read_command, read_sweep_file
@@ -18,6 +18,7 @@ from a3c.training.continuing import open_keys
 from a3c.training.task import task_of
 
 logger = logging.getLogger("a3c")
+_FORMAT_1_CONFIGS = Path(__file__).with_name("format_1_configs")
 Point = dict[str, float]
 """Each searched parameter's position (see `Parameter.at`), by its dotted name."""
 
@@ -59,8 +60,14 @@ class Plan:
         base = self.bases[swept.get(CONFIG_PARAMETER)]
         return layered(base, self.command_overrides, as_overrides(swept), self.overrides)
 
-    def with_fixed_defaults(self) -> Self:
-        return replace(self, bases={name: base.updated({"defaults": "fixed"}) for name, base in self.bases.items()})
+    def in_format_1(self) -> Self:
+        """A sweep that began then goes on with the defaults, and the shipped configs, that it began with."""
+        retuned = [(load_config(shipped_configs()[file.stem]), file) for file in _FORMAT_1_CONFIGS.glob("*.yaml")]
+        bases = {
+            name: next((load_config(file) for latest, file in retuned if base == latest), base)
+            for name, base in self.bases.items()
+        }
+        return replace(self, bases={name: base.updated({"defaults": "fixed"}) for name, base in bases.items()})
 
     @property
     def adapted_keys(self) -> list[list[str]]:

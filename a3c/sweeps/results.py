@@ -13,6 +13,8 @@ from a3c.config.yaml_text import dump_yaml
 from a3c.sweeps.plan import Plan
 from a3c.sweeps.state import Trial, ranked
 from a3c.tracking.files import write_atomically
+from a3c.tracking.run_folder import RunFolder
+from a3c.tracking.wandb_values import flatten
 from a3c.training.task import task_of
 from a3c.user_text import spreadsheet_text
 
@@ -28,8 +30,20 @@ def seed_spread(trial: Trial) -> float | None:
     return stdev(trial.seed_scores) if len(trial.seed_scores) > 1 else None
 
 
+def baseline_name(plan: Plan) -> str | None:
+    return task_of(plan.common_config).baseline_metric(plan.metric.name)
+
+
+def baseline_score(plan: Plan, trial: Trial, folder: Path) -> float | None:
+    """Each trial has its own, since a sweep may vary the dates or the costs."""
+    if trial.score is None or (name := baseline_name(plan)) is None:
+        return None
+    score: float | None = flatten(RunFolder(folder / trial.run_dirs[0]).read_summary(), "/").get(name)
+    return score
+
+
 def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
-    write_atomically(folder / RESULTS_FILE, _table(plan, trials).encode(errors="backslashreplace"))
+    write_atomically(folder / RESULTS_FILE, _table(plan, trials, folder).encode(errors="backslashreplace"))
     if best := best_trial(plan, trials):
         values = _config_of(plan, best, trials).given("json")
         write_atomically(folder / BEST_FILE, f"# Trial {best.number} of {len(trials)}.\n{dump_yaml(values)}".encode())
@@ -41,16 +55,17 @@ def _config_of(plan: Plan, best: Trial, trials: Sequence[Trial]) -> Config:
     return config.updated(task_of(config).winner_settings(plan.metric.name, scores))
 
 
-def _table(plan: Plan, trials: Sequence[Trial]) -> str:
+def _table(plan: Plan, trials: Sequence[Trial], folder: Path) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
+    writer, baseline = csv.writer(text), list(filter(None, [baseline_name(plan)]))
     header = ["trial", "status", plan.metric.name, "seed_std", *plan.searched]
-    writer.writerow(map(_cell, [*header, "trial_steps", "seconds", "memory_mb", "run_dir", "error"]))
+    writer.writerow(map(_cell, [*header, "trial_steps", "seconds", "memory_mb", "run_dir", "error", *baseline]))
     for trial in ranked(trials, plan.metric.sign):
         swept = ["null" if trial.values[name] is None else trial.values[name] for name in plan.searched]
         costs = [trial.env_steps, round(trial.seconds, 2), trial.memory_mb and round(trial.memory_mb, 1)]
         row = [trial.number, trial.status, trial.score, seed_spread(trial), *swept, *costs]
-        writer.writerow(map(_cell, [*row, " ".join(trial.run_dirs), trial.error]))
+        beside = [baseline_score(plan, trial, folder)] if baseline else []
+        writer.writerow(map(_cell, [*row, " ".join(trial.run_dirs), trial.error, *beside]))
     return text.getvalue()
 
 

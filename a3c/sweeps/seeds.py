@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from a3c.config import Config
+from a3c.config.paths import input_paths, inputs_of
 from a3c.config.stored import FORMAT_VERSION, stored_config
 from a3c.config.validation import differences
 from a3c.errors import InputError, TrainingError
@@ -53,7 +54,7 @@ def run_seed(job: SeedJob, stop: threading.Event) -> Summary:
             return train(config, stop=stop).summary
         if not changes and is_complete(summary := folder.read_summary()):
             return summary
-        given = {"log.console": config.log.console, "data.path": config.data.path}
+        given = {"log.console": config.log.console, **inputs_of(config)}
         count = {} if config.workers.count == "auto" else {"workers.count": config.workers.count}
         return resume(folder.path, changes | given | count, stop=stop).summary
     except InputError:
@@ -82,8 +83,7 @@ class Seeds:
     """The caller holds `folder` against others. Only with `may_change` can the config differ from the stored one."""
 
     def __init__(self, config: Config, count: int, folder: Path, may_change: bool) -> None:
-        data = config.data.path and Path(config.data.path).expanduser().absolute()
-        self.config, self.folder = config.updated({"run_dir": None, "data.path": data}), folder
+        self.config, self.folder = config.updated({"run_dir": None, **input_paths(config)}), folder
         self.seeds = range(config.seed, config.seed + count)
         self.summaries: dict[int, Summary] = {}
         self._configs = {

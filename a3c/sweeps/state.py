@@ -8,10 +8,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from a3c.errors import InputError
+from a3c.sweeps.plan import Plan
 from a3c.tracking.files import write_atomically
 
 FORMAT_VERSION = 2
-"""A sweep of format 1 stays in it, and its trials keep the fixed defaults."""
+"""A sweep of format 1 stays in it."""
 STATE_FILE = "sweep.json"
 
 Status = Literal["running", "interrupted", "finished", "pruned", "failed"]
@@ -53,12 +54,13 @@ class SweepState(BaseModel):
         write_atomically(folder / STATE_FILE, f"{self.model_dump_json(indent=1)}\n".encode())
 
 
-def load_state(folder: Path, fingerprint: str, adapted_keys: list[list[str]]) -> SweepState:
+def load_state(folder: Path, plan: Plan) -> tuple[SweepState, Plan]:
+    """Also the plan as that sweep understands it."""
     path = folder / STATE_FILE
     if not path.exists():
         if any(folder.glob("trial-[0-9][0-9][0-9]*")):
             raise InputError(f"run_dir: {folder} holds trials but no {STATE_FILE}; choose another folder")
-        return SweepState(fingerprint=fingerprint, adapted_keys=adapted_keys)
+        return SweepState(fingerprint=plan.fingerprint, adapted_keys=plan.adapted_keys), plan
     try:
         stored = json.loads(path.read_bytes())
         version = int(stored["format_version"])
@@ -67,11 +69,12 @@ def load_state(folder: Path, fingerprint: str, adapted_keys: list[list[str]]) ->
         raise InputError(f"{path} is damaged ({type(error).__name__}); give the sweep another run_dir") from None
     if state is None:
         raise InputError(f"{path} has sweep format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c")
-    if state.fingerprint != fingerprint or (version > 1 and state.adapted_keys != adapted_keys):
+    plan = plan if version > 1 else plan.in_format_1()
+    if state.fingerprint != plan.fingerprint or (version > 1 and state.adapted_keys != plan.adapted_keys):
         raise InputError(
             f"run_dir: {folder} holds a sweep with another file, config, overrides or --seeds; choose another folder"
         )
-    return state
+    return state, plan
 
 
 def ranked(trials: Iterable[Trial], sign: int) -> list[Trial]:

@@ -1,52 +1,62 @@
-"""Set an agent's plan beside the baselines, and gather the figures that summary.json and the report show."""
+"""Set an agent's plans beside the baselines, and gather the figures that summary.json and the report show."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from a3c.config.trading import TradingConfig
 from a3c.trading import baselines
-from a3c.trading.backtest import Period, Plan, Portfolio, run_plans
-from a3c.trading.data import rules_of
+from a3c.trading.accounts import Accounts
+from a3c.trading.benchmark import benchmark_equity, benchmark_figures
+from a3c.trading.data import COST_KEYS
 from a3c.trading.metrics import returns_of
+from a3c.trading.simulation import Backtest, Plan, Simulation
 from a3c.trading.verdict import Selection, judge
+from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.split import iso_time
 
 COST_FACTORS = (0, 1, 2, 5)
 
 
 class Assessment:
-    """The agent and every baseline, through one ledger on the same dates and with the same costs."""
+    """The agent and every baseline, through one ledger on the same dates and with the same costs.
 
-    def __init__(self, period: Period, plans: Sequence[Plan], trading: TradingConfig) -> None:
-        self.period, self.plans = period, plans
-        self.costs = rules_of(trading).costs
-        self.agent = self._run(plans)
-        self.buy_and_hold = self._run([baselines.constant(period, 1)])
-        self.cash = self._run([baselines.constant(period, 0)])
-        self.moving_average = self._run([baselines.moving_average(period, trading.moving_average_bars)])
+    `plans` are by name: `test` is what the run does, and there may be `ridge`, and `trained_agent` if it was set aside.
+    """
+
+    def __init__(
+        self, simulation: Simulation, plans: Mapping[str, Sequence[Plan]], benchmark: PriceSeries | None = None
+    ) -> None:
+        self.simulation, self.period, self._plans = simulation, simulation.period, plans["test"]
+        period, trading = self.period, simulation.config.trading
+        self._accounts = accounts = Accounts(period, simulation.config)
+        self.backtests: dict[str, Backtest] = {
+            **{name: simulation.run(own) for name, own in plans.items()},
+            "buy_and_hold": accounts.buy_and_hold(),
+            "moving_average": accounts.run([baselines.moving_average(period, trading.moving_average_bars)]),
+            "cash": accounts.run([baselines.constant(period, 0)]),
+            **simulation.own_baselines(),
+        }
+        self.agent, self.buy_and_hold = self.backtests["test"], self.backtests["buy_and_hold"]
+        self._benchmark = benchmark
+        self.benchmark_equity = None if benchmark is None else benchmark_equity(benchmark, period.times)
         self._random_figures = []
         equities = np.empty((trading.random_policies, len(period.times)), np.float32)
-        for index, retimed in enumerate(baselines.random_timing(plans, trading.random_policies)):
-            portfolio = self._run(retimed)
-            equities[index] = portfolio.equity
-            self._random_figures.append(self.figures(portfolio))
+        for index, backtest in enumerate(simulation.random(self._plans, trading.random_policies)):
+            equities[index] = backtest.equity
+            self._random_figures.append(self.figures(backtest))
         self.random_band = np.quantile(equities, [0.05, 0.5, 0.95], axis=0)
         """`[3, T]`: the 5th, 50th and 95th percentiles of the random policies' equity."""
 
-    def _run(self, plans: Sequence[Plan], cost_factor: float = 1) -> Portfolio:
-        return run_plans(self.period, plans, self.costs.scaled(cost_factor))
-
-    def figures(self, portfolio: Portfolio) -> dict[str, float]:
-        return portfolio.figures(self.buy_and_hold, self.period.bars_per_year)
+    def figures(self, backtest: Backtest) -> dict[str, float]:
+        return backtest.figures(self.buy_and_hold, self.period.bars_per_year)
 
     def result(
         self, trained: Collection[str], *, selection: Selection | None = None, held_out: bool = True
     ) -> dict[str, Any]:
-        period = self.period
+        period, trading = self.period, self.simulation.config.trading
         random = {name: np.array([each[name] for each in self._random_figures]) for name in self._random_figures[0]}
-        return {
+        result = {
             "verdict": judge(
                 returns_of(self.agent.equity),
                 returns_of(self.buy_and_hold.equity),
@@ -61,37 +71,28 @@ class Assessment:
                 "bars": len(period.times),
                 "bars_per_year": period.bars_per_year,
             },
-            "test": self.figures(self.agent),
-            "buy_and_hold": self.figures(self.buy_and_hold),
-            "cash": self.figures(self.cash),
-            "moving_average": self.figures(self.moving_average),
+            **{name: self.figures(backtest) for name, backtest in self.backtests.items()},
             "random": {name: float(np.median(values)) for name, values in random.items()},
+            "charged": trading.model_dump(include=COST_KEYS),
             "costs": [self._at_costs(factor) for factor in COST_FACTORS],
             "tickers": [self._ticker(index, name not in trained) for index, name in enumerate(period.tickers)],
         }
-
-    def notes(self) -> list[str]:
-        by_ticker = zip(self.period.tickers, *self.agent.statements, strict=True)
-        ruined = [ticker for ticker, *accounts in by_ticker if any(account.ruined for account in accounts)]
-        return [f"The agent's account fell to the equity floor, and was closed: {', '.join(ruined)}."] if ruined else []
+        if self._benchmark is not None and self.benchmark_equity is not None:
+            equities = self.benchmark_equity, self.agent.equity, self.buy_and_hold.equity
+            result["benchmark"] = benchmark_figures(self._benchmark.ticker, *equities, period.bars_per_year)
+        return result
 
     def _at_costs(self, factor: float) -> dict[str, Any]:
         """The same decisions, charged more or less."""
-        benchmark = self._run([baselines.constant(self.period, 1)], factor)
-        return {"factor": factor, **_pair(self._run(self.plans, factor), benchmark, self.period.bars_per_year)}
+        agent = self.agent if factor == 1 else self.simulation.run(self._plans, factor)
+        held, rate = self._accounts.buy_and_hold(factor), self.period.bars_per_year
+        return {"factor": factor, "test": agent.figures(held, rate), "buy_and_hold": held.figures(held, rate)}
 
     def _ticker(self, index: int, unseen: bool) -> dict[str, Any]:
-        agent, benchmark = self.agent.ticker(index), self.buy_and_hold.ticker(index)
         return {
             "ticker": self.period.tickers[index],
             "unseen": unseen,
-            "bars": len(agent.equity),
-            **_pair(agent, benchmark, self.period.ticker_rates[index]),
+            "bars": len(self.period.slots[index]),
+            "test": self.agent.ticker_figures(index),
+            "buy_and_hold": self.buy_and_hold.ticker_figures(index),
         }
-
-
-def _pair(agent: Portfolio, benchmark: Portfolio, bars_per_year: float) -> dict[str, dict[str, float]]:
-    return {
-        "test": agent.figures(benchmark, bars_per_year),
-        "buy_and_hold": benchmark.figures(benchmark, bars_per_year),
-    }

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from a3c.trading.backtest import Period, Plan
+from a3c.trading.period import Period
+from a3c.trading.simulation import Plan
 from a3c_envs.trading.ledger import Floats
 
 

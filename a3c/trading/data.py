@@ -8,19 +8,24 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from a3c.config.data import DataConfig
+from a3c.config.paths import is_path
 from a3c.config.trading import TradingConfig
 from a3c.errors import InputError
-from a3c.trading.backtest import Period
+from a3c.trading.period import Period
 from a3c.user_text import printable
 from a3c_envs.prices import PriceError, PriceSeries, ReadOptions, price_files, read_prices
 from a3c_envs.synthetic import generate_prices
+from a3c_envs.trading.context import with_context
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.split import Split, calendar, iso_time, split_dates, tradable
 
 logger = logging.getLogger("a3c")
 _MAX_WARNINGS = 10
 SPLIT_KEYS = {"validation_fraction", "test_fraction", "train_start", "validation_start", "test_start", "test_end"}
+COST_KEYS = {"cost_bps", "borrow_fee", "cost_bps_by_ticker", "borrow_fee_by_ticker"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Dataset:
     prices: list[PriceSeries]
     hashes: dict[str, str]
     """The SHA-256 of each file, by its name."""
+    benchmark: PriceSeries | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -47,7 +53,7 @@ def rules_of(trading: TradingConfig) -> Rules:
 
 
 def read_options(data: DataConfig) -> ReadOptions:
-    return ReadOptions(**data.model_dump(exclude={"path"}))
+    return ReadOptions(**data.model_dump(exclude={"path", "context"}))
 
 
 def read_files(data: DataConfig) -> Dataset:
@@ -60,7 +66,7 @@ def read_files(data: DataConfig) -> Dataset:
     return dataset
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=16)
 def _warn_once(warnings: tuple[str, ...]) -> None:
     """A sweep or a walk-forward reads the same files many times."""
     for warning in warnings[:_MAX_WARNINGS]:
@@ -71,11 +77,80 @@ def _warn_once(warnings: tuple[str, ...]) -> None:
 
 def load_dataset(data: DataConfig, trading: TradingConfig) -> Dataset:
     if trading.synthetic is None:
-        return read_files(data)
+        return with_market_series(read_files(data), data, trading)
     if data.path is not None:
         raise InputError("data.path and trading.synthetic are both set; add trading.synthetic=null to trade the file")
     prices = generate_prices(**trading.synthetic.model_dump())
-    return Dataset(prices, {bars.ticker: hashlib.sha256(bars.close.tobytes()).hexdigest() for bars in prices})
+    hashes = {bars.ticker: hashlib.sha256(bars.close.tobytes()).hexdigest() for bars in prices}
+    return with_market_series(Dataset(prices, hashes), data, trading)
+
+
+def with_market_series(
+    dataset: Dataset, data: DataConfig, trading: TradingConfig, trained_on: DataConfig | None = None
+) -> Dataset:
+    """Add those of `data.context` and `trading.benchmark`. A series of the context is not traded, wherever it lies."""
+    context, hashes = [], dict(dataset.hashes)
+    for path in data.context:
+        read = _read_for("data.context", file_of_series(data, path))
+        context += read.prices
+        hashes |= {f"{name} (context)": digest for name, digest in read.hashes.items()}
+    names = [series.ticker.casefold() for series in context]
+    if len(set(names)) < len(names):
+        raise InputError(f"data.context: two series have one name, among {listed([each.ticker for each in context])}")
+    if not (traded := [bars for bars in dataset.prices if bars.ticker.casefold() not in names]):
+        raise InputError("data.context holds every ticker of data.path, which leaves none to trade")
+    benchmark = (
+        None
+        if trading.benchmark is None
+        else _benchmark(trading.benchmark, dataset.prices + context, trained_on or data)
+    )
+    return Dataset(with_context(traded, context), hashes, benchmark)
+
+
+def file_of_series(data: DataConfig, path: str) -> DataConfig:
+    """It is read like the price files, but has its own tickers and columns."""
+    return data.model_copy(update={"path": path, "tickers": (), "features": (), "columns": {}})
+
+
+def file_of_benchmark(data: DataConfig, name: str) -> DataConfig:
+    return file_of_series(data, name) if is_path(name) else data.model_copy(update={"tickers": (name,), "features": ()})
+
+
+def _benchmark(name: str, at_hand: Sequence[PriceSeries], data: DataConfig) -> PriceSeries:
+    found = [bars for bars in at_hand if bars.ticker.casefold() == name.casefold()]
+    if not found:
+        key = "trading.benchmark" if is_path(name) else f"trading.benchmark is no file, so {name} is taken for a ticker"
+        found = _read_for(key, file_of_benchmark(data, name)).prices
+    if len(found) > 1:
+        raise InputError(
+            f"trading.benchmark: {name} must hold one series, not {listed([each.ticker for each in found])}"
+        )
+    return found[0]
+
+
+def _read_for(key: str, data: DataConfig) -> Dataset:
+    try:
+        return read_files(data)
+    except InputError as error:
+        raise InputError(f"{key}: {str(error).removesuffix('; check data.path')}") from None
+
+
+def input_files(data: DataConfig, trading: TradingConfig) -> list[Path]:
+    """All that a run reads, apart from the shipped sample."""
+    sources = [data, *(file_of_series(data, path) for path in data.context)]
+    sources += [file_of_benchmark(data, trading.benchmark)] if trading.benchmark else []
+    try:
+        files = [file for each in sources if each.path for file in price_files(each.path, read_options(each))]
+    except PriceError as error:
+        raise InputError(str(error)) from None
+    return list(dict.fromkeys(files))
+
+
+def unknown_cost_tickers(trading: TradingConfig, prices: Sequence[PriceSeries]) -> list[str]:
+    known = {bars.ticker.casefold() for bars in prices}
+    return [
+        name for name in {**trading.cost_bps_by_ticker, **trading.borrow_fee_by_ticker} if name.casefold() not in known
+    ]
 
 
 def _sha256(file: Path) -> str:
@@ -84,6 +159,12 @@ def _sha256(file: Path) -> str:
 
 
 def split_of(prices: Sequence[PriceSeries], trading: TradingConfig) -> Split:
+    if trading.refit:
+        last = calendar(prices)[-1]
+        after = trading.test_end or iso_time(
+            last + np.timedelta64(1, "D" if last == last.astype("datetime64[D]") else "s")
+        )
+        return Split(trading.train_start, after, after, None)
     try:
         return split_dates(calendar(prices), **trading.model_dump(include=SPLIT_KEYS))
     except ValueError as error:

@@ -43,6 +43,12 @@ def alpha_beta(returns: Floats, benchmark: Floats, bars_per_year: float) -> tupl
     return _compound(1 + float(np.mean(returns - beta * benchmark)), bars_per_year), beta
 
 
+def alpha_t(returns: Floats, benchmark: Floats) -> float:
+    """That intercept over its standard error."""
+    rest = returns - alpha_beta(returns, benchmark, 1)[1] * benchmark
+    return sharpe(rest, len(rest))
+
+
 def performance(equity: Floats, benchmark_equity: Floats, bars_per_year: float) -> dict[str, float]:
     returns = returns_of(equity)
     alpha, beta = alpha_beta(returns, returns_of(benchmark_equity), bars_per_year)

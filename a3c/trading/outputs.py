@@ -14,7 +14,7 @@ from a3c.trading.metrics import drawdowns
 from a3c.trading.storage import BACKTEST_FILE, save_backtest
 from a3c.user_text import spreadsheet_text
 from a3c_envs.trading.ledger import Floats
-from a3c_envs.trading.market import Rows
+from a3c_envs.trading.scaler import Rows
 from a3c_envs.trading.split import iso_times
 
 TRADE_COLUMNS = ("date", "ticker", "from_position", "to_position", "price", "shares", "cost", "equity")
@@ -27,15 +27,15 @@ def write_outputs(
 ) -> None:
     """`seeds` holds each plan's own equity, when the assessment is of one plan a seed."""
     low, median, high = assessment.random_band
+    others = {name: backtest.equity for name, backtest in assessment.backtests.items() if name != "test"}
     equities = {
         "agent": assessment.agent.equity,
-        "buy_and_hold": assessment.buy_and_hold.equity,
-        "moving_average": assessment.moving_average.equity,
-        "cash": assessment.cash.equity,
-        "random_low": low,
-        "random_median": median,
-        "random_high": high,
-    } | {f"seed_{seed}": equity for seed, equity in (seeds or {}).items()}
+        **{name: others.pop(name) for name in ("buy_and_hold", "moving_average", "cash")},
+        **{"random_low": low, "random_median": median, "random_high": high},
+        **{f"seed_{seed}": equity for seed, equity in (seeds or {}).items()},
+        **others,
+        **({} if assessment.benchmark_equity is None else {"benchmark": assessment.benchmark_equity}),
+    }
     columns = [iso_times(assessment.period.times), *(equity.tolist() for equity in equities.values())]
     _write_csv(folder / "equity.csv", ["date", *equities], zip(*columns, strict=True))
     if seeds is None:
@@ -61,22 +61,11 @@ def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object
 
 def _trades(assessment: Assessment, plan: int) -> Iterator[tuple[Any, ...]]:
     """Shares, cost and equity are those of an account that began with 1 unit of money."""
-    period = assessment.period
-    dates = np.array(iso_times(period.times))
-    for bars, slots, account in zip(period.excerpts, period.slots, assessment.agent.statements[plan], strict=True):
-        rows = np.flatnonzero(account.traded)
-        value = account.traded[rows] * np.append(1.0, account.equity)[rows]
-        price = bars.open[period.traded][rows]
-        columns = [
-            np.append(0.0, account.position)[rows],
-            account.position[rows],
-            price,
-            value / price,
-            np.abs(value) * assessment.costs.rate,
-            account.equity[rows],
-        ]
-        for date, numbers in zip(dates[slots[rows]].tolist(), np.stack(columns, axis=1).tolist(), strict=True):
-            yield date, spreadsheet_text(bars.ticker), *numbers
+    dates = np.array(iso_times(assessment.period.times))
+    for index, ticker in enumerate(map(spreadsheet_text, assessment.period.tickers)):
+        slots, *columns = assessment.agent.fills(plan, index)
+        for date, numbers in zip(dates[slots].tolist(), np.stack(columns, axis=1).tolist(), strict=True):
+            yield date, ticker, *numbers
 
 
 def _curves(assessment: Assessment, equities: Mapping[str, Floats]) -> dict[str, Any]:
@@ -95,7 +84,7 @@ def _curves(assessment: Assessment, equities: Mapping[str, Floats]) -> dict[str,
 
 def _ticker_curves(assessment: Assessment, index: int) -> dict[str, Any]:
     bars, traded = assessment.period.excerpts[index], assessment.period.traded
-    position = np.mean([plan[index].position for plan in assessment.agent.statements], axis=0)
+    position = assessment.agent.positions(index)
     starts, ends = _buckets(len(position))
     return {
         "ticker": bars.ticker,

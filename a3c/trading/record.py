@@ -7,14 +7,16 @@ from pydantic import BaseModel, ValidationError
 
 from a3c.errors import InputError
 from a3c.tracking.files import write_atomically
-from a3c_envs.trading.features import Scaler
+from a3c.trading.data import Dataset
+from a3c.trading.ridge import Ridge
+from a3c_envs.trading.scaler import Scaler
 from a3c_envs.trading.split import Split
 
 RECORD_FILE = "trading.json"
 
 
 class Record(BaseModel, frozen=True):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     settings: dict[str, Any]
     """The config keys that the rest was worked out from, or that give the model's inputs and outputs their meaning."""
     selected_tickers: tuple[str, ...]
@@ -27,6 +29,13 @@ class Record(BaseModel, frozen=True):
     last_bar: str
     """The first and last bars that training and validation saw."""
     bars_per_year: float
+    evidence: list[str] | None = None
+    """What `trading.screen` found; None without it."""
+    ridge: Ridge | None = None
+    """Format 1 has neither."""
+
+    def has_files(self, dataset: Dataset) -> bool:
+        return dataset.hashes == self.hashes
 
     def save(self, run_dir: Path) -> None:
         write_atomically(run_dir / RECORD_FILE, self.model_dump_json(indent=2).encode())

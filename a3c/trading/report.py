@@ -10,9 +10,11 @@ from a3c.reporting.page import RunPage
 from a3c.tracking import RunFolder
 from a3c.trading import tables
 from a3c.trading.storage import load_backtest
+from a3c.trading.terminal import REFIT_SENTENCE
 
 WIDE = 1000
-_LABELS = {"cash": "Cash", "moving_average": "Moving average", "buy_and_hold": "Buy-and-hold", "agent": "Agent"}
+_DRAWN = ("cash", "moving_average", "equal_weight", "ridge", "benchmark", "trained_agent", "buy_and_hold", "test")
+"""From the back to the front."""
 
 
 class TradingPage(RunPage):
@@ -33,6 +35,8 @@ class TradingPage(RunPage):
         }
 
     def headline(self) -> str:
+        if self.backtest is None and self.config.trading.refit:
+            return REFIT_SENTENCE
         if self.backtest is None:
             return "No verdict yet: the test dates have not been run. The evaluate command runs them."
         return str(self.result["verdict"]["sentence"])
@@ -41,7 +45,10 @@ class TradingPage(RunPage):
         result, trading, facts = self.result, self.config.trading, {}
         if "period" in result:
             facts["Test dates"] = f"{result['period']['first']} to {result['period']['last']}"
-        facts["Costs"] = f"{trading.cost_bps:g} bps a side, {100 * trading.borrow_fee:g}% a year on shorts"
+        costs = trading.model_dump() | result.get("charged", {})
+        others = len({**costs["cost_bps_by_ticker"], **costs["borrow_fee_by_ticker"]})
+        facts["Costs"] = f"{costs['cost_bps']:g} bps a side, {100 * costs['borrow_fee']:g}% a year on shorts"
+        facts["Costs"] += f"; {others} with their own" if others else ""
         facts |= super().facts()
         del facts["Environment"]
         if "folds" in result:
@@ -49,7 +56,7 @@ class TradingPage(RunPage):
             facts["Walk-forward"] = f"{len(result['folds'])} folds, {len(result['seeds'])} seeds"
         if "validation" in self.summary:
             facts.pop("Speed", None)
-            facts["Validation Sharpe"] = f"{self.summary['validation']['sharpe']:.2f}"
+            facts["Validation Sharpe"] = tables.validation_text(self.summary["validation"])
         return facts
 
     def histories(self) -> dict[str, list[dict[str, Any]]]:
@@ -62,9 +69,12 @@ class TradingPage(RunPage):
 def _backtest_sections(result: Mapping[str, Any], curves: Mapping[str, Any]) -> dict[str, Any]:
     period = result["period"]
     by_seed = [tables.seed_table(result), tables.fold_table(result)] if "folds" in result else []
+    labels = {"agent" if key == "test" else key: tables.label_of(result, key) for key in _DRAWN if key in result}
     return {
-        "equity": equity_chart(curves),
-        "drawdown": drawdown_chart(curves),
+        "equity": equity_chart(curves, labels),
+        "drawdown": drawdown_chart(curves, labels),
+        "benchmark": tables.benchmark_sentence(result) if "benchmark" in result else None,
+        "is_portfolio": "equal_weight" in result,
         "strategies": tables.strategy_table(result),
         "luck": tables.luck_table(result),
         "tables": [*by_seed, tables.ticker_table(result), tables.cost_table(result)],
@@ -75,7 +85,7 @@ def _backtest_sections(result: Mapping[str, Any], curves: Mapping[str, Any]) -> 
     }
 
 
-def equity_chart(curves: Mapping[str, Any]) -> Chart:
+def equity_chart(curves: Mapping[str, Any], labels: dict[str, str]) -> Chart:
     equity, bars = curves["equity"], list(range(len(curves["dates"])))
     outline = equity["random_low"] + equity["random_high"][::-1]
     lines = [Line("Random policies, 5th to 95th percentile", "band", bars + bars[::-1], outline, area=True)]
@@ -83,14 +93,14 @@ def equity_chart(curves: Mapping[str, Any]) -> Chart:
     lines += [
         Line(name.replace("seed_", "Seed "), f"seed s{n % 4}", bars, equity[name]) for n, name in enumerate(seeds)
     ]
-    labels = _LABELS | ({"agent": "Agent, all seeds"} if seeds else {})
+    labels = labels | ({"agent": f"{labels['agent']}, all seeds"} if seeds else {})
     lines += [Line(label, name, bars, equity[name]) for name, label in labels.items()]
     return line_chart("Equity, from 1 (log scale)", lines, size=(WIDE, 320), dates=curves["dates"], log=True)
 
 
-def drawdown_chart(curves: Mapping[str, Any]) -> Chart:
+def drawdown_chart(curves: Mapping[str, Any], labels: dict[str, str]) -> Chart:
     drawdown, bars = curves["drawdown"], range(len(curves["dates"]))
-    lines = [Line(label, name, bars, drawdown[name]) for name, label in _LABELS.items() if name in drawdown]
+    lines = [Line(label, name, bars, drawdown[name]) for name, label in labels.items() if name in drawdown]
     return line_chart("Drawdown", lines, size=(WIDE, 170), dates=curves["dates"], y_label=percent)
 
 

@@ -7,7 +7,13 @@ Result = Mapping[str, Any]
 
 STRATEGIES = {
     "test": "Agent",
+    "trained_agent": "Trained agent (not used)",
     "buy_and_hold": "Buy-and-hold",
+    "benchmark": "Benchmark",
+    "equal_weight": "Equal weight",
+    "inverse_volatility": "Inverse volatility",
+    "minimum_variance": "Minimum variance",
+    "ridge": "Ridge regression",
     "moving_average": "Moving average",
     "random": "Random (median)",
     "cash": "Cash",
@@ -51,9 +57,36 @@ def _against_benchmark(title: str, label: str, rows: Iterable[tuple[str, Result]
     )
 
 
+def label_of(result: Result, key: str) -> str:
+    if key == "benchmark":
+        return f"Benchmark ({result[key]['name']})"
+    if key == "test" and "trained_agent" in result:
+        return "Agent (with fallback)" if "folds" in result else "Agent (fallback)"
+    return "Trained agent alone" if key == "trained_agent" and "folds" in result else STRATEGIES[key]
+
+
 def ticker_table(result: Result) -> Table:
     rows = [(row["ticker"] + (" (unseen)" if row["unseen"] else ""), row) for row in result["tickers"]]
+    if "profit" in rows[0][1]["test"]:
+        return _holdings_table(rows)
     return _against_benchmark("Agent against buy-and-hold (B&H)", "Ticker", [*rows, ("Overall", result)])
+
+
+def _holdings_table(rows: Sequence[tuple[str, Result]]) -> Table:
+    def row(name: str, own: Result, held: str) -> list[str]:
+        return [
+            name,
+            f"{own['profit']:+z,.1%}",
+            f"{own['weight']:+z.1%}",
+            f"{own['exposure']:.1%}",
+            f"{own['trades']:,}",
+            held,
+        ]
+
+    total = {key: sum(each["test"][key] for _, each in rows) for key in ("profit", "weight", "exposure", "trades")}
+    body = [row(name, each["test"], *cells(each["buy_and_hold"], ["total_return"])) for name, each in rows]
+    header = ["Ticker", "Return added", "Mean weight", "Exposure", "Trades", "Its own return"]
+    return Table("What each ticker added to the portfolio", header, [*body, row("Overall", total, "")])
 
 
 def cost_table(result: Result) -> Table:
@@ -62,8 +95,23 @@ def cost_table(result: Result) -> Table:
 
 
 def strategy_table(result: Result, names: Sequence[str] = tuple(FIGURES)) -> Table:
-    rows = [[label, *cells(result[key], names)] for key, label in STRATEGIES.items()]
+    rows = [[label_of(result, key), *cells(result[key], names)] for key in STRATEGIES if key in result]
     return Table("Baselines on the same dates and costs", ["Strategy", *_headings(names)], rows)
+
+
+def benchmark_sentence(result: Result) -> str:
+    benchmark = result["benchmark"]
+    agent = benchmark["agent"]
+    estimate, low, high = (f"{agent['sharpe_difference'][part]:+z.2f}" for part in ("estimate", "low", "high"))
+    return (
+        f"Against {benchmark['name']}: alpha {agent['alpha']:+z.1%} a year, beta {agent['beta']:z.2f},"
+        f" and a difference in Sharpe ratio of {estimate} (95% interval {low} to {high})."
+    )
+
+
+def validation_text(validation: Result) -> str:
+    held = validation.get("buy_and_hold_sharpe")  # which runs of format 1 lack
+    return f"{validation['sharpe']:z.2f}" + ("" if held is None else f", against {held:z.2f} for buy-and-hold")
 
 
 def seed_table(result: Result) -> Table:

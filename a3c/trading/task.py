@@ -3,43 +3,51 @@
 import logging
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from statistics import variance
-from typing import Any
+from typing import Any, ClassVar
 
 from a3c.config import Config
 from a3c.errors import InputError
-from a3c.trading import baselines
-from a3c.trading.backtest import bar_rate, run_plans
-from a3c.trading.data import SPLIT_KEYS, load_dataset, period_of, read_options, require_bars, rules_of, split_of
-from a3c.trading.decisions import Agent, Decider
-from a3c.trading.envs import TradingEnvs
+from a3c.tracking import RunFolder
+from a3c.trading.benchmark import benchmark_equity
+from a3c.trading.data import COST_KEYS, input_files, listed, load_dataset, unknown_cost_tickers
+from a3c.trading.fallback import evidence_notes
 from a3c.trading.outputs import remove_outputs, write_outputs
+from a3c.trading.portfolio import limits_of
+from a3c.trading.preparing import fixed_settings, new_record
 from a3c.trading.record import RECORD_FILE, Record
 from a3c.trading.report import TradingPage
+from a3c.trading.simulation import Agent
 from a3c.trading.terminal import print_result
-from a3c.trading.trained_agent import evaluate_agent, run_test
-from a3c.training.task import EvaluationRequest, Task, task_of
-from a3c.vector import EnvFactory, EnvSource
-from a3c_envs.prices import PriceError, price_files
-from a3c_envs.trading.features import Scaler
-from a3c_envs.trading.market import Market
-from a3c_envs.trading.split import calendar, iso_time
+from a3c.trading.trained_agent import (
+    BESIDE_VALIDATION,
+    TrainedAgent,
+    Validation,
+    evaluate_agent,
+    evidence_for,
+    simulation_of,
+)
+from a3c.training.task import EvaluationRequest, ExportHead, Task, task_of
+from a3c.vector import EnvFactory
+from a3c_envs.portfolio.allocation import weights_for
 
 logger = logging.getLogger("a3c")
-_LOGGED = ("sharpe", "total_return", "max_drawdown", "exposure", "turnover")
-_VALIDATION_MEMORY = 2048
-"""Validation runs often, so a recurrent policy gets through a long history in pieces of this many bars."""
+_OWN_LOGGED = ("sharpe", "total_return", "max_drawdown", "exposure", "turnover")
+_LOGGED = (*_OWN_LOGGED, *(f"buy_and_hold_{name}" for name in BESIDE_VALIDATION))
+_COSTS = tuple(f"trading.{key}" for key in sorted(COST_KEYS))
+_SETTINGS_OF_FORMAT_1 = {"trading.screen": False, "trading.refit": False, "data.context": []}
+_RISK_RULES = ("trading.volatility_target", "trading.max_scale", "trading.stop_loss", "trading.stop_bars")
 
 
 class TradingTask(Task):
-    keys_read = ("env.id", "data", "trading")
+    keys_read: ClassVar[tuple[str, ...]] = ("env.id", "data", "trading")
+    evaluation_keys = ("data", *_COSTS, "trading.benchmark")
     evaluation_purpose = "Run the test dates for"
     adapts_defaults = False
-    usual_config = "a3c_stock"
+    usual_config: ClassVar[str] = "a3c_stock"
 
     @property
     def score_tag(self) -> str:
@@ -47,12 +55,13 @@ class TradingTask(Task):
 
     @property
     def score_keys(self) -> tuple[str, ...]:
-        return "data", "trading.cost_bps", "trading.borrow_fee", "trading.synthetic"
+        return "data", "trading.synthetic", *_COSTS, *_RISK_RULES, "portfolio"
 
     @property
     def headline_values(self) -> dict[str, str]:
         return {
             "validation/sharpe": "validation Sharpe",
+            "validation/buy_and_hold_sharpe": "buy-and-hold's validation Sharpe",
             "test/sharpe": "test Sharpe",
             "test/total_return": "test return",
         }
@@ -61,79 +70,63 @@ class TradingTask(Task):
         config = self.config
         if config.env.kwargs or config.env.wrappers:
             raise InputError("a trading run takes no env.kwargs or env.wrappers: its settings are data.* and trading.*")
-        self._rules = rules_of(config.trading)
         self._dataset = load_dataset(config.data, config.trading)
-        self.validation_interval = config.trading.validation_interval
-        self._use(self._new_record())
+        if unknown := unknown_cost_tickers(config.trading, self._dataset.prices):
+            raise InputError(f"trading.cost_bps_by_ticker or borrow_fee_by_ticker: no prices for {listed(unknown)}")
+        self.validation_interval = None if config.trading.refit else config.trading.validation_interval
+        self._use(new_record(config, self._dataset))
+        if self._dataset.benchmark and config.trading.run_test and not config.trading.refit:
+            test = simulation_of(config, self._dataset, "test", *self._record.split.bounds("test"))
+            benchmark_equity(self._dataset.benchmark, test.period.times)  # so that a gap shows before training
 
     def attach(self, run_dir: Path) -> None:
         """Store the dates and statistics in a new run. A resumed run keeps its own, even if the files have grown."""
         if not (run_dir / RECORD_FILE).exists():
             self._record.save(run_dir)
             return
-        stored = Record.load(run_dir)
-        for key, value in stored.settings.items():
-            if self._record.settings[key] != value:
+        stored, settings = Record.load(run_dir), fixed_settings(self.config, self._dataset)
+        for key, value in (_SETTINGS_OF_FORMAT_1 | stored.settings).items():
+            if settings[key] != value:
                 raise InputError(f"{key}: this run began with {value}. To change it, start a run with init_from")
-        self._use(stored)
-
-    def _new_record(self) -> Record:
-        prices, trading = self._dataset.prices, self.config.trading
-        split = split_of(prices, trading)
-        training = require_bars(prices, trading.window, "training", *split.bounds("train"))
-        if trading.run_test:
-            require_bars(prices, trading.window, "test", *split.bounds("test"))
-        try:
-            scaler = Scaler.fit(training, trading.features)
-        except ValueError as error:
-            raise InputError(f"trading.features: {error}") from None
-        validation = require_bars(prices, trading.window, "validation", *split.bounds("validation"))
-        times = calendar(training + validation)
-        fixed = trading.model_dump(mode="json", include=SPLIT_KEYS | {"window", "features", "positions"})
-        settings = {f"trading.{key}": value for key, value in fixed.items()}
-        return Record(
-            settings=settings | {"data.features": list(self.config.data.features)},
-            selected_tickers=self.config.data.tickers,
-            hashes=self._dataset.hashes,
-            split=split,
-            scaler=scaler,
-            trained_tickers=[bars.ticker for bars in training],
-            first_bar=iso_time(times[0]),
-            last_bar=iso_time(times[-1]),
-            bars_per_year=bar_rate(times, times[0], times[-1]),
-        )
+        if stored != self._record:
+            self._use(stored)
 
     def _use(self, record: Record) -> None:
-        self._record = record
-        prices, window = self._dataset.prices, self._rules.window
+        config, self._record = self.config, record
         # The workers are given the training bars only, so no bug in an env can reach later ones.
-        training = require_bars(prices, window, "training", *record.split.bounds("train"))
-        market = Market.build(training, record.scaler, window)
-        self.source = EnvSource(partial(TradingEnvs, rules=self._rules), market._asdict())
-        self._validation = period_of(prices, window, "validation", *record.split.bounds("validation"))
-        self._decider = Decider(self._validation.excerpts, record.scaler, self._rules)
-        self._benchmark = run_plans(self._validation, [baselines.constant(self._validation, 1)], self._rules.costs)
+        training = simulation_of(config, self._dataset, "training", *record.split.bounds("train"))
+        self.source = training.source(record.scaler)
+        self._validation = None if config.trading.refit else Validation(config, record, self._dataset)
+
+    def idle_keys(self) -> Iterator[tuple[list[str], str]]:
+        trading = self.config.trading
+        if trading.volatility_target is None:
+            yield ["trading.max_scale"], "trading.volatility_target is null"
+        if trading.stop_loss is None:
+            yield ["trading.stop_bars"], "trading.stop_loss is null"
+        if trading.refit:
+            names = ("validation_fraction", "test_fraction", "validation_start", "test_start", "validation_interval")
+            yield [f"trading.{name}" for name in names], "trading.refit trains on all the dates"
 
     def validate(self, policy: Agent, stop: threading.Event) -> dict[str, float]:
-        figures = self._validation_figures(policy)
+        assert self._validation is not None
+        figures = self._validation.figures(self._validation.run(policy))
         return {f"validation/{name}": figures[name] for name in _LOGGED}
-
-    def _validation_figures(self, policy: Agent) -> dict[str, float]:
-        plan = [targets[:-1] for targets in self._decider.decide(policy, max_memory=_VALIDATION_MEMORY)]
-        portfolio = run_plans(self._validation, [plan], self._rules.costs)
-        return portfolio.figures(self._benchmark, self._validation.bars_per_year)
 
     def conclude(self, policy: Agent, run_dir: Path, is_complete: bool, stop: threading.Event) -> dict[str, Any]:
         """What summary.json gains. An interrupted run may be resumed, so its test dates stay unspent."""
         remove_outputs(run_dir)  # a resumed run's earlier test was of other weights
-        summary = {
-            "split": asdict(self._record.split),
-            "validation": self._validation_figures(policy),
-            "sweep_id": self.config.trading.sweep_id,
-        }
-        if not is_complete or not self.config.trading.run_test:
-            return summary | self._dataset.remarks(self._rules.window)
-        assessment, result = run_test(self.config, policy, run_dir, self._record, self._dataset)
+        config, validation, backtests = self.config, self._validation, None
+        summary: dict[str, Any] = {"split": asdict(self._record.split), "sweep_id": config.trading.sweep_id}
+        if validation is None:
+            summary["refit"] = True
+        else:
+            backtests = validation.run(policy), validation.buy_and_hold
+            summary["validation"] = validation.figures(backtests[0])
+        summary["evidence"] = evidence = evidence_for(config, self._record, backtests)
+        if not is_complete or not config.trading.run_test or config.trading.refit:
+            return summary | self._dataset.remarks(config.trading.window, notes=evidence_notes(evidence))
+        assessment, result = TrainedAgent(config, policy, run_dir, self._record, evidence).test(self._dataset)
         write_outputs(run_dir, assessment, result)
         return summary | result
 
@@ -158,17 +151,25 @@ class TradingTask(Task):
         return TradingPage(run_dir, folder).write(folder)
 
     def gather_inputs(self) -> list[Path]:
-        data = self.config.data
-        try:
-            return [] if data.path is None else list(price_files(data.path, read_options(data)))
-        except PriceError as error:
-            raise InputError(str(error)) from None
+        return input_files(self.config.data, self.config.trading)
+
+    def export_warnings(self, run_dir: Path) -> Iterator[str]:
+        if fallback := RunFolder(run_dir).read_summary().get("evidence", {}).get("fallback"):
+            yield f"this is the trained agent, which the run does not use: it {fallback}"
+        if self.config.trading.volatility_target or self.config.trading.stop_loss:
+            yield "the volatility target and the stop-loss are not in the graph; the predict command applies them"
 
     def check_sweep_metric(self, name: str) -> None:
-        if name.startswith(("test/", "buy_and_hold/")):
+        if self.config.trading.refit:
+            raise InputError("trading.refit leaves no validation dates to rank the trials by")
+        if name.startswith(("test/", "buy_and_hold/", "trained_agent/", "ridge/", "benchmark/")):
             raise InputError("trials do not run the test dates; use validation/sharpe")
         if not name.startswith("validation/"):
             logger.warning("%s is not a validation metric, so the sweep may choose an overfitted agent", name)
+
+    def baseline_metric(self, name: str) -> str | None:
+        figure = name.removeprefix("validation/")
+        return f"validation/buy_and_hold_{figure}" if name != figure and figure in BESIDE_VALIDATION else None
 
     def trial_settings(self, sweep_id: str) -> dict[str, Any]:
         """A trial never spends the test dates."""
@@ -178,6 +179,31 @@ class TradingTask(Task):
         """Its verdict must allow for its having been picked."""
         spread = variance(scores) if metric == self.score_tag and len(scores) > 1 else None
         return {"trading": {"run_test": True, "sweep_id": None, "sweep_trials": len(scores), "sweep_variance": spread}}
+
+
+class PortfolioTask(TradingTask):
+    keys_read = (*TradingTask.keys_read, "portfolio")
+    usual_config = "a3c_portfolio"
+
+    def open(self, env: EnvFactory | None = None, render: bool = False) -> None:
+        if self.config.workers.envs < 2:
+            raise InputError("workers.envs: each is one ticker of a portfolio, so there must be two or more")
+        super().open(env, render)
+        if len(self._record.trained_tickers) < 2:
+            raise InputError("a portfolio needs two or more tickers with training bars; a3c_stock trades one")
+
+    def idle_keys(self) -> Iterator[tuple[list[str], str]]:
+        yield from super().idle_keys()
+        yield ["trading.positions"], "a portfolio's weights are continuous; see portfolio.*"
+        if not self.config.portfolio.short:
+            yield (
+                ["portfolio.max_net", "trading.borrow_fee", "trading.borrow_fee_by_ticker"],
+                "portfolio.short is false",
+            )
+
+    def export_heads(self) -> dict[str, ExportHead]:
+        limits = limits_of(self.config)
+        return {"weights": lambda scores: weights_for(scores[:, 0], scores[:, 0] * 0 + 1, limits)}
 
 
 def require_trading(config: Config, complaint: str) -> None:

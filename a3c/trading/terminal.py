@@ -13,6 +13,7 @@ from a3c.trading import tables
 from a3c.user_text import printable
 
 _MAX_ROWS = 40
+REFIT_SENTENCE = "Refitted on all the dates, so there is no verdict. The predict command gives its orders."
 _COLOURS = {"edge": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
 
 
@@ -51,12 +52,17 @@ def print_result(result: Mapping[str, Any]) -> None:
             print_table(tables.fold_table(result), max_rows=None)
             print_table(tables.seed_table(result), max_rows=None)
         console.print()
+        if "benchmark" in result:
+            console.print(plain(tables.benchmark_sentence(result)))
+    if "validation" in result:
+        console.print(plain(f"Validation Sharpe ratio: {tables.validation_text(result['validation'])}."))
     for note in result.get("notes", []):
         console.print(plain(f"Note: {note}"))
     if "verdict" in result:
         console.print(plain(result["verdict"]["sentence"], _COLOURS[result["verdict"]["outcome"]]))
     elif "validation" in result:
-        sharpe = result["validation"]["sharpe"]
-        console.print(plain(f"Validation Sharpe ratio: {sharpe:.2f}. The test dates were not run; evaluate runs them."))
+        console.print(plain("The test dates were not run; evaluate runs them."))
+    elif result.get("refit"):
+        console.print(plain(REFIT_SENTENCE))
     if result.get("output_dir"):
         console.print(plain(f"Trades and equity: {result['output_dir']}"))

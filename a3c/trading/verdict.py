@@ -51,6 +51,17 @@ def judge(
     }
 
 
+def as_fallback(result: dict[str, Any], what_it_does: str) -> dict[str, Any]:
+    """The verdict of a run that set its agent aside, which can claim no edge."""
+    verdict = result["verdict"]
+    used, trained, held = (f"{result[key]['sharpe']:z.2f}" for key in ("test", "trained_agent", "buy_and_hold"))
+    sentence = (
+        f"No edge found before the test, so {what_it_does}. On {result['period']['bars']:,} test bars its Sharpe ratio"
+        f" was {used}, against {held} for buy-and-hold. The trained agent's would have been {trained}."
+    )
+    return {**verdict, "outcome": "worse" if verdict["outcome"] == "worse" else "inconclusive", "sentence": sentence}
+
+
 def _deflate(returns: Floats, bars_per_year: float, selection: Selection) -> dict[str, float]:
     variance = bars_per_year / len(returns) if selection.variance is None else selection.variance
     skew, kurtosis = skew_and_kurtosis(returns)

@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.policy import load_policy
@@ -17,14 +15,13 @@ from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
 from a3c.tracking.run_folder import is_complete
 from a3c.trading.assessment import Assessment
-from a3c.trading.backtest import Period, Plan
 from a3c.trading.data import Dataset, load_dataset
 from a3c.trading.folds import rolling_folds
 from a3c.trading.outputs import write_outputs
-from a3c.trading.record import Record
+from a3c.trading.simulation import Plan, Simulation
 from a3c.trading.task import TradingTask, require_trading
-from a3c.trading.trained_agent import plan_of
-from a3c.trading.verdict import Selection
+from a3c.trading.trained_agent import TrainedAgent, simulation_of
+from a3c.trading.verdict import Selection, as_fallback
 from a3c.training.continuing import gather_inputs
 from a3c.training.run import train
 from a3c_envs.trading.ledger import Floats
@@ -46,8 +43,8 @@ class Outcome(NamedTuple):
     job: Job
     summary: dict[str, Any]
     hashes: dict[str, str]
-    targets: dict[str, Floats]
-    """Each ticker's positions through the fold's test dates."""
+    plans: dict[str, dict[str, Floats]]
+    """For the fold's test dates, by the names that `Assessment` knows and then by ticker."""
 
 
 class Stopped(Exception):
@@ -64,10 +61,12 @@ def run_job(job: Job, stop: threading.Event | None = None) -> Outcome:
     result = train(config, stop=stop)
     if not is_complete(result.summary):
         raise Stopped
-    record, dataset = Record.load(result.run_dir), load_dataset(config.data, config.trading)
-    period = Period(dataset.prices, config.trading.window, *record.split.bounds("test"))
-    plan = plan_of(config, load_policy(result.run_dir), record, period)
-    return Outcome(job, result.summary, dataset.hashes, dict(zip(period.tickers, plan, strict=True)))
+    agent = TrainedAgent.load(config, load_policy(result.run_dir), result.run_dir)
+    dataset = load_dataset(config.data, config.trading)
+    simulation = simulation_of(config, dataset, "test", *agent.record.split.bounds("test"))
+    tickers = simulation.period.tickers
+    plans = {name: dict(zip(tickers, plan, strict=True)) for name, plan in agent.plans(simulation).items()}
+    return Outcome(job, result.summary, dataset.hashes, plans)
 
 
 def jobs_in_turn(jobs: Sequence[Job]) -> Iterator[Outcome]:
@@ -101,6 +100,8 @@ def walk_forward(
 ) -> tuple[Path, dict[str, Any]]:
     """The folder and its summary. Each (fold, seed) is an ordinary run, in a folder inside it."""
     require_trading(config, "walk-forward needs a trading config, such as a3c_stock")
+    if config.trading.refit:
+        raise InputError("trading.refit: walk-forward tests each fold, and a refit has no test dates")
     if folds < 1 or seeds < 1:
         raise InputError("walk-forward needs at least one fold and one seed")
     dataset = load_dataset(config.data, config.trading)
@@ -134,20 +135,26 @@ def _conclude(
     """Join each seed's positions, not its returns, so that the ledger also charges the trades between folds."""
     trading = config.trading
     outcomes = sorted(outcomes, key=lambda outcome: (outcome.job.fold, outcome.job.config.seed))
-    period = Period(dataset.prices, trading.window, splits[0].test_start, splits[-1].test_end)
+    simulation = simulation_of(config, dataset, "test", splits[0].test_start, splits[-1].test_end)
+    fallbacks = [each.summary["evidence"]["fallback"] for each in outcomes if "trained_agent" in each.plans]
+    names = ["test", *["trained_agent"] * bool(fallbacks), *["ridge"] * all("ridge" in each.plans for each in outcomes)]
     seeds = sorted({outcome.job.config.seed for outcome in outcomes})
-    plans = {seed: _stitch(period, [each for each in outcomes if each.job.config.seed == seed]) for seed in seeds}
+    plans = {name: [_stitch(simulation, outcomes, name, seed) for seed in seeds] for name in names}
     trained = {row["ticker"] for outcome in outcomes for row in outcome.summary["tickers"] if not row["unseen"]}
     selection = None if trading.sweep_trials is None else Selection(trading.sweep_trials, trading.sweep_variance)
 
     seed_rows, equities = [], {}
-    for seed, plan in plans.items():
-        alone = Assessment(period, [plan], trading)
+    for seed, plan in zip(seeds, plans["test"], strict=True):
+        alone = Assessment(simulation, {"test": [plan]})
         own = alone.result(trained, selection=selection)
         seed_rows.append({"seed": seed, "test": own["test"], "verdict": own["verdict"]})
         equities[seed] = alone.agent.equity
-    together = Assessment(period, list(plans.values()), trading)
+    together = Assessment(simulation, plans, dataset.benchmark)
     notes = ["The agent is all seeds together, with equal starting money: none was picked for its result."]
+    if fallbacks:
+        notes.append(
+            f"In {len(fallbacks)} of {len(outcomes)} runs nothing spoke for the agent, so each {fallbacks[0]}."
+        )
     if selection is not None:
         notes.append("This config came from a sweep, whose validation dates may lie within these test dates.")
     result = together.result(trained, selection=selection) | {
@@ -156,17 +163,18 @@ def _conclude(
             _fold_row(split, [each for each in outcomes if each.job.fold == fold])
             for fold, split in enumerate(splits, 1)
         ],
-        **dataset.remarks(trading.window, set(period.tickers), notes + together.notes()),
+        **dataset.remarks(trading.window, set(simulation.period.tickers), notes + together.agent.ruin_notes()),
     }
+    if len(fallbacks) == len(outcomes):
+        result["verdict"] = as_fallback(result, f"every run {fallbacks[0]}")
     write_outputs(folder, together, result, equities)
     return {"status": "finished", "env_steps": sum(outcome.summary["env_steps"] for outcome in outcomes), **result}
 
 
-def _stitch(period: Period, outcomes: Sequence[Outcome]) -> Plan:
-    return [
-        np.concatenate([outcome.targets[ticker] for outcome in outcomes if ticker in outcome.targets])
-        for ticker in period.tickers
-    ]
+def _stitch(simulation: Simulation, outcomes: Sequence[Outcome], name: str, seed: int) -> Plan:
+    """A run that did not fall back has no separate plan for its trained agent."""
+    own = [outcome.plans for outcome in outcomes if outcome.job.config.seed == seed]
+    return simulation.stitch([plans.get(name, plans["test"]) for plans in own])
 
 
 def _fold_row(split: Split, outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -177,6 +185,7 @@ def _fold_row(split: Split, outcomes: Sequence[Outcome]) -> dict[str, Any]:
             "run_dir": Path(str(outcome.job.config.run_dir)).name,
             "validation": outcome.summary["validation"],
             "test": outcome.summary["test"],
+            "evidence": outcome.summary["evidence"],
         }
         for outcome in outcomes
     ]

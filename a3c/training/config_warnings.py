@@ -51,7 +51,7 @@ def unread_keys(config: Config, algorithm: Algorithm, task: Task) -> dict[str, s
     idle, unread = list(_idle_keys(config, algorithm, task)), {}
     for key in differences(Config(), config):
         if is_within(key, TASKS_SECTIONS) and not is_within(key, task.keys_read):
-            unread[key] = f"env.id is {'' if config.env.id in TASKS else 'not '}{' or '.join(TASKS)}"
+            unread[key] = f"env.id is {config.env.id if config.env.id in TASKS else 'not ' + ' or '.join(TASKS)}"
         elif not is_within(key, (*_EVERY_RUN_READS, *TASKS_SECTIONS, *own)):
             unread[key] = f"{config.algo} does not read that, with these settings"
         elif reasons := [reason for keys, reason in idle if key in keys]:
@@ -85,6 +85,7 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> Iterator[tup
         # A sweep sets these for its trials.
         (is_wandb_off and not config.wandb.ensure_reward, "wandb", "project entity group", "wandb.mode is disabled"),
     ]
+    yield from task.idle_keys()
     for applies, section, names, reason in rules:
         if applies:
             yield [f"{section}.{name}".lstrip(".") for name in names.split()], reason

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config import Config
+from a3c.config.paths import INPUT_KEYS
 from a3c.config.validation import differences, fields, is_within
 from a3c.importing import import_callable
 from a3c.tracking import RunFolder
@@ -29,7 +30,7 @@ def changes_since_start(config: Config) -> dict[str, Any] | None:
     if not (folder.checkpoints / "last.pt").exists():
         return None
     changes = differences(folder.read_config(), algorithm_class(config.algo).settle(config))
-    decided_at_start = {"run_dir", "workers.count", "data.path", "log.console", "defaults", "model.stacked_frames"}
+    decided_at_start = {"run_dir", "workers.count", "log.console", "defaults", "model.stacked_frames", *INPUT_KEYS}
     decided_at_start |= open_keys(config)
     return {key: value for key, value in changes.items() if key not in decided_at_start}
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from a3c.config.validation import differences, is_within
 from a3c.errors import InputError
 from a3c.policy import policy_of, rebuild_network
 from a3c.tracking import RunFolder
@@ -29,7 +30,8 @@ def evaluate(
     """Evaluate a run folder's best checkpoint, or a checkpoint file. `env` is the factory that `train()` was given.
 
     `video` records the first episode. A trading run is backtested instead, on its test dates or the prices in `data`.
-    `overrides` may change the `env.*` and `data.*` keys. `max_steps` cuts longer episodes short.
+    `overrides` may change the `env.*` and `data.*` keys, and the costs and benchmark of a trading run.
+    `max_steps` cuts longer episodes short.
     """
     request = EvaluationRequest(episodes, seed, env, video, data, max_steps)
     return evaluate_by_task(Path(run_dir).expanduser(), request, greedy, overrides or {})[1]
@@ -38,8 +40,6 @@ def evaluate(
 def evaluate_by_task(
     source: Path, request: EvaluationRequest, greedy: bool, overrides: Mapping[str, Any]
 ) -> tuple[Task, dict[str, Any]]:
-    if refused := [key for key in overrides if key.partition(".")[0] not in ("env", "data") or key == "data.path"]:
-        raise InputError(f"{refused[0]}: evaluation takes only env.* and data.* keys, and other prices as --data")
     if request.episodes < 1 or not 0 <= request.seed < 2**30:
         raise InputError(
             f"episodes must be at least 1 and seed within 0..2**30, got {request.episodes} and {request.seed}"
@@ -51,7 +51,13 @@ def evaluate_by_task(
     # A folder's own settings are the latest, where a resumed run has changed them.
     needs = task_of(config_in(checkpoint, ["env"])).keys_read
     config = RunFolder(source).read_config(needs) if (source / "run.json").is_file() else config_in(checkpoint, needs)
-    task = task_of(config.updated(overrides))
+    task, allowed = task_of(config.updated(overrides)), task_of(config).evaluation_keys
+    changed = differences(config, task.config)
+    if refused := [key for key in changed if not is_within(key, ("env", "data", *allowed)) or key == "data.path"]:
+        hint = (
+            "give other prices as --data" if refused[0] == "data.path" else f"it takes the keys of {', '.join(allowed)}"
+        )
+        raise InputError(f"{refused[0]} cannot change in an evaluation; {hint}")
     with one_torch_thread():
         result = task.evaluate(policy_of(config, network, greedy=greedy, seed=request.seed), path, request)
     return task, {"checkpoint": str(path), "env_steps": checkpoint["env_steps"], "greedy": greedy, **result}

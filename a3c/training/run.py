@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from a3c.algorithms import algorithm_class
 from a3c.algorithms.base import RunContext
 from a3c.config import Config
+from a3c.config.paths import input_paths
 from a3c.config.stored import POLICY_KEYS
 from a3c.errors import InputError
 from a3c.importing import importable_name, is_portable
@@ -162,8 +163,7 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
     check_model_size(config)
     device = learner_device(config)
     warm_up(config)
-    if config.data.path is not None:
-        config = config.updated({"data.path": Path(config.data.path).expanduser().absolute()})
+    config = config.updated(input_paths(config))
     task = cleanup.enter_context(closing(opened_task(config, given.env, kind.needs_frames(config))))
 
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))

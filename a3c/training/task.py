@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,11 +17,16 @@ if TYPE_CHECKING:
     from a3c.policy import Policy
     from a3c.vector import EnvFactory, EnvSource
 
-TASKS = {"a3c_envs:Trading-v0": "a3c.trading.task:TradingTask"}
+TASKS = {
+    "a3c_envs:Trading-v0": "a3c.trading.task:TradingTask",
+    "a3c_envs:Portfolio-v0": "a3c.trading.task:PortfolioTask",
+}
 """By `env.id`. They are named as text, so that generic code imports none of them."""
-TASKS_SECTIONS = ("env", "eval", "data", "trading")
+TASKS_SECTIONS = ("env", "eval", "data", "trading", "portfolio")
 """The config sections that only some tasks read."""
 _ANY_OTHER = "a3c.training.gymnasium_task:GymnasiumTask"
+ExportHead = Callable[[Any], Any]
+"""From a batch of actions to a further output of an exported graph, both torch tensors."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Task(ABC):
 
     keys_read: ClassVar[tuple[str, ...]]
     """Keys or whole sections, among those that belong to tasks."""
+    evaluation_keys: ClassVar[tuple[str, ...]] = ("env",)
+    """Those that `evaluate` may change."""
     evaluation_purpose: ClassVar[str] = "Evaluate"
     """Completes "... the best trial"."""
     adapts_defaults: ClassVar[bool] = True
@@ -108,6 +115,21 @@ class Task(ABC):
     @abstractmethod
     def gather_inputs(self) -> list[Path]:
         """Import the user's modules that the envs need, and list the files that a run reads."""
+
+    def idle_keys(self) -> Iterable[tuple[list[str], str]]:
+        """Keys of its own that another setting leaves with nothing to do, with the reason."""
+        return ()
+
+    def export_heads(self) -> dict[str, ExportHead]:
+        return {}
+
+    def export_warnings(self, run_dir: Path) -> Iterable[str]:
+        """Where the exported policy alone would not do as the run does."""
+        return ()
+
+    def baseline_metric(self, name: str) -> str | None:
+        """The metric that a sweep shows beside this one."""
+        return None
 
     def check_sweep_metric(self, name: str) -> None:  # noqa: B027
         """Raise `InputError`, or warn, if it should not rank trials."""

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from a3c.trading.envs import TradingEnvs
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,7 +17,6 @@ from a3c.config.sections import EnvConfig, ModelConfig
 from a3c.experience import Timing
 from a3c.kernels.loading import load_kernels
 from a3c.models.squashed import SquashedActor
-from a3c.trading.envs import TradingEnvs
 from a3c.trees import take
 from a3c.vector import EnvSource, Spaces, env_source
 from a3c.vector.tape import Tape
@@ -132,6 +132,10 @@ def test_trading_equals_the_ledger(positions, cost_bps, window_and_width, volati
         "features": rng.normal(size=(160, width)).astype(np.float32),
         "moves": np.column_stack([rng.lognormal(0, volatility, (160, 2)), rng.choice([1, 3], 160) / 365]),
         "spans": np.array([[window - 1, window + 3], [2 * window + 3, 159]]),
+        "sizes": np.ones(160),
+        "costs": rules.costs_of(["A", "B"]),
+        "offsets": rng.permutation(window * width) - (window - 1) * width,
+        "shown": (rng.random(window * width) < 0.8).astype(np.float32),
     }
     envs = TradingEnvs(1, rules=rules, **market)
     policy = a3c.ActorCritic(envs.observation_space, envs.action_space, ModelConfig(hidden=[]))

@@ -172,13 +172,16 @@ def test_text_from_the_file_stays_text(capsys):
     assert "\x1b" not in printed.out + printed.err
 
 
-def test_trading_trials_leave_the_test_dates_and_the_pick_is_charged_for_the_search():
+def test_trading_trials_leave_the_test_dates_and_the_pick_is_charged_for_the_search(capsys):
     write_sweep({"seed": {"values": [1, 2]}}, command=["--config=a3c_synthetic", *SMALL], metric=None)
     assert sweep("trading.synthetic.bars=600") == 0
     summaries = [summary_of(OUT / f"trial-00{number}") for number in (1, 2)]
     sharpes = [summary["validation"]["sharpe"] for summary in summaries]
     assert not any("test" in summary for summary in summaries)
     assert float(results()[0]["validation/sharpe"]) == max(sharpes)
+    held = summaries[0]["validation"]["buy_and_hold_sharpe"]
+    assert float(results()[0]["validation/buy_and_hold_sharpe"]) == held
+    assert f"{held:.4g}" in capsys.readouterr().out
     trading = a3c.load_config(OUT / "best.yaml").trading
     assert (trading.run_test, trading.sweep_id, trading.sweep_trials) == (True, None, 2)
     assert trading.sweep_variance == pytest.approx(statistics.variance(sharpes))

@@ -4,9 +4,11 @@ from threading import Event
 import numpy as np
 
 import a3c
+from a3c.trading.prediction import predict
+from a3c.trading.trained_agent import TrainedAgent
 from a3c.training.task import opened_task
 from a3c_envs.prices import PriceSeries
-from a3c_envs.synthetic import write_csv
+from a3c_envs.synthetic import generate_prices, write_csv
 
 PRICE_FIELDS = ("open", "high", "low", "close", "raw_close")
 TINY = {
@@ -18,6 +20,11 @@ TINY = {
     "trading.random_policies": 20,
     "log.console": False,
 }
+PLAIN = {"trading.features": ["return", "range", "volume"], "trading.screen": False, "trading.fallback": None}
+EVERY_FEATURE = (
+    *("return", "gap", "range", "close_location", "volume", "time_of_day", "day_of_week"),
+    *("momentum:7", "volatility:5", "rsi:6", "macd:13", "distance:9", "volume:4"),
+)
 
 
 def series(opens, closes, ticker="X", times=None):
@@ -75,9 +82,38 @@ class Constant(Momentum):
         return np.full(len(observations), self.sign + 1), state
 
 
-def config_for(folder, prices, **overrides):
+class Leaning(Momentum):
+    """Scores a ticker of a portfolio by its last return against its peers', and by what it holds."""
+
+    def __init__(self, config, sign=1):
+        self.sign, self.column = sign, (config.trading.window - 1) * 3
+
+    def act(self, observations, state):
+        return (self.sign * 0.3 * observations[:, [self.column]] + 0.2 * observations[:, -1:]).clip(-1, 1), state
+
+
+def ragged(bars=400):
+    """Tickers that share a move. Late in the dates one lists, one delists, one is suspended and one has holidays."""
+    late, gone, halted, *others = generate_prices(bars=bars, tickers=6, market=0.01)
+    numbers = np.arange(bars)
+    return [
+        rows(gone, slice(bars - 45), ticker="GONE"),
+        rows(halted, (numbers < bars - 50) | (numbers > bars - 30), ticker="HALTED"),
+        rows(late, slice(bars - 40, None), ticker="LATE"),
+        rows(others[0], numbers % 7 != 3, ticker="SYN1"),
+        rows(others[1], slice(None), ticker="SYN2"),
+        rows(others[2], slice(None), ticker="SYN3"),
+    ]
+
+
+def config_for(folder, prices, name="a3c_stock", **overrides):
+    """With the plain inputs that the scripted agents read, and no fallback."""
     write_csv(prices, folder / "prices.csv")
-    return a3c.load_config("a3c_stock", TINY | {"data.path": str(folder / "prices.csv")} | overrides)
+    return a3c.load_config(name, TINY | PLAIN | {"data.path": str(folder / "prices.csv")} | overrides)
+
+
+def predicted(config, agent, run_dir, data=None, holdings=None):
+    return predict([TrainedAgent.load(config, agent, run_dir)], data and str(data), holdings)
 
 
 def concluded(folder, config, agent, status="finished"):

@@ -1,45 +1,50 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from a3c.trading import baselines
-from a3c.trading.backtest import Period, run_plans
+from a3c.trading.accounts import AccountsBacktest
 from a3c.trading.decisions import Decider
+from a3c.trading.period import Period
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.env import TradingEnv
-from a3c_envs.trading.features import Scaler
-from a3c_envs.trading.ledger import Costs
 from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.scaler import Scaler
 from tests.trading.helpers import Momentum, Remembering, rows, scrambled_after, series
 
 FEATURES = ("return", "range", "volume")
 RULES = Rules(window=3, episode_bars=10**6)
+RISK_RULES = {"volatility_target": 0.2, "stop_loss": 0.02, "stop_bars": 3, "cost_bps_by_ticker": {"syn1": 30}}
 
 
+@pytest.mark.parametrize("risk", [{}, RISK_RULES], ids=["plain", "risk rules"])
 @pytest.mark.parametrize(
     ("agent", "tickers", "bars"),
     [(Momentum(threshold=1), 2, 5000), (Momentum(threshold=1), 70, 100), (Remembering(), 3, 200)],
     ids=["looked up", "many tickers", "recurrent"],
 )
-def test_the_backtest_decides_and_earns_as_the_env_does(agent, tickers, bars):
+def test_the_backtest_decides_and_earns_as_the_env_does(agent, tickers, bars, risk):
+    rules = replace(RULES, **risk)
     prices = [rows(each, slice(bars - n)) for n, each in enumerate(generate_prices(bars=bars, tickers=tickers))]
     scaler, period = Scaler.fit(prices, FEATURES), Period(prices, RULES.window, None, None)
-    plan = [targets[:-1] for targets in Decider(period.excerpts, scaler, RULES).decide(agent)]
-    accounts = run_plans(period, [plan], RULES.costs).accounts
+    plan = Decider(period.excerpts, scaler, rules).plan(agent)
+    accounts = AccountsBacktest(period, [plan], rules.costs_of(period.tickers)).accounts
     for index in (0, tickers - 1):
-        env = TradingEnv(Market.build([prices[index]], scaler, RULES.window), RULES)
+        env = TradingEnv(Market.build([prices[index]], scaler, rules), rules)
         observation, state, positions, ended = env.reset(seed=0)[0], agent.initial_state(1), [], False
         while not ended:
             (action,), state = agent.act(observation[None], state)
             observation, _, _, ended, info = env.step(action)
             positions.append(action - 1)
-        assert plan[index].tolist() == positions
+        assert (plan[index].tolist() == positions) == (not risk)
         assert accounts[index].equity[-1] == pytest.approx(1 + info["total_profit"], rel=1e-10)
 
 
 def test_limited_memory_restarts_a_recurrent_policy():
     prices = generate_prices(bars=300)
     decider = Decider(prices, Scaler.fit(prices, FEATURES), RULES)
-    (whole,), (pieces,) = decider.decide(Remembering()), decider.decide(Remembering(), max_memory=50)
+    (whole,), (pieces,) = decider.plan(Remembering()), decider.plan(Remembering(), max_memory=50)
     assert len(whole) == len(pieces)
     assert np.array_equal(whole[:50], pieces[:50])
     assert 0.7 < np.mean(whole == pieces) < 1
@@ -49,14 +54,14 @@ def test_a_late_ticker_is_cash_until_it_starts_and_an_early_one_keeps_its_value(
     early = series([1, 1, 1, 2], [1, 1, 2, 3], "EARLY")
     late = series([1, 1, 1, 1], [1, 1, 1, 0.5], "LATE", times=early.times + np.timedelta64(2, "D"))
     period = Period([early, late], 1, None, None)
-    portfolio = run_plans(period, [baselines.constant(period, 1)], Costs(0, 0))
+    portfolio = AccountsBacktest(period, [baselines.constant(period, 1)], np.zeros((2, 2)))
     assert portfolio.equity == pytest.approx([1.5, 2, 2, 1.75])
 
 
 def test_activity_figures():
     flat = series([1] * 6, [1] * 6)
     period = Period([flat], 1, None, None)
-    portfolio = run_plans(period, [[np.array([1, 1, -1, 0.0])]], Costs(0, 0))
+    portfolio = AccountsBacktest(period, [[np.array([1, 1, -1, 0.0])]], np.zeros((1, 2)))
     figures = portfolio.figures(portfolio, 100)
     assert (figures["trades"], figures["exposure"], figures["turnover"]) == (3, 0.75, (1 + 2 + 1) / 4 * 100)
 

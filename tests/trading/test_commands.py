@@ -17,10 +17,10 @@ from a3c.cli import main
 from a3c.trading.terminal import plain
 from a3c.trading.walk_forward import run_job, walk_forward
 from a3c_envs.synthetic import generate_prices, write_csv
-from tests.trading.helpers import TINY, config_for, rows
+from tests.trading.helpers import PLAIN, TINY, config_for, rows
 
 AWKWARD = ["=1+1", "<i>x</i>&", "[bold]y[/]"]
-WORDS = [f"{key}={json.dumps(value)}" for key, value in TINY.items()]
+WORDS = [f"{key}={json.dumps(value)}" for key, value in (TINY | PLAIN).items()]
 
 
 def reported(folder):
@@ -146,7 +146,7 @@ def test_an_lstm_trained_on_a_folder_predicts_as_it_backtests(tmp_path, capsys):
         write_csv([bars], folder / f"{bars.ticker}.csv")
     (folder / "tickers.csv").write_text("Symbol\nSYN1\nSYN3\n")
     result = a3c.train(
-        a3c.load_config("hogwild_stock", TINY | {"data.path": str(folder), "run_dir": str(tmp_path / "run")})
+        a3c.load_config("hogwild_stock", TINY | PLAIN | {"data.path": str(folder), "run_dir": str(tmp_path / "run")})
     )
     assert [row["ticker"] for row in result.summary["tickers"]] == ["SYN1", "SYN3"]
     assert a3c.load_policy(result.run_dir).initial_state(1).size > 0

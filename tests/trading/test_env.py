@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from dataclasses import fields, replace
-from typing import get_args
 
 import gymnasium as gym
 import numpy as np
@@ -10,20 +9,21 @@ from gymnasium.error import InvalidAction, ResetNeeded
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 
-from a3c.config.trading import Feature, TradingConfig
+from a3c.config.trading import TradingConfig
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.env import TradingEnv, TradingVectorEnv
-from a3c_envs.trading.features import BUILT_IN, Scaler
-from a3c_envs.trading.ledger import replay
+from a3c_envs.trading.ledger import Costs, replay
 from a3c_envs.trading.market import Market, Rules
-from tests.trading.helpers import PRICE_FIELDS, rows, scrambled_after, series
+from a3c_envs.trading.scaler import Scaler
+from tests.trading.helpers import EVERY_FEATURE, PRICE_FIELDS, rows, scrambled_after, series
 
 ID = "a3c_envs:Trading-v0"
 SHORT, FLAT, LONG = range(3)
+ONE_BAR = EVERY_FEATURE[:5]
 
 
-def market_of(prices, window, scaler=None):
-    return Market.build(prices, scaler or Scaler.fit(prices, tuple(BUILT_IN)), window)
+def market_of(prices, window, scaler=None, **costs):
+    return Market.build(prices, scaler or Scaler.fit(prices, ONE_BAR), Rules(window=window, **costs))
 
 
 def play(env, actions):
@@ -57,14 +57,13 @@ def test_a_worker_needs_neither_torch_nor_pandas():
 def test_the_env_and_the_config_have_the_same_defaults():
     config = TradingConfig()
     assert {field.name: getattr(config, field.name) for field in fields(Rules)} == vars(Rules())
-    assert set(get_args(Feature)) == set(BUILT_IN)
     assert gym.make(ID).observation_space.shape == (config.window * len(config.features) + 1,)
 
 
 @pytest.mark.parametrize("last_known", [5, 6, 40, 98])
 def test_changing_prices_after_t_changes_no_observation_up_to_t(last_known):
     (bars,) = generate_prices(bars=100)
-    scaler, rules = Scaler.fit([bars], tuple(BUILT_IN)), Rules(window=5, episode_bars=1000)
+    scaler, rules = Scaler.fit([bars], EVERY_FEATURE), Rules(window=5, episode_bars=1000)
     actions = np.random.default_rng(0).integers(3, size=100)
     before, after = (
         play(TradingEnv(market_of([each], 5, scaler), rules), actions)[0]
@@ -78,7 +77,7 @@ def test_changing_prices_after_t_changes_no_observation_up_to_t(last_known):
 def test_observations_do_not_depend_on_the_level_of_prices_or_volume():
     (bars,) = generate_prices(bars=100)
     scaled = replace(bars, volume=bars.volume * 7, **{name: getattr(bars, name) * 1000 for name in PRICE_FIELDS})
-    scaler = Scaler.fit([bars], tuple(BUILT_IN))
+    scaler = Scaler.fit([bars], EVERY_FEATURE)
     np.testing.assert_allclose(scaler.transform(bars), scaler.transform(scaled), atol=1e-5)
 
 
@@ -89,14 +88,16 @@ def test_own_columns_are_observed_and_undefined_features_are_zero():
 
 
 def test_rewards_sum_to_log_equity_and_match_the_backtest():
-    market, rules = market_of(generate_prices(bars=300), 10), Rules(episode_bars=1000, cost_bps=20, borrow_fee=0.3)
+    market, rules = market_of(generate_prices(bars=300), 10, cost_bps=20, borrow_fee=0.3), Rules(episode_bars=1000)
     actions = np.random.default_rng(0).integers(3, size=100).repeat(3)
     observations, rewards, ending, info = play(TradingEnv(market, rules), actions)
     targets = actions[: len(rewards)] - 1.0
     assert (len(rewards), ending) == (289, (False, True))
     assert observations[:, -1].tolist() == [0, *targets]
     assert rewards.sum() == pytest.approx(np.log1p(info["total_profit"]), abs=1e-12)
-    np.testing.assert_allclose(np.exp(rewards.cumsum()), replay(targets, market.moves[10:], rules.costs).equity, 1e-12)
+    np.testing.assert_allclose(
+        np.exp(rewards.cumsum()), replay(targets, market.moves[10:], Costs(0.002, 0.3)).equity, 1e-12
+    )
 
 
 def test_ruin_terminates_and_keeps_the_identity():
@@ -110,7 +111,7 @@ def test_ruin_terminates_and_keeps_the_identity():
 
 def test_current_profit_is_that_of_the_open_position():
     bars = series([1, 1, 100, 110, 120, 90], [1, 1, 110, 120, 90, 90])
-    env = TradingEnv(market_of([bars], 1), Rules(window=1, cost_bps=0, borrow_fee=0))
+    env = TradingEnv(market_of([bars], 1, cost_bps=0, borrow_fee=0), Rules(window=1))
     env.reset(seed=0)
     profits = [env.step(action)[4] for action in (LONG, LONG, SHORT, FLAT)]
     assert [info["curr_profit"] for info in profits] == pytest.approx([0.1, 0.2, 0.25, 0])
@@ -165,7 +166,8 @@ def test_misuse_is_refused():
         ({"window": 500}, "501 earlier bars"),
         ({"positions": [1, 1]}, "positions"),
         ({"cost_bps": -1}, "cost_bps"),
-        ({"features": ["rsi"]}, "rsi"),
+        ({"features": ["adx"]}, "adx"),
+        ({"features": ["rsi:1"]}, "look-back"),
         ({"period": "valid"}, "period"),
     ],
 )

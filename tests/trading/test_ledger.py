@@ -3,10 +3,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from a3c.trading.data import rules_of
 from a3c_envs.prices import read_prices
 from a3c_envs.synthetic import generate_prices
-from a3c_envs.trading.ledger import EQUITY_FLOOR, Costs, apply_floor, price_moves, replay, settle
-from tests.trading.helpers import Momentum, concluded, config_for, series
+from a3c_envs.trading.ledger import EQUITY_FLOOR, Costs, apply_floor, price_moves, rebalance, replay, settle
+from a3c_envs.trading.split import calendar
+from tests.trading.helpers import Leaning, Momentum, concluded, config_for, ragged, series
 
 FREE = Costs(0, 0)
 
@@ -71,40 +73,96 @@ class MarkedToMarket(bt.CommInfoBase):
         return days * self.p.interest / 365 * max(-pos.size, 0) * data.close[-1]
 
 
-def backtrader_equity(bars, orders, rate, borrow_fee):
-    """`orders` maps a date to the shares filled at its open; each is sent at the close before."""
-    dates = pd.DatetimeIndex(bars.times)
-    values = []
+def backtrader_equity(prices, trades, rules):
+    """One account that replays `trades.csv`. Each order is sent at the close before its date.
+
+    A ticker's price stands still on the dates that it lacks, and before its first.
+    """
+    dates = pd.DatetimeIndex(calendar(prices))
+    orders, values = trades.set_index(["date", "ticker"])["shares"].to_dict(), []
 
     class Replay(bt.Strategy):
         def next(self):
             values.append(self.broker.getvalue())
-            if len(self) < len(dates) and (shares := orders.get(dates[len(self)])):
-                (self.buy if shares > 0 else self.sell)(size=abs(shares))
+            for data in self.datas if len(self) < len(dates) else ():
+                if shares := orders.get((dates[len(self)], data._name)):
+                    (self.buy if shares > 0 else self.sell)(data, size=abs(shares))
 
     cerebro = bt.Cerebro(stdstats=False)
-    frame = pd.DataFrame({name: getattr(bars, name) for name in ("open", "high", "low", "close")}, dates)
-    cerebro.adddata(bt.feeds.PandasData(dataname=frame))
     # Spare cash keeps its margin check from refusing an order that spends exactly all the equity.
     cerebro.broker.setcash(1 + 10)
-    fees = {"commission": rate, "interest": borrow_fee, "commtype": bt.CommInfoBase.COMM_PERC}
-    cerebro.broker.addcommissioninfo(MarkedToMarket(stocklike=True, percabs=True, **fees))
+    for bars, (rate, borrow_fee) in zip(prices, rules.costs_of([each.ticker for each in prices]), strict=True):
+        frame = pd.DataFrame({name: getattr(bars, name) for name in ("open", "high", "low", "close")}, bars.times)
+        frame = frame.reindex(dates)
+        frame = frame.fillna(dict.fromkeys(frame, frame["close"].ffill().bfill()))
+        cerebro.adddata(bt.feeds.PandasData(dataname=frame), name=bars.ticker)
+        fees = {"commission": rate, "interest": borrow_fee, "commtype": bt.CommInfoBase.COMM_PERC}
+        cerebro.broker.addcommissioninfo(MarkedToMarket(stocklike=True, percabs=True, **fees), name=bars.ticker)
     cerebro.addstrategy(Replay)
     cerebro.run()
     return pd.Series(values, dates) - 10
 
 
-def test_equity_equals_backtrader_replaying_trades_csv(tmp_path):
+RISK_RULES = {"volatility_target": 0.3, "stop_loss": 0.05, "cost_bps_by_ticker": {"IBM": 40}}
+
+
+@pytest.mark.parametrize("risk", [{}, RISK_RULES], ids=["plain", "risk rules"])
+def test_equity_equals_backtrader_replaying_trades_csv(tmp_path, risk):
     prices = [bars for bars in read_prices(None) if bars.ticker in ("AAPL", "IBM")]
     # Training dates, which take in the two splits and AAPL's halving.
     dates = {"trading.validation_start": "2000-05-01", "trading.test_start": "2000-06-01"}
     config = config_for(tmp_path, prices, **dates, **{"trading.test_end": "2005-06-01", "trading.borrow_fee": 0.05})
+    config = config.updated({"trading": risk})
     concluded(tmp_path, config, Momentum(threshold=0.7))
     trades = pd.read_csv(tmp_path / "trades.csv", parse_dates=["date"])
     ours = pd.read_csv(tmp_path / "equity.csv", parse_dates=["date"], index_col="date")["agent"]
     assert len(trades) > 300
-    assert {-1, 1} <= set(trades["to_position"])
+    assert {-1, 1} <= set(np.sign(trades["to_position"]))
 
-    orders = {ticker: dict(zip(rows["date"], rows["shares"], strict=True)) for ticker, rows in trades.groupby("ticker")}
-    theirs = sum(backtrader_equity(bars, orders[bars.ticker], 0.0005, 0.05) for bars in prices) / len(prices)
+    theirs = sum(backtrader_equity([bars], trades, rules_of(config.trading)) for bars in prices) / len(prices)
     np.testing.assert_allclose(ours, theirs[ours.index], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"portfolio": {"short": True, "max_gross": 2, "max_net": 0.3}, "trading.borrow_fee_by_ticker": {"SYN2": 0.4}},
+        {
+            "portfolio.short": True,
+            "trading": RISK_RULES | {"volatility_target": 0.05, "cost_bps_by_ticker": {"LATE": 40}},
+        },
+    ],
+    ids=["long only", "leveraged", "risk rules"],
+)
+def test_a_portfolios_equity_equals_backtraders(tmp_path, settings):
+    prices = ragged()
+    config = config_for(tmp_path, prices, "a3c_portfolio", **{"trading.test_fraction": 0.5}).updated(settings)
+    concluded(tmp_path, config, Leaning(config))
+    trades = pd.read_csv(tmp_path / "trades.csv", parse_dates=["date"])
+    ours = pd.read_csv(tmp_path / "equity.csv", parse_dates=["date"], index_col="date")["agent"]
+    assert set(trades["ticker"]) == {bars.ticker for bars in prices}
+    assert (trades["to_position"].min() < 0) == config.portfolio.short
+    np.testing.assert_allclose(ours, backtrader_equity(prices, trades, rules_of(config.trading))[ours.index], rtol=1e-9)
+
+
+def test_a_portfolio_of_one_is_an_account():
+    random, costs = np.random.default_rng(0), Costs(0.003, 0.2)
+    exposure, target = random.uniform(-2, 2, (2, 50))
+    moves = np.column_stack([random.lognormal(0, 0.05, (50, 2)), np.full(50, 0.01)])
+    trades = random.random(50) < 0.7
+    alone = settle(exposure, np.where(trades, 9, target), target, moves, costs)
+    orders = np.where(trades, target, np.nan)[:, None]
+    together, profits = rebalance(exposure[:, None], orders, moves[:, None, :2], moves[:, 2], costs, 10)
+    np.testing.assert_allclose([part.ravel() for part in together], alone, atol=1e-11)
+    np.testing.assert_allclose(profits[:, 0], alone.at_close - 1, atol=1e-11)
+
+
+def test_a_rebalance_by_hand():
+    """A gaps up by a half and cannot be sold, so of the 1.25 there is only 0.5 left for B, and it pays 1% of that."""
+    moves = np.array([[[1.5, 1], [1, 1.1]]])
+    settlement, profits = rebalance(np.array([[0.5, 0]]), np.array([[np.nan, 1]]), moves, np.ones(1), Costs(0.01, 0), 1)
+    bought = 0.5 / 1.01
+    assert settlement.traded[0] == pytest.approx([0, bought])
+    assert profits[0] == pytest.approx([0.25, 0.09 * bought])
+    assert settlement.at_close[0] == pytest.approx(0.75 + 1.1 * bought)

@@ -4,8 +4,8 @@ import empyrical
 import numpy as np
 import pytest
 
-from a3c.trading.backtest import bar_rate
 from a3c.trading.metrics import performance, sharpe
+from a3c.trading.period import bar_rate
 from a3c.trading.significance import compare, deflated_sharpe, skew_and_kurtosis
 from a3c.trading.verdict import Selection, judge
 

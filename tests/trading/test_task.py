@@ -10,16 +10,18 @@ import pytest
 
 import a3c
 from a3c.errors import InputError
-from a3c.trading.trained_agent import evaluate_agent, predict
+from a3c.trading.trained_agent import evaluate_agent
 from a3c.training.task import opened_task
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import (
+    PLAIN,
     PRICE_FIELDS,
     Constant,
     Momentum,
     Remembering,
     concluded,
     config_for,
+    predicted,
     rows,
     scrambled_after,
 )
@@ -89,7 +91,7 @@ def test_the_cost_table_equals_runs_at_those_costs(tmp_path, prices):
 def test_the_verdict_finds_a_planted_signal_and_rarely_a_random_walk(tmp_path):
     def outcome(autocorrelation, seed):
         synthetic = {"autocorrelation": autocorrelation, "seed": seed}
-        config = a3c.load_config("a3c_stock", {"trading.synthetic": synthetic})
+        config = a3c.load_config("a3c_stock", PLAIN | {"trading.synthetic": synthetic})
         return concluded(tmp_path / f"{autocorrelation}_{seed}", config, Momentum())["verdict"]["outcome"]
 
     assert (outcome(0.3, 0), outcome(-0.3, 0)) == ("edge", "worse")
@@ -173,7 +175,7 @@ def test_predict_decides_as_the_backtest_did(tmp_path, prices, agent):
     assert len(set(positions[850:])) > 1
     for known in [850, *range(851, 1000, 7)]:
         write_csv([rows(prices[0], slice(known))], tmp_path / "newest.csv")
-        (row,) = predict(config, agent, tmp_path, str(tmp_path / "newest.csv"))
+        (row,) = predicted(config, agent, tmp_path, str(tmp_path / "newest.csv"))
         assert (row["position"], row["target"]) == (positions[known - 1], positions[known])
 
 
@@ -181,7 +183,7 @@ def test_predict_needs_only_one_window_and_names_shorter_tickers(tmp_path, price
     config = config_for(tmp_path, prices)
     concluded(tmp_path, config, Constant(-1))
     write_csv([rows(prices[0], slice(-11, None)), rows(prices[1], slice(-10, None))], config.data.path)
-    assert [row["target"] for row in predict(config, Constant(-1), tmp_path)] == [-1, None]
+    assert [row["target"] for row in predicted(config, Constant(-1), tmp_path)] == [-1, None]
 
 
 def test_ruin_is_named_and_ends_the_predictions(tmp_path, prices):
@@ -191,7 +193,7 @@ def test_ruin_is_named_and_ends_the_predictions(tmp_path, prices):
     summary = concluded(tmp_path, config, Constant(-1))
     assert summary["tickers"][1]["test"]["total_return"] == pytest.approx(-0.99)
     assert summary["notes"] == ["The agent's account fell to the equity floor, and was closed: SYN2."]
-    assert [(row["target"], row["ruined"]) for row in predict(config, Constant(-1), tmp_path)] == [
+    assert [(row["target"], row["ruined"]) for row in predicted(config, Constant(-1), tmp_path)] == [
         (-1, False),
         (0, True),
     ]
@@ -244,6 +246,6 @@ def test_a_record_from_a_newer_version_is_refused(tmp_path, prices):
     config = config_for(tmp_path, prices)
     concluded(tmp_path, config, Momentum())
     record = tmp_path / "trading.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 3}))
     with pytest.raises(InputError, match="newer version"):
         evaluate_agent(config, Momentum(), tmp_path)

@@ -6,9 +6,9 @@ Files lie on the node under a temporary root, at their full original path. Remov
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from a3c.config import Config
+from a3c.config.paths import input_paths, inputs_of
 from a3c.config.yaml_text import dump_yaml
 from a3c.errors import InputError
 from a3c.runtime.ray.files import Files, files_under
@@ -19,11 +19,12 @@ _TEXT = (".yaml", ".json", ".html")
 
 def with_absolute_paths(config: Config, root: Path | None = None) -> Config:
     """`config` with its paths made absolute, and then moved under `root`."""
-    moved: dict[str, Any] = {}
-    for key, value in (("run_dir", config.run_dir), ("init_from", config.init_from), ("data.path", config.data.path)):
-        if value is not None:
-            moved[key] = os.path.abspath(os.path.expanduser(value)) if root is None else root / _rootless(Path(value))
-    return config.updated(moved)
+
+    def place(path: str) -> object:
+        return os.path.abspath(os.path.expanduser(path)) if root is None else root / _rootless(Path(path))
+
+    own = {"run_dir": config.run_dir, "init_from": config.init_from}
+    return config.updated(input_paths(config, place) | {key: place(path) for key, path in own.items() if path})
 
 
 def input_files(config: Config, own: Iterable[Path]) -> Files:
@@ -46,9 +47,7 @@ def earlier_progress(config: Config) -> Files:
 def adopt_progress(config: Config) -> None:
     """On the node: a resumed run reads its stored config, whose inputs must be this node's copies."""
     if (file := Path(str(config.run_dir), "config.yaml")).exists():
-        stored = (
-            RunFolder(file.parent).read_config().updated({"data.path": config.data.path, "init_from": config.init_from})
-        )
+        stored = RunFolder(file.parent).read_config().updated({**inputs_of(config), "init_from": config.init_from})
         file.write_text(dump_yaml(stored.model_dump(mode="json")), encoding="utf-8")
 
 

@@ -28,3 +28,7 @@ class PriceSeries:
     closes_only: bool = False
     """The file has no opens. All four prices are the close, so an order fills at the next bar's close."""
     warnings: tuple[str, ...] = ()
+    context: dict[str, Floats] = field(default_factory=dict)
+    """The closes of market-wide series as they stood at each bar's close; NaN where one was not known."""
+    history: "PriceSeries | None" = None
+    """For an excerpt, all the ticker's bars up to its own last, which look-backs read."""

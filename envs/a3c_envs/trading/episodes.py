@@ -4,29 +4,29 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from a3c_envs.trading.features import FEATURE_LIMIT
 from a3c_envs.trading.ledger import Floats, apply_floor, settle
-from a3c_envs.trading.market import Market, Observations, Observer, Rows, Rules
-
-Flags = NDArray[np.bool_]
+from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.risk import Flags, Stops, risk_adjusted
+from a3c_envs.trading.scaler import FEATURE_LIMIT, Observations, Rows
 
 
 class Episodes:
     def __init__(self, count: int, market: Market, rules: Rules) -> None:
-        self.market, self.costs, self._length = market, rules.costs, rules.episode_bars
-        self._observer = Observer(market.features, rules.window)
+        self.market, self.rules, self._length = market, rules, rules.episode_bars
         self.targets = np.array(rules.positions, np.float64)
         # A ticker with fewer bars than an episode offers one shorter episode.
         self._choices = np.maximum(market.spans[:, 1] - market.spans[:, 0] - self._length + 1, 1)
         self._cumulative_choices = self._choices.cumsum()
 
-        limit = np.full(self._observer.size, FEATURE_LIMIT, np.float32)
+        limit = np.full(len(market.offsets) + 1, FEATURE_LIMIT, np.float32)
         limit[-1] = np.abs(self.targets).max()
         self.observation_space = spaces.Box(-limit, limit)
         self.action_space = spaces.Discrete(len(self.targets))
 
         self.row, self.last_row = np.zeros((2, count), np.int64)
-        self.position, self.exposure = np.zeros((2, count))
+        # The agent sees the position that it chose. The ledger holds the target that the risk rules made of it.
+        self.position, self._target, self.exposure = np.zeros((3, count))
+        self._stops = Stops(count, rules.stop_loss, rules.stop_bars)
         self.equity, self.entry_equity = np.ones((2, count))
 
     def draw_starts(self, count: int, random: np.random.Generator) -> Rows:
@@ -40,27 +40,30 @@ class Episodes:
     def restart(self, which: Flags, random: np.random.Generator) -> None:
         """Begin new episodes, flat."""
         self.row[which], self.last_row[which] = self.draw_starts(int(which.sum()), random).T
-        self.position[which] = self.exposure[which] = 0
+        self.position[which] = self._target[which] = self.exposure[which] = 0
+        self._stops.restart(which)
         self.equity[which] = self.entry_equity[which] = 1
 
     def step(self, actions: NDArray[np.integer]) -> tuple[Floats, Flags, Flags]:
         """Trade at the next open and move to that bar's close. Returns rewards, terminated and truncated."""
-        targets = self.targets[actions]
+        self.position = self.targets[actions]
+        targets = self.position * self.market.sizes[self.row] * self._stops.allowed
         self.row += 1
         moves = self.market.moves.take(self.row, axis=0)
-        settlement = settle(self.exposure, self.position, targets, moves, self.costs)
+        settlement = settle(self.exposure, self._target, targets, moves, self.market.costs_at(self.row))
+        self._stops.record(targets, moves[:, 0], moves[:, 1])
         before = self.equity
         self.equity, ruined = apply_floor(before, settlement)
         growth = self.equity / before
-        self.entry_equity = np.where(targets != self.position, before * settlement.at_open, self.entry_equity)
-        self.position, self.exposure = targets, settlement.holding / growth
-        return np.log(growth), ruined, (self.row == self.last_row) & ~ruined
+        self.entry_equity = np.where(targets != self._target, before * settlement.at_open, self.entry_equity)
+        self._target, self.exposure = targets, settlement.holding / growth
+        return risk_adjusted(np.log(growth), self.rules.risk_aversion), ruined, (self.row == self.last_row) & ~ruined
 
     def observe(self) -> Observations:
-        return self._observer(self.row, self.position)
+        return self.market.observe(self.row, self.position)
 
     def profits(self) -> dict[str, Floats]:
         """The return since the episode began, and that of the open position since it was filled."""
-        invested = (self.position != 0) & (self.entry_equity > 0)
+        invested = (self._target != 0) & (self.entry_equity > 0)
         current = np.divide(self.equity, self.entry_equity, out=np.ones_like(self.equity), where=invested)
         return {"total_profit": self.equity - 1, "curr_profit": current - 1}

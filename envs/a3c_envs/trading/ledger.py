@@ -14,13 +14,16 @@ Floats = NDArray[np.float64]
 
 EQUITY_FLOOR = 0.01
 """An account whose equity falls to this share of its start is closed, and keeps exactly this share."""
+_MOST_REFINEMENTS = 50
 
 
 @dataclass(frozen=True)
 class Costs:
-    rate: float
+    """Each is one number, or one for each position."""
+
+    rate: float | Floats
     """Share of the value traded, on each side."""
-    borrow_fee: float
+    borrow_fee: float | Floats
     """Share of a short position's value, each year of 365 days."""
 
     def scaled(self, factor: float) -> "Costs":
@@ -72,6 +75,36 @@ def settle(exposure: Floats, held: Floats, target: Floats, moves: Floats, costs:
     opened = carried + traded
     holding = opened * move
     return Settlement(at_open, traded, at_open + holding - opened, holding)
+
+
+def rebalance(
+    exposures: Floats, orders: Floats, moves: Floats, years: Floats, costs: Costs, max_gross: float
+) -> tuple[Settlement, Floats]:
+    """`settle` for `[A]` accounts that each hold `[A, K]` positions. Also gives each position's profit after costs.
+
+    An order is a target exposure, or NaN for none. `moves` `[A, K, 2]` are the gaps and the bars' own moves. Orders
+    shrink together where, with the positions that are left alone, they would pass `max_gross`.
+    """
+    carried = exposures * moves[..., 0]
+    profits = carried - exposures + np.minimum(exposures, 0) * years[:, None] * costs.borrow_fee
+    equity = at_open = 1 + profits.sum(1)
+    traded, is_kept = np.zeros_like(carried), np.isnan(orders)
+    if not is_kept.all():
+        targets, replaced = np.where(is_kept, 0, orders), carried * ~is_kept
+        gross, kept = np.abs(targets).sum(1).clip(1e-300), np.abs(carried - replaced).sum(1)
+        # Paying for the trades shrinks the equity that the targets are fractions of, which changes the trades.
+        for _ in range(_MOST_REFINEMENTS):
+            before, room = at_open, (max_gross * at_open - kept).clip(0)
+            traded = targets * (np.minimum(at_open * gross, room) / gross)[:, None] - replaced
+            fees = costs.rate * np.abs(traded)
+            at_open = equity - fees.sum(1)
+            if np.abs(at_open - before).max() < 1e-11:
+                break
+        profits -= fees
+    opened = carried + traded
+    holding = opened * moves[..., 1]
+    profits += holding - opened
+    return Settlement(at_open, traded, 1 + profits.sum(1), holding), profits
 
 
 def apply_floor(equity: Floats, settlement: Settlement) -> tuple[Floats, NDArray[np.bool_]]:

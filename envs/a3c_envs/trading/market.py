@@ -1,23 +1,21 @@
-"""Prices as the plain arrays that an env steps through, which workers can share."""
+"""Prices as the arrays that the envs and the backtest step through."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from a3c_envs.trading.features import Scaler
+from a3c_envs.trading.evidence import Samples
 from a3c_envs.trading.ledger import Costs, Floats, price_moves
+from a3c_envs.trading.risk import position_sizes
+from a3c_envs.trading.scaler import Observations, Rows, Scaler, gather, offsets_of
+from a3c_envs.trading.split import history_of
 
 if TYPE_CHECKING:
     from a3c_envs.prices import PriceSeries
-
-Rows = NDArray[np.int64]
-Observations = NDArray[np.float32]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,20 +27,36 @@ class Rules:
     cost_bps: float = 5.0
     borrow_fee: float = 0.01
     episode_bars: int = 128
+    cost_bps_by_ticker: Mapping[str, float] = field(default_factory=dict)
+    borrow_fee_by_ticker: Mapping[str, float] = field(default_factory=dict)
+    risk_aversion: float = 0.0
+    volatility_target: float | None = None
+    max_scale: float = 2.0
+    stop_loss: float | None = None
+    stop_bars: int = 10
 
     def __post_init__(self) -> None:
-        if self.window < 1 or self.episode_bars < 1:
-            raise ValueError("window and episode_bars must be at least 1")
+        if min(self.window, self.episode_bars, self.stop_bars) < 1:
+            raise ValueError("window, episode_bars and stop_bars must be at least 1")
         if len(set(self.positions)) < max(len(self.positions), 2) or not np.isfinite(self.positions).all():
             raise ValueError("positions must be two or more different numbers")
-        if not (self.cost_bps >= 0 and self.borrow_fee >= 0):
+        rates = [self.cost_bps, *self.cost_bps_by_ticker.values()]
+        if not all(value >= 0 for value in (*rates, self.borrow_fee, *self.borrow_fee_by_ticker.values())):
             raise ValueError("cost_bps and borrow_fee must not be negative")
-        if self.costs.rate * max(map(abs, self.positions)) >= 1:
+        if not all(value is None or value > 0 for value in (self.volatility_target, self.max_scale, self.stop_loss)):
+            raise ValueError("volatility_target, max_scale and stop_loss must be above 0")
+        scale = self.max_scale if self.volatility_target else 1
+        if max(rates) / 10_000 * scale * max(map(abs, self.positions)) >= 1:
             raise ValueError("cost_bps is too high for the leverage in positions")
 
-    @property
-    def costs(self) -> Costs:
-        return Costs(self.cost_bps / 10_000, self.borrow_fee)
+    def costs_of(self, tickers: Sequence[str]) -> Floats:
+        """`[tickers, 2]`: the fields of `Costs`. A ticker's name matches in any case."""
+        rates, fees = (
+            {name.casefold(): value for name, value in values.items()}
+            for values in (self.cost_bps_by_ticker, self.borrow_fee_by_ticker)
+        )
+        names = [ticker.casefold() for ticker in tickers]
+        return np.array([[rates.get(name, self.cost_bps) / 10_000, fees.get(name, self.borrow_fee)] for name in names])
 
 
 class Market(NamedTuple):
@@ -52,34 +66,50 @@ class Market(NamedTuple):
     """`[N, F]`, standardised."""
     moves: Floats
     """`[N, 3]`, as `ledger.price_moves` gives them."""
+    sizes: Floats
+    """`[N]`: what the volatility target multiplies a position by that is chosen at the row's close."""
     spans: Rows
     """`[tickers, 2]`: the first row with a whole window behind it, and the last row."""
+    costs: Floats
+    """`[tickers, 2]`."""
+    offsets: Rows
+    shown: Observations
+    """Both `[inputs]`: where each lies among the features, and 0 if it is hidden, else 1."""
 
     @classmethod
-    def build(cls, prices: Sequence[PriceSeries], scaler: Scaler, window: int) -> Market:
-        """Every series must have more than `window` bars."""
+    def build(cls, prices: Sequence[PriceSeries], scaler: Scaler, rules: Rules) -> Market:
+        """Every series must have more than `rules.window` bars."""
         lengths = np.array([len(bars.times) - 1 for bars in prices], np.int64)
-        ends = lengths.cumsum()
+        ends, offsets = lengths.cumsum(), offsets_of(scaler.columns, rules.window)
         return cls(
             np.concatenate([scaler.transform(bars) for bars in prices]),
             np.concatenate([price_moves(bars.times, bars.open, bars.close) for bars in prices]),
-            np.stack([ends - lengths + window - 1, ends - 1], axis=1),
+            np.concatenate([_sizes(bars, rules) for bars in prices]),
+            np.stack([ends - lengths + rules.window - 1, ends - 1], axis=1),
+            rules.costs_of([bars.ticker for bars in prices]),
+            offsets,
+            scaler.mask(len(offsets)),
         )
 
+    def inputs(self, rows: Rows) -> Observations:
+        return gather(self.features, self.offsets, rows) * self.shown
 
-class Observer:
-    """Builds observations: `window` bars of features, oldest first, and then the position."""
+    def observe(self, rows: Rows, positions: Floats) -> Observations:
+        """`[B, inputs + 1]`: what is known at the close of each of the `[B]` rows, and then the position."""
+        return np.concatenate([self.inputs(rows), positions[:, None]], axis=1, dtype=np.float32)
 
-    def __init__(self, features: Observations, window: int) -> None:
-        width = features.shape[1]
-        self.size = window * width + 1
-        self._lag = window - 1
-        # A window's rows are adjacent in memory, so this view makes each window one row without copying any.
-        self._windows = sliding_window_view(features.reshape(-1), window * width)[::width]
+    def costs_at(self, rows: Rows) -> Costs:
+        return Costs(*self.costs[self.spans[:, 1].searchsorted(rows)].T)
 
-    def __call__(self, rows: Rows, positions: Floats) -> Observations:
-        """`[B, size]`: what is known at the close of each of the `[B]` rows."""
-        observations = np.empty((len(rows), self.size), np.float32)
-        observations[:, :-1] = self._windows[rows - self._lag]
-        observations[:, -1] = positions
-        return observations
+    def samples(self, prices: Sequence[PriceSeries]) -> Samples:
+        """`prices` are those that it was built from."""
+        rows = np.concatenate([np.arange(first, last - 1) for first, last in self.spans])
+        times = np.concatenate([bars.times[1:] for bars in prices])
+        return Samples(self.inputs, rows, times[rows], np.log(self.moves[rows + 1, 1] * self.moves[rows + 2, 0]))
+
+
+def _sizes(bars: PriceSeries, rules: Rules) -> Floats:
+    if rules.volatility_target is None:
+        return np.ones(len(bars.times) - 1)
+    history = history_of(bars)
+    return position_sizes(history.times, history.close, rules.volatility_target, rules.max_scale)[1 - len(bars.times) :]

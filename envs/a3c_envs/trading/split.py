@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Times = NDArray[np.datetime64]
 PeriodName = Literal["train", "validation", "test"]
+YEAR, LONGEST_HOLIDAY = np.timedelta64(int(365.25 * 24), "h"), np.timedelta64(10, "D")
 
 
 @dataclass(frozen=True)
@@ -100,13 +101,33 @@ def split_dates(
 def excerpt(bars: PriceSeries, window: int, start: str | None, end: str | None) -> PriceSeries:
     """The bars to trade between two dates, after the `window + 1` earlier bars that the first observation needs."""
     first, stop = locate(bars.times, start, end)
-    rows = slice(max(first - window - 1, 0), stop)
+    return replace(_rows(bars, slice(max(first - window - 1, 0), stop)), history=_rows(bars, slice(stop)))
+
+
+def history_of(bars: PriceSeries) -> PriceSeries:
+    return bars.history or bars
+
+
+def _rows(bars: PriceSeries, rows: slice) -> PriceSeries:
     return replace(
         bars,
         **{name: getattr(bars, name)[rows] for name in ("times", "open", "high", "low", "close", "raw_close")},
         volume=None if bars.volume is None else bars.volume[rows],
         features={name: column[rows] for name, column in bars.features.items()},
+        context={name: column[rows] for name, column in bars.context.items()},
     )
+
+
+def has_stopped(times: Times, calendar: Times) -> NDArray[np.bool_]:
+    """At each time of the `calendar`, whether a ticker with these bars has been silent for longer than a holiday.
+
+    That is three bars of the others, and either ten days or longer than it has ever been. Nothing later is read.
+    """
+    latest = (times.searchsorted(calendar, side="right") - 1).clip(0)
+    longest = np.maximum.accumulate(np.diff(times, prepend=times[0]))[latest]
+    missed = np.arange(1, len(calendar) + 1) - calendar.searchsorted(times[latest], side="right")
+    stopped: NDArray[np.bool_] = (missed >= 3) & (calendar - times[latest] > np.minimum(longest, LONGEST_HOLIDAY))
+    return stopped
 
 
 def tradable(prices: Sequence[PriceSeries], window: int, start: str | None, end: str | None) -> list[PriceSeries]:

@@ -1,0 +1,133 @@
+"""An account for each ticker, with equal starting money. The result is their sum."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from a3c.config import Config
+from a3c.trading import baselines
+from a3c.trading.decisions import Decider
+from a3c.trading.metrics import performance
+from a3c.trading.period import Period
+from a3c.trading.ridge import Ridge
+from a3c.trading.simulation import Agent, Backtest, Fills, Plan, Rule, Simulation, Study
+from a3c.trading.worker_envs import TradingEnvs
+from a3c.vector import EnvSource
+from a3c_envs.trading.evidence import find_evidence
+from a3c_envs.trading.ledger import Costs, Floats, Statement, replay
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.scaler import Input, Observations, Rows, Scaler, inputs_of
+
+
+class AccountsBacktest(Backtest):
+    """The accounts are never rebalanced, since moving money between them would not be free.
+
+    One is cash until its ticker's first bar, and keeps its last value after the last.
+    """
+
+    def __init__(self, period: Period, plans: Sequence[Plan], costs: Floats) -> None:
+        """`costs` are `[tickers, 2]`."""
+        self._period, self._costs = period, costs
+        self.statements = [
+            [replay(targets, moves, Costs(*own)) for targets, moves, own in zip(plan, period.moves, costs, strict=True)]
+            for plan in plans
+        ]
+        self.accounts = [statement for plan in self.statements for statement in plan]
+        gains = np.zeros(len(period.times))
+        for plan in self.statements:
+            for slots, statement in zip(period.slots, plan, strict=True):
+                gains[slots] += np.diff(statement.equity, prepend=1.0)
+        self.equity = 1 + gains.cumsum() / len(self.accounts)
+
+    def activity(self, bars_per_year: float) -> dict[str, float]:
+        return self._activity(self.accounts, bars_per_year)
+
+    def _activity(self, accounts: Sequence[Statement], bars_per_year: float) -> dict[str, float]:
+        bars = sum(len(account.equity) for account in accounts)
+        return {
+            "exposure": sum(float(np.abs(account.position).sum()) for account in accounts) / bars,
+            "turnover": sum(float(np.abs(account.traded).sum()) for account in accounts) / bars * bars_per_year,
+            "trades": round(sum(int(np.count_nonzero(account.traded)) for account in accounts) / len(self.statements)),
+        }
+
+    def final_equities(self) -> Floats:
+        return np.array([account.equity[-1] for account in self.accounts])
+
+    def positions(self, ticker: int) -> Floats:
+        return np.asarray(np.mean([plan[ticker].position for plan in self.statements], axis=0))
+
+    def fills(self, plan: int, ticker: int) -> Fills:
+        period, account = self._period, self.statements[plan][ticker]
+        rows = np.flatnonzero(account.traded)
+        value = account.traded[rows] * np.append(1.0, account.equity)[rows]
+        price, cost = period.excerpts[ticker].open[period.traded][rows], np.abs(value) * self._costs[ticker, 0]
+        positions = np.append(0.0, account.position)[rows], account.position[rows]
+        return Fills(period.slots[ticker][rows], *positions, price, value / price, cost, account.equity[rows])
+
+    def ticker_figures(self, ticker: int) -> dict[str, float]:
+        """Alone, on its own bars, against holding it."""
+        period, accounts = self._period, [plan[ticker] for plan in self.statements]
+        moves, rate = period.moves[ticker], period.ticker_rates[ticker]
+        held = replay(np.ones(len(moves)), moves, Costs(*self._costs[ticker]))
+        equity = np.mean([account.equity for account in accounts], axis=0)
+        return performance(equity, held.equity, rate) | self._activity(accounts, rate)
+
+    def ruin_notes(self) -> list[str]:
+        by_ticker = zip(self._period.tickers, *self.statements, strict=True)
+        ruined = [ticker for ticker, *accounts in by_ticker if any(account.ruined for account in accounts)]
+        return [f"The agent's account fell to the equity floor, and was closed: {', '.join(ruined)}."] if ruined else []
+
+
+class Accounts(Simulation):
+    """A plan holds each ticker's position through each of its own bars."""
+
+    equity_is = "each ticker's equity"
+
+    @classmethod
+    def inputs(cls, scaler: Scaler, window: int) -> list[Input]:
+        return inputs_of(scaler.columns, window)
+
+    def study(self, scaler: Scaler, screen: bool) -> Study:
+        samples = Market.build(self.period.excerpts, scaler, self.rules).samples(self.period.excerpts)
+        return Study(find_evidence(samples) if screen else None, samples)
+
+    def source(self, scaler: Scaler) -> EnvSource:
+        market = Market.build(self.period.excerpts, scaler, self.rules)
+        return EnvSource(partial(TradingEnvs, rules=self.rules), market._asdict())
+
+    def planner(self, scaler: Scaler) -> Decider:
+        return Decider(self.period.excerpts, scaler, self.rules)
+
+    def run(self, plans: Sequence[Plan], cost_factor: float = 1) -> AccountsBacktest:
+        return AccountsBacktest(self.period, plans, self.rules.costs_of(self.period.tickers) * cost_factor)
+
+    def buy_and_hold(self, cost_factor: float = 1) -> AccountsBacktest:
+        return self.run([baselines.constant(self.period, 1)], cost_factor)
+
+    def random(self, plans: Sequence[Plan], count: int) -> Iterator[Backtest]:
+        return map(self.run, baselines.random_timing(plans, count))
+
+    def stitch(self, parts: Sequence[dict[str, Floats]]) -> Plan:
+        return [np.concatenate([part[ticker] for part in parts if ticker in part]) for ticker in self.period.tickers]
+
+    @classmethod
+    def fallback_agent(cls, config: Config) -> tuple[Agent, str]:
+        positions = np.array(config.trading.positions)
+        action = int(np.abs(positions - (config.trading.fallback == "hold")).argmin())
+        words = {0.0: "stays in cash", 1.0: "buys and holds"}.get(positions[action])
+        agent = Rule(lambda observations: np.full(len(observations), action))
+        return agent, words or f"keeps a position of {positions[action]:g}"
+
+    @classmethod
+    def ridge_agent(cls, config: Config, ridge: Ridge) -> Agent:
+        """It takes the side of its forecast, and changes sides only for a forecast that pays for the trade."""
+        positions, rate = np.array(config.trading.positions, np.float32), config.trading.cost_bps / 10_000
+        lowest, highest = positions.argmin(), positions.argmax()
+
+        def choose(observations: Observations) -> Rows:
+            forecast, held = ridge.forecast(observations), observations[:, -1]
+            threshold = np.where(held == positions[highest], -rate, np.where(held == positions[lowest], rate, 0))
+            return np.where(forecast > threshold, highest, lowest)
+
+        return Rule(choose)

@@ -1,0 +1,85 @@
+"""Portfolios that need no training, as orders `[T, tickers]` for the same ledger, dates and costs as the agent's."""
+
+import numpy as np
+
+from a3c_envs.portfolio.panel import EARLIER_ROWS, Panel
+from a3c_envs.trading.ledger import Floats
+from a3c_envs.trading.risk import FEWEST_VOLATILITY_BARS
+
+_SHRINKAGE = 0.1
+"""The share by which covariances are moved towards 0. With more tickers than bars, they have no inverse without."""
+
+
+def rebalanced(panel: Panel, bars_per_year: float) -> dict[str, Floats]:
+    """Long only, fully invested, and brought back to their weights monthly. Risk is that of the last 252 bars."""
+    rules = {
+        "equal_weight": equal_weight,
+        "inverse_volatility": inverse_volatility,
+        "minimum_variance": minimum_variance,
+    }
+    orders = {name: np.full((len(panel.decisions), len(panel.costs)), np.nan) for name in rules}
+    for step in range(0, len(panel.decisions), max(round(bars_per_year / 12), 1)):
+        row = panel.decisions[step]
+        recent, is_live = slice(max(row + 1 - EARLIER_ROWS, 0), row + 1), panel.is_live[row]
+        if not is_live.any():
+            continue
+        covariance = _covariance(panel.moves[recent, is_live].prod(2) - 1, panel.is_live[recent, is_live])
+        for name, rule in rules.items():
+            orders[name][step] = 0
+            orders[name][step, is_live] = rule(covariance)
+    return orders
+
+
+def _covariance(returns: Floats, is_known: np.ndarray) -> Floats:
+    """A ticker with too few bars, or none that moved, is taken to be as risky as the riskiest, and like no other."""
+    counts = is_known.sum(0)
+    centred = (returns - returns.sum(0, where=is_known) / counts) * is_known / np.sqrt(counts)
+    centred *= counts >= FEWEST_VOLATILITY_BARS
+    covariance: Floats = centred.T @ centred
+    variances = covariance.diagonal().copy()
+    covariance *= 1 - _SHRINKAGE
+    np.fill_diagonal(covariance, np.where(variances > 0, variances, variances.max() or 1))
+    return covariance
+
+
+def equal_weight(covariance: Floats) -> Floats:
+    return np.full(len(covariance), 1 / len(covariance))
+
+
+def inverse_volatility(covariance: Floats) -> Floats:
+    inverses = covariance.diagonal() ** -0.5
+    return np.asarray(inverses / inverses.sum())
+
+
+def minimum_variance(covariance: Floats) -> Floats:
+    """By an active set: drop the tickers that would be short, and take back one that would lower the variance."""
+    is_held = np.ones(len(covariance), bool)
+    best = equal_weight(covariance)
+    for _ in range(4 * len(covariance)):
+        weights = np.zeros(len(covariance))
+        weights[is_held] = np.linalg.solve(covariance[np.ix_(is_held, is_held)], np.ones(is_held.sum()))
+        if (weights < 0).any():
+            is_held &= weights > 0
+            continue
+        best, marginal_risks = weights / weights.sum(), covariance @ weights
+        if marginal_risks.min() > 1 - 1e-9:
+            break
+        is_held[marginal_risks.argmin()] = True
+    return best
+
+
+def shuffled(orders: Floats, panel: Panel, random: np.random.Generator) -> Floats:
+    """The `[P, T, tickers]` orders, for other tickers at other times.
+
+    They move by at least a quarter of the dates, since a short way back would come before the prices that caused them.
+    """
+    bars, is_live = orders.shape[1], panel.is_live[panel.decisions.start : panel.decisions.stop]
+    shift = random.integers(bars // 4, bars - bars // 4)
+    # Live tickers take the places of live ones, so that as much is invested.
+    before, after = np.roll(is_live, shift, 0), is_live
+    sources = np.argsort(random.random(orders.shape[2]) - before, axis=1)
+    places = np.argsort(np.argsort(random.random(orders.shape[2]) - after, axis=1), axis=1)
+    moved = np.take_along_axis(np.roll(orders, shift, 1), np.take_along_axis(sources, places, 1)[None], 2)
+    for plan in moved:  # each begins with the last whole order, as it does not begin with that order's positions
+        plan[0] = plan[next((row for row in range(0, -bars, -1) if not np.isnan(plan[row]).any()), 0)]
+    return moved

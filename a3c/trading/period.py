@@ -1,0 +1,41 @@
+"""The bars of some dates, as a backtest needs them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from a3c_envs.prices import PriceSeries
+from a3c_envs.trading.ledger import price_moves
+from a3c_envs.trading.split import YEAR, Times, calendar, distinct, tradable
+
+
+def bar_rate(times: Times, first: np.datetime64, last: np.datetime64) -> float:
+    """Bars a year between two of the `times`, measured over at least a year if there is one, to take in holidays."""
+    stop = int(times.searchsorted(last))
+    start = max(min(int(times.searchsorted(first)) - 1, int(times.searchsorted(last - YEAR))), 0)
+    start = min(start, stop - 1)
+    return float((stop - start) / ((times[stop] - times[start]) / YEAR))
+
+
+class Period:
+    """The bars to trade between two dates."""
+
+    def __init__(self, prices: Sequence[PriceSeries], window: int, start: str | None, end: str | None) -> None:
+        """Check first that `tradable` finds a ticker."""
+        self.window = window
+        self.excerpts = tradable(prices, window, start, end)
+        self.tickers = [bars.ticker for bars in self.excerpts]
+        by_ticker = {bars.ticker: bars for bars in prices}
+        self.histories = [by_ticker[ticker] for ticker in self.tickers]
+        self.traded = slice(window + 1, None)
+        """The rows of an excerpt that are traded; those before are only observed."""
+        self.moves = [price_moves(bars.times, bars.open, bars.close)[window:] for bars in self.excerpts]
+        self.times = distinct(np.concatenate([bars.times[self.traded] for bars in self.excerpts]))
+        self.slots = [self.times.searchsorted(bars.times[self.traded]) for bars in self.excerpts]
+        """Where each ticker's bars fall among `times`."""
+        self.bars_per_year = bar_rate(calendar(self.histories), self.times[0], self.times[-1])
+        self.ticker_rates = [
+            bar_rate(history.times, self.times[slots[0]], self.times[slots[-1]])
+            for history, slots in zip(self.histories, self.slots, strict=True)
+        ]
+        """Each ticker's own bars a year: a coin trades on days when a stock does not."""

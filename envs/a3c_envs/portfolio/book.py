@@ -1,0 +1,101 @@
+"""Accounts that each hold many tickers, a bar at a time. Training, the backtest and `predict` all step these."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from a3c_envs.portfolio.allocation import Limits, at_most, weights_for, within_limits
+from a3c_envs.portfolio.panel import Panel, Peers
+from a3c_envs.trading.ledger import Costs, Floats, Settlement, apply_floor, rebalance
+from a3c_envs.trading.market import Rules
+from a3c_envs.trading.risk import VOLATILITY_BARS, Flags, Stops, scale_for
+from a3c_envs.trading.scaler import FEATURE_LIMIT, Observations, Rows
+
+
+class Bar(NamedTuple):
+    """What one bar did to `[A]` accounts."""
+
+    settlement: Settlement
+    profits: Floats
+    """`[A, K]`, after costs, as fractions of the equity at the previous close."""
+    moves: Floats
+    carried: Floats
+    """The weights at the previous close."""
+    growth: Floats
+    ruined: Flags
+
+
+class Book:
+    """`[A]` accounts, each with `[K]` places for tickers. They start flat, with an equity of 1."""
+
+    def __init__(self, panel: Panel, rules: Rules, limits: Limits, accounts: int = 1, width: int | None = None) -> None:
+        self.panel, self.rules, self.limits = panel, rules, limits
+        shape = accounts, width or len(panel.costs)
+        self.row, self.equity = np.full(accounts, panel.first[0]), np.ones(accounts)
+        self.tickers: Rows = np.tile(np.arange(shape[1]), (accounts, 1))
+        self.is_used, self.weights = np.ones(shape, bool), np.zeros(shape)
+        self._stops = Stops(shape, rules.stop_loss, rules.stop_bars)
+
+    def restart(self, which: Flags, rows: Rows, tickers: Rows) -> None:
+        self.row[which], self.tickers[which], self.equity[which], self.weights[which] = rows, tickers, 1, 0
+        self._stops.restart(which)
+
+    def _places(self) -> Rows:
+        return np.asarray(self.row[:, None] * len(self.panel.costs) + self.tickers)
+
+    @property
+    def allowed(self) -> Flags:
+        """The tickers that may be held from the next open."""
+        return self.panel.is_live.take(self._places()) & self.is_used & self._stops.allowed
+
+    def observe(self, peers: Peers) -> Observations:
+        """`[A, K, inputs + 1]`. Last comes the weight held, in equal shares."""
+        shares = self.weights * self.allowed.sum(1, keepdims=True) / self.limits.max_gross
+        held = shares.clip(-FEATURE_LIMIT, FEATURE_LIMIT)[..., None]
+        return np.concatenate([peers.inputs(self.row, self.tickers), held], axis=2, dtype=np.float32)
+
+    def wanted(self, scores: Floats) -> Floats:
+        """`[A, K]` weights, within the limits and at the volatility target."""
+        limits, allowed = self.limits, self.allowed.astype(np.float64)
+        weights = weights_for(scores.astype(np.float64).clip(-1, 1), allowed, limits)
+        if (target := self.rules.volatility_target) is not None:
+            weights = within_limits(weights * self._scale_to(target, weights)[:, None], limits)
+        # Money in a ticker whose bars have stopped cannot be spent on others.
+        stuck = np.abs(self.weights).sum(1, where=~self.panel.is_live.take(self._places()), keepdims=True)
+        return np.asarray(at_most(weights, (limits.max_gross - stuck).clip(0)))
+
+    def _scale_to(self, target: float, weights: Floats) -> Floats:
+        """By the volatility that those weights would have had of late."""
+        rows = (self.row[:, None] - np.arange(VOLATILITY_BARS)).clip(0)  # row 0 has no move
+        returns = self.panel.moves[rows[:, :, None], self.tickers[:, None]].prod(3) - 1
+        bars = np.minimum(self.row, VOLATILITY_BARS)
+        variance = np.square(returns @ weights[..., None]).sum((1, 2)) / bars.clip(1) * self.panel.rates[self.row]
+        return scale_for(target, variance, bars, self.rules.max_scale)
+
+    def orders(self, wanted: Floats) -> Floats:
+        """An account trades only once it is further than the band from what is wanted. Leaving for cash always does."""
+        allowed = self.allowed
+        distance = np.abs(wanted - self.weights).sum(1, where=allowed)
+        trades = (distance > self.limits.band) | ~wanted.any(1)
+        return np.where(allowed, np.where(trades[:, None], wanted, np.nan), 0)
+
+    def step(self, orders: Floats, cost_factor: float = 1) -> Bar:
+        """Fill the orders at the next open, and move to that close. An order for a ticker with no bar lapses."""
+        panel, before = self.panel, self.weights
+        orders = np.where(panel.is_live.take(self._places()), orders, 0)
+        self.row += 1
+        places = self._places()
+        moves, costs = panel.moves.reshape(-1, 2).take(places, 0), panel.costs.take(self.tickers, 0) * cost_factor
+        settlement, profits = rebalance(
+            before,
+            np.where(panel.can_fill.take(places), orders, np.nan),
+            moves,
+            panel.years[self.row],
+            Costs(costs[..., 0], costs[..., 1]),
+            self.limits.max_gross,
+        )
+        equity, ruined = apply_floor(self.equity, settlement)
+        growth, self.equity = equity / self.equity, equity
+        self.weights = settlement.holding * (~ruined / growth)[:, None]
+        self._stops.record(self.weights, moves[..., 0], moves[..., 1])
+        return Bar(settlement, profits, moves, before, growth, ruined)

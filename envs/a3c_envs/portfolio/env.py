@@ -1,0 +1,138 @@
+"""The portfolio as a Gymnasium env, and as the batch that training steps, in which each ticker is an env of its own."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, spaces
+from gymnasium.error import InvalidAction, ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from a3c_envs.portfolio.allocation import Limits
+from a3c_envs.portfolio.book import Bar, Book
+from a3c_envs.portfolio.panel import Panel, Peers
+from a3c_envs.trading.ledger import Floats
+from a3c_envs.trading.market import Rules
+from a3c_envs.trading.risk import Flags, risk_adjusted
+from a3c_envs.trading.scaler import FEATURE_LIMIT, Observations
+
+
+def own_rewards(book: Book, bar: Bar, allowed: Flags, is_net_fixed: Flags) -> Floats:
+    """`[A, K]`: what each ticker's weight added to its account's reward, scaled as if it had all the money.
+
+    Where a limit fixes the net exposure, more of one ticker is less of the others. So only what it made beyond
+    them counts, and the market's move, which is most of the noise, drops out.
+    """
+    count = allowed.sum(1, keepdims=True).clip(1)
+    market = ((bar.moves - 1) * allowed[..., None]).sum(1) / count * is_net_fixed[:, None]
+    opened = bar.settlement.holding / bar.moves[..., 1]
+    added = bar.profits - bar.carried * market[:, :1] - opened * market[:, 1:]
+    if aversion := book.rules.risk_aversion:
+        whole = bar.growth[:, None] - 1
+        added = risk_adjusted(whole, aversion) - risk_adjusted(whole - added, aversion)
+    rewards: Floats = added * count
+    return rewards
+
+
+class _Episodes:
+    """Random windows of the dates."""
+
+    def __init__(self, book: Book, peers: Peers) -> None:
+        self.book, self.peers = book, peers
+        self.last_row = np.zeros_like(book.row)
+        self.ticker_space = spaces.Box(-FEATURE_LIMIT, FEATURE_LIMIT, (len(peers.shown) + 1,))
+
+    def restart(self, which: Flags, random: np.random.Generator, shuffle: bool) -> None:
+        book, decisions, length = self.book, self.book.panel.decisions, self.book.rules.episode_bars
+        rows = decisions.start + random.integers(max(len(decisions) - length + 1, 1), size=int(which.sum()))
+        tickers = book.tickers[which]
+        if shuffle:  # for an account with fewer places than there are tickers; the live ones come first
+            is_live = book.panel.is_live[rows]
+            tickers = (random.random(is_live.shape) - is_live).argsort(1)[:, : tickers.shape[1]]
+        book.restart(which, rows, tickers)
+        self.last_row[which] = np.minimum(rows + length, decisions.stop)
+
+    def step(self, scores: Floats) -> tuple[Bar, Floats, Flags]:
+        """The bar, the tickers' own rewards, and which accounts have run out of time."""
+        book = self.book
+        allowed, wanted = book.allowed, book.wanted(scores)
+        bar = book.step(book.orders(wanted))
+        is_net_fixed = np.abs(wanted.sum(1)) >= book.limits.net_limit - 1e-9
+        return bar, own_rewards(book, bar, allowed, is_net_fixed), (book.row == self.last_row) & ~bar.ruined
+
+
+class PortfolioEnv(Env[Observations, Observations]):
+    """One account. An observation has a row for each of `tickers`, and an action a score for each."""
+
+    def __init__(self, tickers: list[str], panel: Panel, peers: Peers, rules: Rules, limits: Limits) -> None:
+        self.tickers, self._episodes, self._running = tickers, _Episodes(Book(panel, rules, limits), peers), False
+        self.observation_space = batch_space(self._episodes.ticker_space, len(tickers))
+        self.action_space = spaces.Box(-1, 1, (len(tickers),))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._episodes.restart(np.array([True]), self.np_random, shuffle=False)
+        self._running = True
+        return self._observe(), self._info()
+
+    def step(self, action: Observations) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise ResetNeeded("the episode is over, or has not begun: call reset()")
+        scores = np.asarray(action, np.float64)
+        if scores.size != len(self.tickers) or not np.isfinite(scores).all():
+            raise InvalidAction(f"an action is {len(self.tickers)} finite scores, one for each ticker")
+        bar, _, truncated = self._episodes.step(scores.reshape(1, -1))
+        self._running = not (bar.ruined[0] or truncated[0])
+        (reward,) = risk_adjusted(np.log(bar.growth), self._episodes.book.rules.risk_aversion).tolist()
+        info = self._info() | {"ticker_profits": bar.profits[0]}
+        return self._observe(), reward, bool(bar.ruined[0]), bool(truncated[0]), info
+
+    def _observe(self) -> Observations:
+        observations: Observations = self._episodes.book.observe(self._episodes.peers)[0]
+        return observations
+
+    def _info(self) -> dict[str, Any]:
+        book = self._episodes.book
+        return {"total_profit": float(book.equity[0] - 1), "weights": book.weights[0].copy()}
+
+
+class TickersAsEnvs(VectorEnv[Observations, Observations, Any]):
+    """`num_envs` tickers, grouped into accounts. So any policy for one small observation scores them all."""
+
+    def __init__(self, num_envs: int, panel: Panel, peers: Peers, rules: Rules, limits: Limits) -> None:
+        width = min(num_envs, len(panel.costs))
+        book = Book(panel, rules, limits, math.ceil(num_envs / width), width)
+        book.is_used.ravel()[num_envs:] = False
+        self.episodes, self.num_envs = _Episodes(book, peers), num_envs
+        self._account_of = np.arange(num_envs) // width
+        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
+        self.single_observation_space, self.single_action_space = self.episodes.ticker_space, spaces.Box(-1, 1, (1,))
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.episodes.restart(np.ones_like(self.episodes.last_row, bool), self.np_random, shuffle=True)
+        return self._observe(), {}
+
+    def step(self, actions: Observations) -> tuple[Observations, Floats, Flags, Flags, dict[str, Any]]:
+        book, account_of = self.episodes.book, self._account_of
+        scores = np.zeros(book.weights.shape)
+        scores.ravel()[: self.num_envs] = actions.ravel()
+        bar, rewards, truncated = self.episodes.step(scores)
+        info: dict[str, Any] = {}
+        if (ended := bar.ruined | truncated).any():
+            marks = ended[account_of]
+            profit = {"total_profit": book.equity[account_of] - 1, "_total_profit": marks}
+            info = {"final_obs": self._observe(), "_final_obs": marks, "final_info": profit, "_final_info": marks}
+            self.episodes.restart(ended, self.np_random, shuffle=True)
+        return self._observe(), rewards.ravel()[: self.num_envs], bar.ruined[account_of], truncated[account_of], info
+
+    def _observe(self) -> Observations:
+        observations = self.episodes.book.observe(self.episodes.peers)
+        return observations.reshape(-1, observations.shape[2])[: self.num_envs]

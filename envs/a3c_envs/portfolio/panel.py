@@ -1,0 +1,176 @@
+"""Many tickers on one calendar: their prices, and each one's features against those of its peers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from a3c_envs.portfolio.allocation import Limits
+from a3c_envs.trading.evidence import Samples, Term, find_evidence
+from a3c_envs.trading.features import Column
+from a3c_envs.trading.ledger import Floats
+from a3c_envs.trading.market import Rules
+from a3c_envs.trading.risk import Flags, rates_so_far
+from a3c_envs.trading.scaler import FEATURE_LIMIT, Input, Observations, Rows, Scaler, gather, inputs_of, offsets_of
+from a3c_envs.trading.split import Times, calendar, distinct, has_stopped, history_of
+
+if TYPE_CHECKING:
+    from a3c_envs.prices import PriceSeries
+
+EARLIER_ROWS = 252
+"""Those kept from before the first decision, for estimates of risk."""
+
+
+class Panel(NamedTuple):
+    """Row t of the `[T, tickers]` arrays is the time from the close of row t - 1 to its own close."""
+
+    microseconds: Rows
+    """`[T]`: the calendar."""
+    first: Rows
+    """`[1]`: the row at whose close the first decision is made."""
+    moves: Floats
+    """`[T, tickers, 2]`: open / previous close, and close / open. Both are 1 where a ticker has no bar."""
+    can_fill: Flags
+    """It has a bar, or has been delisted, and can then be sold at its last close."""
+    is_live: Flags
+    """At the close it has a whole window behind it, and its bars have not stopped."""
+    years: Floats
+    rates: Floats
+    """Both `[T]`: the row's length, and the rows a year so far."""
+    costs: Floats
+    """`[tickers, 2]`."""
+
+    @classmethod
+    def build(cls, excerpts: Sequence[PriceSeries], rules: Rules) -> Panel:
+        """Every excerpt must have more than `rules.window` bars."""
+        histories = [history_of(bars) for bars in excerpts]
+        traded, earlier = (
+            distinct(np.concatenate([bars.times[rules.window + 1 :] for bars in excerpts])),
+            calendar(histories),
+        )
+        earlier = earlier[earlier < traded[0]] if len(traded) else earlier
+        whole = np.concatenate([earlier, traded])
+        times = whole[max(len(earlier) - max(EARLIER_ROWS, rules.window), 0) :]
+        moves = np.ones((len(times), len(excerpts), 2))
+        can_fill, is_live = np.zeros((2, len(times), len(excerpts)), bool)
+        for index, bars in enumerate(histories):
+            latest, has_bar = latest_bars(bars, times)
+            rows = np.flatnonzero(has_bar[1:] & (latest[:-1] >= 0)) + 1
+            opens = bars.open[latest[rows]]
+            moves[rows, index, 0] = opens / bars.close[latest[rows - 1]]
+            moves[rows, index, 1] = bars.close[latest[rows]] / opens
+            is_live[:, index] = (latest >= rules.window) & ~has_stopped(bars.times, times)
+            can_fill[1:, index] = has_bar[1:] | ((times[1:] > bars.times[-1]) & ~is_live[:-1, index])
+        return cls(
+            times.astype(np.int64),
+            np.array([len(times) - len(traded) - 1]),
+            moves,
+            can_fill,
+            is_live,
+            np.diff(times, prepend=times[0]) / np.timedelta64(365, "D"),
+            rates_so_far(whole)[-len(times) :],
+            rules.costs_of([bars.ticker for bars in excerpts]),
+        )
+
+    @property
+    def times(self) -> Times:
+        return self.microseconds.view("datetime64[us]")
+
+    @property
+    def decisions(self) -> range:
+        """The rows at whose closes orders are given for a bar that is in the panel."""
+        return range(self.first[0], len(self.years) - 1)
+
+
+def latest_bars(bars: PriceSeries, times: Times) -> tuple[Rows, Flags]:
+    """At each time, the ticker's latest bar (-1 before its first), and whether that bar is of that very time."""
+    latest = bars.times.searchsorted(times, side="right") - 1
+    return latest, bars.times[latest] == times
+
+
+class Peers(NamedTuple):
+    """A ticker's inputs are its features as z-scores among the live tickers, and then those tickers' means."""
+
+    relative: Observations
+    """`[tickers, T, F]`, without the features that all tickers share."""
+    common: Observations
+    """`[T, F]`."""
+    relative_offsets: Rows
+    common_offsets: Rows
+    shown: Observations
+
+    @classmethod
+    def build(cls, excerpts: Sequence[PriceSeries], panel: Panel, scaler: Scaler, window: int) -> Peers:
+        columns, times = scaler.columns, panel.times
+        is_own = np.array([not column.is_shared for column in columns])
+        relative = np.zeros((len(excerpts), len(times), is_own.sum()), np.float32)
+        totals, counts = np.zeros((2, len(times), len(columns)))
+        for index, bars in enumerate(map(history_of, excerpts)):
+            latest, has_bar = latest_bars(bars, times)
+            # Earlier than its first decision, since that decision's window reaches back.
+            counted = ((latest > 0) & ~has_stopped(bars.times, times))[:, None] & (is_own | has_bar[:, None])
+            features = scaler.transform(bars)[(latest - 1).clip(0)] * counted
+            relative[index] = np.where(counted, features, np.nan)[:, is_own]
+            totals += features
+            counts += counted
+        common = totals / counts.clip(1)
+        _standardize(relative, common[:, is_own], counts[:, is_own].clip(1))
+        offsets = offsets_of(_own(columns), window), offsets_of(columns, window)
+        return cls(relative, common.astype(np.float32), *offsets, scaler.mask(sum(map(len, offsets))))
+
+    def inputs(self, rows: Rows, tickers: Rows) -> Observations:
+        """`[A, K, inputs]` of the `[A, K]` tickers at the `[A]` rows."""
+        own, inputs = len(self.relative_offsets), np.zeros((*tickers.shape, len(self.shown)), np.float32)
+        shown = np.flatnonzero(self.shown[:own])
+        places = (tickers * len(self.common) + rows[:, None]).ravel()
+        inputs[..., shown] = gather(self.relative, self.relative_offsets[shown], places).reshape(*tickers.shape, -1)
+        inputs[..., own:] = (gather(self.common, self.common_offsets, rows) * self.shown[own:])[:, None]
+        return inputs
+
+    def samples(self, panel: Panel) -> tuple[Samples, Samples]:
+        """For predicting each ticker's return less its peers', and for predicting their mean return."""
+        rows, width = np.array(panel.decisions[:-1], np.int64), panel.is_live.shape[1]
+        counted, own = panel.is_live[rows] & panel.can_fill[rows + 1], len(self.relative_offsets)
+        returns = np.log(panel.moves[rows + 1, :, 1] * panel.moves[rows + 2, :, 0])
+        means = returns.sum(1, where=counted) / counted.sum(1).clip(1)
+        dates, tickers = counted.nonzero()
+
+        def of_tickers(places: Rows) -> Observations:
+            return self.inputs(places // width, places[:, None] % width)[:, 0]
+
+        def of_market(rows: Rows) -> Observations:
+            return of_tickers(rows * width) * (np.arange(len(self.shown)) >= own)
+
+        differences = returns[dates, tickers] - means[dates]
+        return (
+            Samples(of_tickers, rows[dates] * width + tickers, panel.times[rows[dates]], differences),
+            Samples(of_market, rows, panel.times[rows], means),
+        )
+
+    def evidence(self, panel: Panel, limits: Limits) -> list[Term]:
+        """What predicts the market counts only where the net exposure may follow it."""
+        relative, market = self.samples(panel)
+        return find_evidence(relative) + (find_evidence(market) if limits.net_limit else [])
+
+
+def _standardize(features: Observations, means: Floats, counts: Floats) -> None:
+    """In place, across the tickers, a ticker at a time to spare memory. NaN, for one that is absent, becomes 0."""
+    squares = np.zeros_like(means)
+    for own in features:
+        own[:] = np.where(np.isnan(own), 0, own - means)
+        squares += own**2
+    spread = np.sqrt(squares / counts)
+    features /= np.where(spread > 1e-5, spread, np.inf).astype(np.float32)
+    features.clip(-FEATURE_LIMIT, FEATURE_LIMIT, out=features)
+
+
+def _own(columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if not column.is_shared]
+
+
+def peer_inputs_of(columns: Sequence[Column], window: int) -> list[Input]:
+    relative = [each._replace(name=f"{each.name} against peers") for each in inputs_of(_own(columns), window)]
+    means = [column if column.is_shared else column._replace(name=f"mean {column.name}") for column in columns]
+    return relative + inputs_of(means, window)

@@ -1,0 +1,86 @@
+"""Which inputs predict the next bar on the training dates, by more than luck explains?
+
+A network finds a pattern in any noise that it sees often enough. So it is shown only the inputs that pass this test.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from a3c_envs.trading.ledger import Floats
+from a3c_envs.trading.scaler import Observations, Rows
+from a3c_envs.trading.split import Times
+
+_LUCK_ALONE, _LUCK_IN_PAIRS = 0.04, 0.01
+"""The chances that noise passes for a single input, and for a product of two."""
+_BLOCKS = 400
+_MOST_TERMS = 8
+_OUTLIER = 10
+"""Returns are clipped at this many times their mean size, so that one bad price decides nothing."""
+
+
+class Samples:
+    """Decisions in order of time: what was seen at a close, and the log return from the next fill to the one after."""
+
+    def __init__(self, observe: Callable[[Rows], Observations], rows: Rows, times: Times, returns: Floats) -> None:
+        order, limit = times.argsort(kind="stable"), _OUTLIER * np.abs(returns).sum() / max(len(returns), 1)
+        self._observe, self._rows, self.returns = observe, rows[order], returns[order].clip(-limit, limit)
+        # Tickers move together, so no date is split between blocks.
+        times = times[order]
+        starts = np.unique(times.searchsorted(times[:: len(times) // _BLOCKS + 1]))
+        self._blocks = [slice(*ends) for ends in pairwise([*starts, len(times)])]
+
+    def blocks(self) -> Iterator[tuple[slice, Observations]]:
+        """Each block's place among the samples, and its `[n, 1 + inputs]` values, of which the first is 1."""
+        for block in self._blocks:
+            inputs = self._observe(self._rows[block])
+            yield block, np.concatenate([np.ones((len(inputs), 1), np.float32), inputs], axis=1)
+
+
+class Term(NamedTuple):
+    inputs: tuple[int, ...]
+    """One, or two that are multiplied."""
+    t: float
+
+
+def find_evidence(samples: Samples) -> list[Term]:
+    """Forward selection: each term must predict what those before it leave unexplained."""
+    terms: list[Term] = []
+    fitted = [np.ones(len(samples.returns))]
+    while len(terms) < _MOST_TERMS and len(samples.returns):
+        known = np.stack(fitted, axis=1)
+        rest = samples.returns - known @ np.linalg.lstsq(known, samples.returns)[0]
+        if (term := _strongest(_t_statistics(samples, rest))) is None:
+            break
+        terms.append(term)
+        places = [1 + index for index in term.inputs]
+        fitted.append(np.concatenate([values[:, places].prod(1, np.float64) for _, values in samples.blocks()]))
+    return terms
+
+
+def _t_statistics(samples: Samples, returns: Floats) -> Floats:
+    """`[1 + inputs, 1 + inputs]`, for the product of each pair. The blocks' own spread is the measure of luck."""
+    total: Floats | float = 0.0
+    squares: Floats | float = 0.0
+    for block, values in samples.blocks():
+        covariation = (values.T @ (values * returns[block, None].astype(np.float32))).astype(np.float64)
+        total, squares = total + covariation, squares + covariation**2
+    return np.asarray(total / np.sqrt(np.where(np.greater(squares, 0), squares, np.inf)))
+
+
+def _strongest(t: Floats) -> Term | None:
+    """A single input is preferred. The bar rises with the number that are tried (Bonferroni)."""
+    for candidates, luck in ((t[0, 1:], _LUCK_ALONE), (np.triu(t[1:, 1:]), _LUCK_IN_PAIRS)):
+        if tried := np.count_nonzero(candidates):
+            best = np.unravel_index(np.abs(candidates).argmax(), candidates.shape)
+            if abs(candidates[best]) > NormalDist().inv_cdf(1 - luck / tried / 2):
+                return Term(tuple(map(int, best)), float(candidates[best]))
+    return None
+
+
+def inputs_in(terms: list[Term]) -> tuple[int, ...] | None:
+    """For `Scaler.shown`. With no evidence for any, all are shown, and only validation can speak for the agent."""
+    return tuple(sorted({index for term in terms for index in term.inputs})) or None
