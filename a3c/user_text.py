@@ -1,5 +1,7 @@
 """Keep users' text as text, in terminals and spreadsheets."""
 
+from collections.abc import Sequence
+
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a file cannot steer the terminal."""
@@ -9,3 +11,7 @@ def printable(text: str) -> str:
 def spreadsheet_text(text: str) -> str:
     """Stop a spreadsheet from running a cell as a formula."""
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def listed(names: Sequence[str], limit: int = 20) -> str:
+    return printable(", ".join(names[:limit])) + (f" and {len(names) - limit} more" if len(names) > limit else "")

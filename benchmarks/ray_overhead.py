@@ -19,7 +19,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-TASKS = {"CartPole": "a3c_cartpole", "Trading": "a3c_stock", "Atari (Pong)": "a3c_pong"}
+_NATURE_PONG = str(Path(__file__).with_name("nature_pong.yaml"))
+TASKS = {"CartPole": "a3c_cartpole", "Trading": "a3c_stock", "Atari (Pong)": _NATURE_PONG}
 _WARM_UP_SHARE = 0.2
 _ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 

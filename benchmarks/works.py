@@ -55,6 +55,7 @@ def _sac(name: str, expected_rate: int) -> Work:
     return Work(f"SAC, {width}x{width}, batch {pendulum.SAC_BATCH}", expected_rate, ours)
 
 
+NATURE_PONG = "benchmarks/nature_pong.yaml"
 WORKS = {
     "ppo": _ppo(28_000),
     "sac64": _sac("sac64", 1_100),
@@ -63,5 +64,5 @@ WORKS = {
     "narrow": Work("CartPole, 8 x 5", 110_000, _on_each_runner(f"{_A2C} workers.envs=8 rollout.steps=5")),
     "trading": Work("Trading, the default model", 850_000, {"a3c": "a3c_stock trading.run_test=false"}),
     "lstm": Work("CartPole, LSTM", 100_000, {"hogwild": f"{_LSTM} workers.envs=64"}),
-    "pong": Work("Pong, Nature CNN, 16 x 5", 960, _on_each_runner("a3c_pong"), lengths=3),
+    "pong": Work("Pong, Nature CNN, 16 x 5", 960, _on_each_runner(NATURE_PONG), lengths=3),
 }

@@ -17,22 +17,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from a3c.config import load_config, parse_overrides
-    from a3c.trading.data import read_options
+    from a3c.trading.data import read_options, split_of
+    from a3c.trading.data_checks import before_training, refuse_mixed_adjustments
     from a3c_envs.prices import PriceError, read_prices
 
     path, overrides = args.path, list(args.overrides)
     if path and path.startswith("data.") and "=" in path:  # With no PATH, argparse takes the first key for it.
         path, overrides = None, [path, *overrides]
-    config = load_config(None, parse_overrides(overrides)).data
+    config = load_config(None, parse_overrides(overrides))
     try:
-        prices = read_prices(config.path if path is None else path, read_options(config))
+        prices = read_prices(config.data.path if path is None else path, read_options(config.data))
     except PriceError as error:
         raise InputError(str(error)) from None
-    summaries = [_summary(series) for series in prices]
+    refuse_mixed_adjustments(prices)
+    try:
+        since = split_of(prices, config.trading).validation_start
+    except InputError:  # too few dates to split
+        since = None
+    findings = [each.as_json() for each in before_training(prices, config.data.trusted_features, since, None)]
+    summaries = [
+        _summary(series)
+        | {"findings": [each for each in findings if series.ticker in each["tickers"] or not each["tickers"]]}
+        for series in prices
+    ]
     if args.json:
         print(json.dumps(summaries, indent=2))
     else:
-        _print_table(summaries)
+        _print_table(summaries, findings)
     return 0
 
 
@@ -52,10 +63,12 @@ def _summary(series: "PriceSeries") -> dict[str, Any]:
     }
 
 
-def _print_table(summaries: list[dict[str, Any]]) -> None:
+def _print_table(summaries: list[dict[str, Any]], findings: list[dict[str, Any]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
+
+    from a3c.trading.data_checks import grouped
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in ("Ticker", "Bars", "First", "Last", "First close", "Last close", "Has"):
@@ -75,9 +88,10 @@ def _print_table(summaries: list[dict[str, Any]]) -> None:
     if not console.is_terminal:
         console.width = 200  # A pipe has no edge to wrap at.
     console.print(table)
-    for summary in summaries:
-        for warning in summary["warnings"]:
-            console.print(_printable(f"warning: {summary['ticker']}: {warning}"), soft_wrap=True)
+    for warning in grouped(f"{summary['ticker']}: {each}" for summary in summaries for each in summary["warnings"]):
+        console.print(_printable(f"warning: {warning}"), soft_wrap=True)
+    for finding in findings:
+        console.print(_printable(f"check: {finding['text']}"), soft_wrap=True)
 
 
 def _printable(text: str) -> str:

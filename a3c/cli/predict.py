@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.errors import InputError
-from a3c.user_text import printable
+from a3c.user_text import listed, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,6 @@ def run(args: argparse.Namespace) -> int:
     if refused := [key for key in overrides if not key.startswith("data.") or key in ("data.path", "data.features")]:
         raise InputError(f"{refused[0]} cannot change after training; predict takes --data and keys that help read it")
 
-    from a3c.trading.data import listed
     from a3c.trading.ensemble import agents_in
     from a3c.trading.prediction import predict
     from a3c.trading.tables import Table

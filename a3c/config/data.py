@@ -16,7 +16,7 @@ def _names(value: Any) -> Any:
         return [name.strip() for name in value.split(",") if name.strip()]
     names = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(name, bool) for name in names):
-        raise ValueError("put names such as ON and NO in quotes: YAML reads them as true and false")
+        raise ValueError("should be names, not true or false")
     return names
 
 
@@ -28,7 +28,7 @@ def _paths(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_paths)]
-Role = Literal["date", "time", "ticker", "open", "high", "low", "close", "adj_close", "volume"]
+Role = Literal["date", "time", "ticker", "open", "high", "low", "close", "adj_close", "volume", "split_factor"]
 
 
 class DataConfig(Section):
@@ -40,6 +40,8 @@ class DataConfig(Section):
     """The tickers to keep. Empty keeps all."""
     features: Names = ()
     """Headers of your own numeric columns for the agent to see. A value must be known at its bar's close."""
+    trusted_features: Names = ()
+    """Those of them that you vouch for, although they predict returns so well that they look like leaks."""
     context: Paths = ()
     """Files of market-wide series, such as VIX or an index. The agent sees them, and never trades them."""
     columns: dict[Role, int | str | None] = Field(default_factory=dict)

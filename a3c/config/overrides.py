@@ -4,12 +4,13 @@ import ast
 import copy
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, get_args
 
 from pydantic import BaseModel
 
 from a3c.config.validation import fields
-from a3c.config.yaml_text import parse_yaml
+from a3c.config.yaml_text import KEYED_BY_NAME, NAME_KEYS, parse_yaml
 from a3c.errors import InputError
 
 
@@ -35,7 +36,7 @@ def apply_overrides(schema: type[BaseModel], values: Mapping[str, Any], override
 
     def assign(key: str, value: Any) -> None:
         if isinstance(value, Text):
-            value = _read_text(value, types.get(key))
+            value = _read_text(value, key, types.get(key))
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         is_section = any(name.startswith(f"{key}.") for name in types)
@@ -58,18 +59,17 @@ def apply_overrides(schema: type[BaseModel], values: Mapping[str, Any], override
     return merged
 
 
-def _read_text(text: str, annotation: Any) -> Any:
+def _read_text(text: str, key: str, annotation: Any) -> Any:
     """wandb writes values as Python does (`None`, `[64, 64]`), and people as YAML does (`null`, `[a, b]`)."""
     text = str(text)
     if text in ("None", "null"):
         return None
     if annotation is str or set(get_args(annotation)) == {str, type(None)}:
         return text
+    if key not in (*NAME_KEYS, *KEYED_BY_NAME) or text.startswith("("):
+        with suppress(ValueError, SyntaxError):
+            return ast.literal_eval(text)
     try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        pass
-    try:
-        return parse_yaml(text, "the command line")
+        return parse_yaml(text, "the command line", key)
     except InputError:
         return text

@@ -27,7 +27,7 @@ def _to_format_2(values: Mapping[str, Any]) -> dict[str, Any]:
         "ppo": {"target_kl": None},
         "eval": {"every_steps": None, "episodes": 10, "kwargs": {}, "greedy": True},
         "checkpoint": {"every_steps": None},
-        "data": {"context": []},
+        "data": {"context": [], "trusted_features": []},
         "trading": {"screen": False, "fallback": None, "refit": False, "benchmark": None, "risk_aversion": 0.0}
         | {"cost_bps_by_ticker": {}, "borrow_fee_by_ticker": {}, "volatility_target": None, "stop_loss": None},
     }

@@ -1,6 +1,5 @@
 """YAML as people save it."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,13 @@ import yaml
 
 from a3c.errors import InputError
 
+NAME_KEYS = ("data.tickers", "data.features", "data.trusted_features", "trading.benchmark")
+"""They hold the user's own names, which stay as they are written: `0123`, `1.10` and `ON` are tickers."""
+_TEXT = "tag:yaml.org,2002:str"
+KEYED_BY_NAME = ("trading.cost_bps_by_ticker", "trading.borrow_fee_by_ticker")
 
-class _Loader(yaml.SafeLoader):
+
+class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         lines: dict[str, int] = {}
         for key, _ in node.value:
@@ -44,9 +48,28 @@ for _side in (_Loader, _Dumper):
     _side.add_implicit_resolver("tag:yaml.org,2002:null", re.compile("None$"), ["N"])
 
 
-def parse_yaml(text: str, source: str) -> Any:
+def _keep_names(node: yaml.Node, key: str) -> None:
+    if isinstance(node, yaml.MappingNode) and key.count(".") < 2:
+        for name, value in node.value:
+            if key in KEYED_BY_NAME:
+                name.tag = _TEXT
+            _keep_names(value, f"{key}.{name.value}".lstrip("."))
+    elif key in NAME_KEYS:
+        for item in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+            if isinstance(item, yaml.ScalarNode) and item.value not in ("", "~", "null", "None"):
+                item.tag = _TEXT
+
+
+def parse_yaml(text: str | bytes, source: str, key: str = "") -> Any:
+    """`key` is the config key that it is the value of."""
     try:
-        return yaml.load(text, _Loader)
+        loader = _Loader(text)
+        if (node := loader.get_single_node()) is None:
+            return None
+        _keep_names(node, key)
+        return loader.construct_document(node)
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source}, byte {error.position + 1}: {error.reason}; save it as UTF-8 text") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -58,16 +81,9 @@ def parse_yaml(text: str, source: str) -> Any:
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a file; an empty file is an empty mapping."""
     try:
-        raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        values = parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
-    # Editors leave tabs at line ends, and web pages no-break spaces in indents and after keys. YAML refuses both.
-    text = re.sub(r"(?m)^[ \xa0]*([\w.]+:\xa0)?", lambda start: start[0].replace("\xa0", " "), text)
-    values = parse_yaml(re.sub(r"[ \t]+(?=\r|\n|\Z)", "", text), str(path))
     if values is None:
         return {}
     if not isinstance(values, dict):

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import os
+import shutil
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,10 +19,21 @@ from a3c.config.yaml_text import dump_yaml, read_yaml
 from a3c.errors import InputError
 from a3c.tracking.files import write_atomically
 
+GIVEN_DATA = "given_data"
+"""The copy of what `train(data=)` was given."""
 EVALUATIONS = "evaluations"
 """Within a run folder: one folder for each result that `evaluate` keeps."""
 _LOCK = ".lock"
-_CONTENTS = ("run.json", "config.yaml", "summary.json", "history.jsonl", "checkpoints", "tensorboard", "report.html")
+_CONTENTS = (
+    "given_data",
+    "run.json",
+    "config.yaml",
+    "summary.json",
+    "history.jsonl",
+    "checkpoints",
+    "tensorboard",
+    "report.html",
+)
 
 
 class RunFolder:
@@ -83,7 +95,14 @@ class RunFolder:
             raise InputError(
                 f"{self.path} has run format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c"
             )
-        return stored_config(read_yaml(self.path / "config.yaml"), version, needs)
+        config = stored_config(read_yaml(self.path / "config.yaml"), version, needs)
+        if Path(config.data.path or "").name == GIVEN_DATA and (self.path / GIVEN_DATA).is_dir():
+            return config.updated({"data.path": self.path.absolute() / GIVEN_DATA})  # the folder may have been moved
+        return config
+
+    def discard_data_unless_begun(self) -> None:
+        if not (self.path / "run.json").exists():
+            shutil.rmtree(self.path / GIVEN_DATA, ignore_errors=True)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         self._write_json("summary.json", summary)

@@ -8,7 +8,7 @@ import numpy as np
 from a3c.config import Config
 from a3c.trading import baselines
 from a3c.trading.decisions import Decider
-from a3c.trading.metrics import performance
+from a3c.trading.metrics import performance, returns_of
 from a3c.trading.period import Period
 from a3c.trading.ridge import Ridge
 from a3c.trading.simulation import Agent, Backtest, Fills, Plan, Rule, Simulation, Study
@@ -17,6 +17,7 @@ from a3c.vector import EnvSource
 from a3c_envs.trading.evidence import find_evidence
 from a3c_envs.trading.ledger import Costs, Floats, Statement, replay
 from a3c_envs.trading.market import Market
+from a3c_envs.trading.risk import Flags
 from a3c_envs.trading.scaler import Input, Observations, Rows, Scaler, inputs_of
 
 
@@ -73,6 +74,16 @@ class AccountsBacktest(Backtest):
         equity = np.mean([account.equity for account in accounts], axis=0)
         return performance(equity, held.equity, rate) | self._activity(accounts, rate)
 
+    def ticker_profits(self) -> Floats:
+        return np.asarray((self.final_equities().reshape(len(self.statements), -1) - 1).sum(0) / len(self.accounts))
+
+    def returns_without(self, ticker: int) -> Floats:
+        gains = np.zeros(len(self.equity))
+        for plan in self.statements:
+            gains[self._period.slots[ticker]] += np.diff(plan[ticker].equity, prepend=1.0)
+        others = len(self.accounts) - len(self.statements)
+        return returns_of((self.equity * len(self.accounts) - len(self.statements) - gains.cumsum()) / others)
+
     def ruin_notes(self) -> list[str]:
         by_ticker = zip(self._period.tickers, *self.statements, strict=True)
         ruined = [ticker for ticker, *accounts in by_ticker if any(account.ruined for account in accounts)]
@@ -83,6 +94,9 @@ class Accounts(Simulation):
     """A plan holds each ticker's position through each of its own bars."""
 
     equity_is = "each ticker's equity"
+    after_the_last_bar = (
+        "Such an account keeps its value at that last close, though a delisted stock may be worth less."
+    )
 
     @classmethod
     def inputs(cls, scaler: Scaler, window: int) -> list[Input]:
@@ -110,6 +124,13 @@ class Accounts(Simulation):
 
     def stitch(self, parts: Sequence[dict[str, Floats]]) -> Plan:
         return [np.concatenate([part[ticker] for part in parts if ticker in part]) for ticker in self.period.tickers]
+
+    def delayed(self, plan: Plan, which: Sequence[bool]) -> Plan:
+        return [np.append(0.0, own[:-1]) if is_late else own for own, is_late in zip(plan, which, strict=True)]
+
+    def unfilled(self, plan: Plan, is_idle: Sequence[Flags]) -> Plan:
+        latest = (np.maximum.accumulate(np.arange(1, len(idle) + 1) * ~idle) for idle in is_idle)
+        return [np.append(0.0, own)[rows] for own, rows in zip(plan, latest, strict=True)]
 
     @classmethod
     def fallback_agent(cls, config: Config) -> tuple[Agent, str]:

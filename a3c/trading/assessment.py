@@ -1,6 +1,7 @@
 """Set an agent's plans beside the baselines, and gather the figures that summary.json and the report show."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from a3c.trading import baselines
 from a3c.trading.accounts import Accounts
 from a3c.trading.benchmark import benchmark_equity, benchmark_figures
+from a3c.trading.checks import Checks
 from a3c.trading.data import COST_KEYS
 from a3c.trading.metrics import returns_of
 from a3c.trading.simulation import Backtest, Plan, Simulation
@@ -52,19 +54,26 @@ class Assessment:
         return backtest.figures(self.buy_and_hold, self.period.bars_per_year)
 
     def result(
-        self, trained: Collection[str], *, selection: Selection | None = None, held_out: bool = True
+        self, trained: Collection[str], since: str | None, *, selection: Selection | None = None, held_out: bool = True
     ) -> dict[str, Any]:
+        """`since` is the first validation date."""
         period, trading = self.period, self.simulation.config.trading
         random = {name: np.array([each[name] for each in self._random_figures]) for name in self._random_figures[0]}
+        verdict = partial(
+            judge,
+            bars_per_year=period.bars_per_year,
+            random_sharpes=random["sharpe"],
+            selection=selection,
+            held_out=held_out,
+        )
+        backtests = self.agent, self.buy_and_hold
+        checks = Checks(self.simulation, self._plans, backtests, lambda *pair: verdict(*pair)["outcome"] == "edge")
+        findings = checks.findings(since)
+        later = self.simulation.run([self.simulation.delayed(plan, [True] * len(plan)) for plan in self._plans])
+        returns, held = (returns_of(each.equity) for each in backtests)
         result = {
-            "verdict": judge(
-                returns_of(self.agent.equity),
-                returns_of(self.buy_and_hold.equity),
-                period.bars_per_year,
-                random_sharpes=random["sharpe"],
-                selection=selection,
-                held_out=held_out,
-            ),
+            "verdict": verdict(returns, held, objections=[each.blocks for each in findings if each.blocks]),
+            "findings": [each.as_json() for each in findings],
             "period": {
                 "first": iso_time(period.times[0]),
                 "last": iso_time(period.times[-1]),
@@ -75,6 +84,7 @@ class Assessment:
             "random": {name: float(np.median(values)) for name, values in random.items()},
             "charged": trading.model_dump(include=COST_KEYS),
             "costs": [self._at_costs(factor) for factor in COST_FACTORS],
+            "one_bar_later": self.figures(later),
             "tickers": [self._ticker(index, name not in trained) for index, name in enumerate(period.tickers)],
         }
         if self._benchmark is not None and self.benchmark_equity is not None:

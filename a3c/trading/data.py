@@ -14,16 +14,17 @@ from a3c.config.data import DataConfig
 from a3c.config.paths import is_path
 from a3c.config.trading import TradingConfig
 from a3c.errors import InputError
+from a3c.trading.data_checks import grouped, refuse_mixed_adjustments
 from a3c.trading.period import Period
-from a3c.user_text import printable
+from a3c.user_text import listed, printable
 from a3c_envs.prices import PriceError, PriceSeries, ReadOptions, price_files, read_prices
+from a3c_envs.prices.formats import Frames
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.context import with_context
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.split import Split, calendar, iso_time, split_dates, tradable
 
 logger = logging.getLogger("a3c")
-_MAX_WARNINGS = 10
 SPLIT_KEYS = {"validation_fraction", "test_fraction", "train_start", "validation_start", "test_start", "test_end"}
 COST_KEYS = {"cost_bps", "borrow_fee", "cost_bps_by_ticker", "borrow_fee_by_ticker"}
 
@@ -53,26 +54,33 @@ def rules_of(trading: TradingConfig) -> Rules:
 
 
 def read_options(data: DataConfig) -> ReadOptions:
-    return ReadOptions(**data.model_dump(exclude={"path", "context"}))
+    return ReadOptions(**data.model_dump(exclude={"path", "context", "trusted_features"}))
 
 
-def read_files(data: DataConfig) -> Dataset:
+def read_files(data: DataConfig, other: str | Frames | None = None) -> Dataset:
+    """`other` is read in place of `data.path`."""
+    source, options = data.path if other is None else other, read_options(data)
     try:
-        prices = read_prices(data.path, read_options(data))
-        dataset = Dataset(prices, {file.name: _sha256(file) for file in price_files(data.path, read_options(data))})
+        prices = read_prices(source, options)
+        if source is None or isinstance(source, str):
+            dataset = Dataset(prices, {file.name: _sha256(file) for file in price_files(source, options)})
+        else:
+            dataset = Dataset(prices, _hashes_of(prices))
     except (PriceError, OSError) as error:
         raise InputError(str(error)) from None
-    _warn_once(tuple(dataset.warnings))
+    warn_once(*grouped(dataset.warnings))
     return dataset
 
 
 @lru_cache(maxsize=16)
-def _warn_once(warnings: tuple[str, ...]) -> None:
+def warn_once(*warnings: str) -> None:
     """A sweep or a walk-forward reads the same files many times."""
-    for warning in warnings[:_MAX_WARNINGS]:
+    for warning in warnings:
         logger.warning("%s", printable(warning))
-    if len(warnings) > _MAX_WARNINGS:
-        logger.warning("%d more warnings about the prices; the data command shows all", len(warnings) - _MAX_WARNINGS)
+
+
+def _hashes_of(prices: Sequence[PriceSeries]) -> dict[str, str]:
+    return {bars.ticker: hashlib.sha256(bars.close.tobytes()).hexdigest() for bars in prices}
 
 
 def load_dataset(data: DataConfig, trading: TradingConfig) -> Dataset:
@@ -81,8 +89,7 @@ def load_dataset(data: DataConfig, trading: TradingConfig) -> Dataset:
     if data.path is not None:
         raise InputError("data.path and trading.synthetic are both set; add trading.synthetic=null to trade the file")
     prices = generate_prices(**trading.synthetic.model_dump())
-    hashes = {bars.ticker: hashlib.sha256(bars.close.tobytes()).hexdigest() for bars in prices}
-    return with_market_series(Dataset(prices, hashes), data, trading)
+    return with_market_series(Dataset(prices, _hashes_of(prices)), data, trading)
 
 
 def with_market_series(
@@ -99,6 +106,7 @@ def with_market_series(
         raise InputError(f"data.context: two series have one name, among {listed([each.ticker for each in context])}")
     if not (traded := [bars for bars in dataset.prices if bars.ticker.casefold() not in names]):
         raise InputError("data.context holds every ticker of data.path, which leaves none to trade")
+    refuse_mixed_adjustments(traded)
     benchmark = (
         None
         if trading.benchmark is None
@@ -194,10 +202,6 @@ def _advice(prices: Sequence[PriceSeries]) -> str:
         f"The prices of {listed([bars.ticker for bars in prices])} have {len(times):,} dates, from {iso_time(times[0])}"
         f" to {iso_time(times[-1])}. Use more data, or change trading.validation_start and trading.test_start."
     )
-
-
-def listed(names: Sequence[str], limit: int = 20) -> str:
-    return printable(", ".join(names[:limit])) + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def _ticker_notes(prices: Sequence[PriceSeries], window: int, tested: Collection[str] | None) -> list[str]:

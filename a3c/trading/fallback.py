@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from a3c.config import Config
-from a3c.trading.data import listed
 from a3c.trading.metrics import alpha_t, returns_of
 from a3c.trading.simulation import Backtest
+from a3c.user_text import listed
 
 ALPHA_T_NEEDED = 2.5
 """Above the usual 2, since the agent was picked for its result on those very dates."""

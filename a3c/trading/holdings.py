@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from a3c.errors import InputError
-from a3c.trading.data import listed
+from a3c.user_text import listed
 
 _TICKER_HEADERS, _SHARES_HEADERS = ("ticker", "symbol"), ("shares", "quantity", "qty")
 _EXAMPLE = "it should have the header ticker,shares, a row such as AAPL,10 for each holding, and one such as cash,2500"

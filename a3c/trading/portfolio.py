@@ -9,6 +9,7 @@ import numpy as np
 
 from a3c.config import Config
 from a3c.trading import allocation_rules
+from a3c.trading.metrics import returns_of
 from a3c.trading.period import Period
 from a3c.trading.ridge import Ridge
 from a3c.trading.simulation import Agent, Backtest, Fills, Plan, Rule, Simulation, Study
@@ -19,6 +20,7 @@ from a3c_envs.portfolio.book import Book
 from a3c_envs.portfolio.panel import Panel, Peers, latest_bars, peer_inputs_of
 from a3c_envs.trading.ledger import EQUITY_FLOOR, Floats
 from a3c_envs.trading.market import Rules
+from a3c_envs.trading.risk import Flags
 from a3c_envs.trading.scaler import Input, Scaler
 
 _NUMBERS_AT_ONCE = 2**21
@@ -104,6 +106,13 @@ class PortfolioBacktest(Backtest):
             **self._activity(slice(ticker, ticker + 1), self._period.bars_per_year),
         }
 
+    def ticker_profits(self) -> Floats:
+        return np.asarray((self._statements.profits * self._before[..., None]).sum(1).mean(0))
+
+    def returns_without(self, ticker: int) -> Floats:
+        own = (self._statements.profits[..., ticker] * self._before).sum(0) / self._before.sum(0)
+        return np.asarray(returns_of(self.equity) - own)
+
     def ruin_notes(self) -> list[str]:
         is_ruined = (self.final_equities() <= EQUITY_FLOOR).any()
         return ["The agent's account fell to the equity floor, and was closed."] if is_ruined else []
@@ -146,6 +155,7 @@ class Portfolio(Simulation):
     """A plan holds each ticker's order at each of the period's times: a weight, or NaN for none."""
 
     equity_is = "the portfolio's equity"
+    after_the_last_bar = "Such a position is sold at that last close, though a delisted stock may be worth less."
 
     @cached_property
     def panel(self) -> Panel:
@@ -195,6 +205,13 @@ class Portfolio(Simulation):
             np.concatenate([part.get(ticker, absent) for part, absent in zip(parts, nothing, strict=True)])
             for ticker in self.period.tickers
         ]
+
+    def delayed(self, plan: Plan, which: Sequence[bool]) -> Plan:
+        return [np.append(np.nan, own[:-1]) if is_late else own for own, is_late in zip(plan, which, strict=True)]
+
+    def unfilled(self, plan: Plan, is_idle: Sequence[Flags]) -> Plan:
+        lapsed = (slots[idle] for slots, idle in zip(self.period.slots, is_idle, strict=True))
+        return [np.where(np.isin(range(len(own)), rows), np.nan, own) for own, rows in zip(plan, lapsed, strict=True)]
 
     def own_baselines(self) -> dict[str, Backtest]:
         orders = allocation_rules.rebalanced(self.panel, self.period.bars_per_year)

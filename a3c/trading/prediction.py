@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c.errors import InputError
-from a3c.trading.data import listed, rules_of
+from a3c.trading.data import rules_of
 from a3c.trading.decisions import Decider
 from a3c.trading.holdings import read_holdings
 from a3c.trading.portfolio import Allocator, Portfolio, limits_of
 from a3c.trading.simulation import Agent
 from a3c.trading.trained_agent import TrainedAgent, dataset_of, simulation_class
+from a3c.user_text import listed
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.ledger import EQUITY_FLOOR, Costs, Floats, rebalance, replay

@@ -9,6 +9,7 @@ from a3c.reporting.charts import Chart, Line, line_chart, percent
 from a3c.reporting.page import RunPage
 from a3c.tracking import RunFolder
 from a3c.trading import tables
+from a3c.trading.data_checks import grouped
 from a3c.trading.storage import load_backtest
 from a3c.trading.terminal import REFIT_SENTENCE
 
@@ -30,7 +31,8 @@ class TradingPage(RunPage):
         return values | {
             "outcome": result["verdict"]["outcome"] if self.backtest else "",
             "backtest": _backtest_sections(result, self.backtest["curves"]) if self.backtest else None,
-            "notes": [*result.get("notes", []), *result.get("warnings", [])],
+            "notes": [*result.get("notes", []), *grouped(result.get("warnings", []))],
+            "findings": result.get("findings", []),
             "hashes": values["hashes"] | result.get("hashes", {}),
         }
 

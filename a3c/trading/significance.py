@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.trading.metrics import sharpe
+from a3c.trading.metrics import alpha_beta, sharpe
 from a3c_envs.trading.ledger import Floats
 
 CONFIDENCE = 0.95
@@ -25,6 +25,8 @@ class Comparison(NamedTuple):
     sharpe: Interval
     sharpe_difference: Interval
     return_difference: Interval
+    alpha: Interval
+    """The mean return, less what the exposure to the benchmark explains."""
 
 
 def compare(returns: Floats, benchmark: Floats, bars_per_year: float) -> Comparison:
@@ -32,14 +34,17 @@ def compare(returns: Floats, benchmark: Floats, bars_per_year: float) -> Compari
 
     Blocks keep the clustering of volatility; pairing cancels the market moves that both series share.
     """
-    moments = _resampled_means(np.stack([returns, benchmark, returns**2, benchmark**2]))
-    mean, spread = moments[:2], np.sqrt(np.maximum(moments[2:] - moments[:2] ** 2, 0))
+    moments = _resampled_means(np.stack([returns, benchmark, returns**2, benchmark**2, returns * benchmark]))
+    mean, spread = moments[:2], np.sqrt(np.maximum(moments[2:4] - moments[:2] ** 2, 0))
     ratios = np.divide(mean, spread, out=np.zeros_like(mean), where=spread > 1e-9) * math.sqrt(bars_per_year)
+    betas = (moments[4] - mean[0] * mean[1]) / np.where(spread[1] > 1e-9, spread[1] ** 2, np.inf)
+    alpha = float((returns - alpha_beta(returns, benchmark, 1)[1] * benchmark).mean())
     own = sharpe(returns, bars_per_year)
     return Comparison(
         _interval(own, ratios[0]),
         _interval(own - sharpe(benchmark, bars_per_year), ratios[0] - ratios[1]),
         _interval(float((returns - benchmark).mean()) * bars_per_year, (mean[0] - mean[1]) * bars_per_year),
+        _interval(alpha * bars_per_year, (mean[0] - betas * mean[1]) * bars_per_year),
     )
 
 

@@ -94,6 +94,13 @@ class Backtest(ABC):
     def ticker_figures(self, ticker: int) -> dict[str, float]: ...
 
     @abstractmethod
+    def ticker_profits(self) -> Floats:
+        """What each added to the total return."""
+
+    @abstractmethod
+    def returns_without(self, ticker: int) -> Floats: ...
+
+    @abstractmethod
     def ruin_notes(self) -> list[str]: ...
 
 
@@ -109,6 +116,8 @@ class Study(NamedTuple):
 class Simulation(ABC):
     equity_is: ClassVar[str]
     """Completes "positions as fractions of ..."."""
+    after_the_last_bar: ClassVar[str]
+    """What becomes of a position whose ticker ends."""
 
     def __init__(self, period: Period, config: Config) -> None:
         self.period, self.config, self.rules = period, config, rules_of(config.trading)
@@ -138,6 +147,14 @@ class Simulation(ABC):
     @abstractmethod
     def stitch(self, parts: Sequence[dict[str, Floats]]) -> Plan:
         """From the plans, by ticker, of adjacent periods that make up this one."""
+
+    @abstractmethod
+    def delayed(self, plan: Plan, which: Sequence[bool]) -> Plan:
+        """With those tickers' orders filled one bar later."""
+
+    @abstractmethod
+    def unfilled(self, plan: Plan, is_idle: Sequence[NDArray[np.bool_]]) -> Plan:
+        """With no fills on the bars that are marked among each ticker's own."""
 
     def own_baselines(self) -> dict[str, Backtest]:
         return {}

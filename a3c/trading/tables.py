@@ -91,6 +91,10 @@ def _holdings_table(rows: Sequence[tuple[str, Result]]) -> Table:
 
 def cost_table(result: Result) -> Table:
     rows = [(f"{row['factor']:g}x", row) for row in result["costs"]]
+    if "one_bar_later" in result:
+        rows.append(
+            ("1x, filled one bar later", {"test": result["one_bar_later"], "buy_and_hold": result["buy_and_hold"]})
+        )
     return _against_benchmark("The same trades at other costs", "Costs", rows)
 
 
@@ -136,29 +140,23 @@ def luck_table(result: Result) -> Table:
     verdict = result["verdict"]
     interval = f"{verdict['confidence']:.0%} interval"
 
-    def row(label: str, key: str, style: str) -> list[str]:
+    def row(label: str, key: str, style: str, needs: str = "", condition: str = "") -> list[str]:
         estimate, low, high = (format(verdict[key][part], style) for part in ("estimate", "low", "high"))
-        return [
-            label,
-            estimate,
-            f"{interval} {low} to {high}",
-            "all of the interval above 0" if key.startswith("sharpe") else "",
-        ]
+        return [label, estimate, f"{interval} {low} to {high}", needs, passed(condition)]
 
+    def passed(condition: str) -> str:
+        return {True: "passed", False: "failed", None: ""}[verdict.get("conditions", {}).get(condition)]
+
+    above, has_alpha = "all of the interval above 0", "alpha" in verdict
     rows = [
-        row("Sharpe ratio, less buy-and-hold's", "sharpe_difference", "+z.2f"),
-        row("Sharpe ratio, against cash", "sharpe", "+z.2f"),
+        row("Sharpe ratio, less buy-and-hold's", "sharpe_difference", "+z.2f", above, "buy_and_hold"),
+        *([row("Yearly alpha", "alpha", "+z.1%", "or this above 0, with the higher ratio")] if has_alpha else []),
+        row("Sharpe ratio, against cash", "sharpe", "+z.2f", above, "cash"),
         row("Mean yearly return, less buy-and-hold's", "return_difference", "+z.1%"),
-        [
-            "Share of random policies as good",
-            f"{verdict['random_p_value']:.0%}",
-            "same turnover and exposure",
-            f"at most {1 - verdict['confidence']:.0%}",
-        ],
     ]
+    share, most = f"{verdict['random_p_value']:.0%}", f"at most {1 - verdict['confidence']:.0%}"
+    rows.append(["Share of random policies as good", share, "same turnover and exposure", most, passed("random")])
     if deflated := verdict["deflated_sharpe"]:
-        detail = f"picked from {deflated['trials']} trials"
-        rows.append(
-            ["Deflated Sharpe ratio", f"{deflated['probability']:.1%}", detail, f"{verdict['confidence']:.0%} or more"]
-        )
-    return Table("Could it be luck?", ["Measure", "Value", "", "An edge needs"], rows)
+        detail, least = f"picked from {deflated['trials']} trials", f"{verdict['confidence']:.0%} or more"
+        rows.append(["Deflated Sharpe ratio", f"{deflated['probability']:.1%}", detail, least, passed("sweep")])
+    return Table("Could it be luck?", ["Measure", "Value", "", "An edge needs", ""], rows)

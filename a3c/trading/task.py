@@ -12,9 +12,12 @@ from typing import Any, ClassVar
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.tracking import RunFolder
+from a3c.tracking.run_folder import GIVEN_DATA
 from a3c.trading.benchmark import benchmark_equity
-from a3c.trading.data import COST_KEYS, input_files, listed, load_dataset, unknown_cost_tickers
+from a3c.trading.data import COST_KEYS, input_files, load_dataset, unknown_cost_tickers, warn_once
+from a3c.trading.data_checks import before_training
 from a3c.trading.fallback import evidence_notes
+from a3c.trading.given_frames import store_frames
 from a3c.trading.outputs import remove_outputs, write_outputs
 from a3c.trading.portfolio import limits_of
 from a3c.trading.preparing import fixed_settings, new_record
@@ -31,6 +34,7 @@ from a3c.trading.trained_agent import (
     simulation_of,
 )
 from a3c.training.task import EvaluationRequest, ExportHead, Task, task_of
+from a3c.user_text import listed
 from a3c.vector import EnvFactory
 from a3c_envs.portfolio.allocation import weights_for
 
@@ -75,9 +79,18 @@ class TradingTask(Task):
             raise InputError(f"trading.cost_bps_by_ticker or borrow_fee_by_ticker: no prices for {listed(unknown)}")
         self.validation_interval = None if config.trading.refit else config.trading.validation_interval
         self._use(new_record(config, self._dataset))
+        own = {name.casefold() for name in config.data.features}
+        if unknown := [name for name in config.data.trusted_features if name.casefold() not in own]:
+            raise InputError(f"data.trusted_features: {listed(unknown)} is not among data.features")
+        warn_once(*(finding.text for finding in self._findings))
         if self._dataset.benchmark and config.trading.run_test and not config.trading.refit:
             test = simulation_of(config, self._dataset, "test", *self._record.split.bounds("test"))
             benchmark_equity(self._dataset.benchmark, test.period.times)  # so that a gap shows before training
+
+    def store_data(self, data: Any, folder: Path) -> None:
+        if self.config.data.path is not None and Path(self.config.data.path).name != GIVEN_DATA:
+            raise InputError("data.path and data= are both given; leave one out")
+        store_frames(data, self.config.data, folder)
 
     def attach(self, run_dir: Path) -> None:
         """Store the dates and statistics in a new run. A resumed run keeps its own, even if the files have grown."""
@@ -92,7 +105,8 @@ class TradingTask(Task):
             self._use(stored)
 
     def _use(self, record: Record) -> None:
-        config, self._record = self.config, record
+        config, self._record, dates = self.config, record, (record.split.validation_start, record.split.test_end)
+        self._findings = before_training(self._dataset.prices, config.data.trusted_features, *dates)
         # The workers are given the training bars only, so no bug in an env can reach later ones.
         training = simulation_of(config, self._dataset, "training", *record.split.bounds("train"))
         self.source = training.source(record.scaler)
@@ -125,6 +139,7 @@ class TradingTask(Task):
             summary["validation"] = validation.figures(backtests[0])
         summary["evidence"] = evidence = evidence_for(config, self._record, backtests)
         if not is_complete or not config.trading.run_test or config.trading.refit:
+            summary["findings"] = [finding.as_json() for finding in self._findings]
             return summary | self._dataset.remarks(config.trading.window, notes=evidence_notes(evidence))
         assessment, result = TrainedAgent(config, policy, run_dir, self._record, evidence).test(self._dataset)
         write_outputs(run_dir, assessment, result)
@@ -138,7 +153,10 @@ class TradingTask(Task):
             raise InputError("a trading run has no video; its report.html shows the positions over the prices")
         if request.max_steps is not None:
             raise InputError("--max-steps is for episodes; a trading run is backtested over all its dates")
-        run_dir, data = checkpoint.parent.parent, None if request.data is None else os.fspath(request.data)
+        run_dir, data = (
+            checkpoint.parent.parent,
+            os.fspath(request.data) if isinstance(request.data, os.PathLike) else request.data,
+        )
         result = evaluate_agent(self.config, policy, run_dir, data)
         if result["output_dir"]:
             self.write_report(run_dir, Path(result["output_dir"]))

@@ -58,6 +58,8 @@ def print_result(result: Mapping[str, Any]) -> None:
         console.print(plain(f"Validation Sharpe ratio: {tables.validation_text(result['validation'])}."))
     for note in result.get("notes", []):
         console.print(plain(f"Note: {note}"))
+    for finding in result.get("findings", []):
+        console.print(plain(f"Check: {finding['text']}", "red" if finding["blocks_edge"] else "yellow"))
     if "verdict" in result:
         console.print(plain(result["verdict"]["sentence"], _COLOURS[result["verdict"]["outcome"]]))
     elif "validation" in result:

@@ -17,7 +17,6 @@ from a3c.trading.assessment import Assessment
 from a3c.trading.data import (
     COST_KEYS,
     Dataset,
-    listed,
     load_dataset,
     period_of,
     read_files,
@@ -32,6 +31,8 @@ from a3c.trading.record import Record
 from a3c.trading.selection import selection_of
 from a3c.trading.simulation import Agent, Backtest, Plan, Simulation
 from a3c.trading.verdict import as_fallback
+from a3c.user_text import listed
+from a3c_envs.prices.formats import Frames
 from a3c_envs.trading.split import iso_time, tradable
 
 PORTFOLIO_ID = "a3c_envs:Portfolio-v0"
@@ -131,8 +132,9 @@ class TrainedAgent:
 
         plans = {name: [plan] for name, plan in self.plans(simulation).items()}
         assessment = Assessment(simulation, plans, dataset.benchmark)
+        since = start if other_data else record.split.validation_start
         selection = selection_of(config.trading, self.run_dir)
-        result = assessment.result(set(record.trained_tickers), selection=selection, held_out=held_out)
+        result = assessment.result(set(record.trained_tickers), since, selection=selection, held_out=held_out)
         if self.evidence:
             result["evidence"] = self.evidence
             notes += evidence_notes(self.evidence)
@@ -167,14 +169,14 @@ class TrainedAgent:
         return notes
 
 
-def dataset_of(config: Config, record: Record, data_path: str | None) -> Dataset:
+def dataset_of(config: Config, record: Record, data_path: str | Frames | None) -> Dataset:
     if data_path is None:
         dataset = load_dataset(config.data, config.trading)
     else:
         # The choice of tickers for training was a choice within the training files.
         tickers = () if config.data.tickers == record.selected_tickers else config.data.tickers
-        data = config.data.model_copy(update={"path": data_path, "tickers": tickers})
-        dataset = with_market_series(read_files(data), data, config.trading, config.data)
+        data = config.data.model_copy(update={"tickers": tickers})
+        dataset = with_market_series(read_files(data, data_path), data, config.trading, config.data)
     if set(given := dataset.prices[0].context) != set(needed := record.scaler.context):
         raise InputError(
             f"data.context: the agent was trained with {listed(needed) or 'none'},"
@@ -183,7 +185,9 @@ def dataset_of(config: Config, record: Record, data_path: str | None) -> Dataset
     return dataset
 
 
-def evaluate_agent(config: Config, policy: Agent, run_dir: Path, data_path: str | None = None) -> dict[str, Any]:
+def evaluate_agent(
+    config: Config, policy: Agent, run_dir: Path, data_path: str | Frames | None = None
+) -> dict[str, Any]:
     """The test's result, with `mean_reward`: the log of final over initial equity, averaged over the accounts.
 
     A run that has no test yet gets this one. Any other result goes to a folder of its own, inside the run's.

@@ -1,5 +1,6 @@
 """Does the agent have an edge? One rule, and the answer in a plain sentence."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from a3c.trading.metrics import sharpe
@@ -8,6 +9,7 @@ from a3c_envs.trading.ledger import Floats
 
 MIN_BARS = 60
 """With fewer bars the bootstrap's intervals are too narrow to trust."""
+_RIVALS = {"buy_and_hold": "buy-and-hold", "cash": "cash", "random": "random policies that trade as much"}
 
 
 class Selection(NamedTuple):
@@ -26,25 +28,39 @@ def judge(
     random_sharpes: Floats,
     selection: Selection | None = None,
     held_out: bool = True,
+    objections: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """An edge must beat buy-and-hold, cash, random timing and, after a sweep, the luck of the best trial."""
+    """An edge must beat buy-and-hold, cash, random timing and, after a sweep, the luck of the best trial.
+
+    Each of `objections` is a finding of the checks that rules one out.
+    """
     bars = len(returns)
     comparison = compare(returns, benchmark, bars_per_year)
     # Ties count against the agent: one that is always long has no timing to be credited for.
     as_good = int((random_sharpes >= comparison.sharpe.estimate - 1e-9).sum())
     random_p_value = (1 + as_good) / (1 + len(random_sharpes))
     deflated = None if selection is None else _deflate(returns, bars_per_year, selection)
-
+    difference = comparison.sharpe_difference
+    conditions = {
+        # An agent with little of the market in it can add to it beyond doubt, while the two ratios are hard to rank.
+        "buy_and_hold": difference.low > 0 or (difference.estimate > 0 and comparison.alpha.low > 1e-9),
+        "cash": comparison.sharpe.low > 0,
+        "random": random_p_value <= 1 - CONFIDENCE,
+        **({} if deflated is None else {"sweep": deflated["probability"] >= CONFIDENCE}),
+    }
     if not held_out:
         outcome, sentence = "inconclusive", "Inconclusive: these dates overlap those that the agent learned from."
     elif bars < MIN_BARS:
         outcome, sentence = "inconclusive", f"Inconclusive: the test needs {MIN_BARS} bars or more, and has {bars}."
     else:
-        outcome, sentence = _weigh(comparison, bars, bool(returns.any()), random_p_value, deflated)
+        rivals = _RIVALS | {"sweep": f"the luck of the best of {selection.trials if selection else 1} sweep trials"}
+        passes = {rivals[name]: passed for name, passed in conditions.items()}
+        outcome, sentence = _weigh(comparison, bars, bool(returns.any()), passes, objections)
     return {
         "outcome": outcome,
         "sentence": sentence,
         "confidence": CONFIDENCE,
+        "conditions": conditions | {"checks": not objections},
         **{name: interval._asdict() for name, interval in comparison._asdict().items()},
         "random_p_value": random_p_value,
         "deflated_sharpe": deflated,
@@ -78,9 +94,9 @@ def _deflate(returns: Floats, bars_per_year: float, selection: Selection) -> dic
 
 
 def _weigh(
-    comparison: Comparison, bars: int, traded: bool, random_p_value: float, deflated: dict[str, float] | None
+    comparison: Comparison, bars: int, traded: bool, passes: dict[str, bool], objections: Sequence[str]
 ) -> tuple[str, str]:
-    own, difference = comparison.sharpe, comparison.sharpe_difference
+    own, difference, alpha = comparison.sharpe, comparison.sharpe_difference, comparison.alpha
     result = f"the agent's Sharpe ratio was {own.estimate:.2f}" if traded else "the agent stayed in cash,"
     facts = (
         f"on {bars:,} held-out bars {result} against {own.estimate - difference.estimate:.2f} for buy-and-hold"
@@ -90,14 +106,20 @@ def _weigh(
         return "inconclusive", f"No edge shown: {facts}, so it did the same as buy-and-hold."
     if difference.high < 0:
         return "worse", f"No edge: {facts}, which is worse by more than luck explains."
-    if difference.low <= 0:
-        doubt = "a gap that luck alone could explain"
-    elif own.low <= 0:
-        doubt = "but it did not clearly beat holding cash"
-    elif random_p_value > 1 - CONFIDENCE:
-        doubt = "but it did not clearly beat random policies that trade as much"
-    elif deflated is not None and deflated["probability"] < CONFIDENCE:
-        doubt = f"but the best of {deflated['trials']} sweep trials could do as well by luck"
-    else:
-        return "edge", f"The agent shows an edge: {facts}, and it also beat cash and random timing."
-    return "inconclusive", f"Inconclusive: {facts}, {doubt}."
+    if objections:
+        return "inconclusive", f"Not to be trusted: {facts}, but {_joined(objections, 'and')}."
+    if difference.low <= 0 < alpha.low:
+        facts += f", with an alpha of {alpha.estimate:+.1%} a year ({alpha.low:+.1%} to {alpha.high:+.1%})"
+    beaten, unbeaten = ([rival for rival, passed in passes.items() if passed == wanted] for wanted in (True, False))
+    if not unbeaten:
+        return "edge", f"The agent shows an edge: {facts}. It beat {_joined(beaten, 'and')}."
+    if not beaten:
+        return "inconclusive", f"Inconclusive: {facts}, a gap that luck alone could explain."
+    return (
+        "inconclusive",
+        f"Inconclusive: {facts}. It beat {_joined(beaten, 'and')}, but not clearly {_joined(unbeaten, 'or')}.",
+    )
+
+
+def _joined(parts: Sequence[str], word: str) -> str:
+    return f"{', '.join(parts[:-1])} {word} {parts[-1]}" if parts[1:] else parts[0]

@@ -146,7 +146,7 @@ def _conclude(
     seed_rows, equities = [], {}
     for seed, plan in zip(seeds, plans["test"], strict=True):
         alone = Assessment(simulation, {"test": [plan]})
-        own = alone.result(trained, selection=selection)
+        own = alone.result(trained, splits[0].validation_start, selection=selection)
         seed_rows.append({"seed": seed, "test": own["test"], "verdict": own["verdict"]})
         equities[seed] = alone.agent.equity
     together = Assessment(simulation, plans, dataset.benchmark)
@@ -157,7 +157,7 @@ def _conclude(
         )
     if selection is not None:
         notes.append("This config came from a sweep, whose validation dates may lie within these test dates.")
-    result = together.result(trained, selection=selection) | {
+    result = together.result(trained, splits[0].validation_start, selection=selection) | {
         "seeds": seed_rows,
         "folds": [
             _fold_row(split, [each for each in outcomes if each.job.fold == fold])

@@ -23,13 +23,14 @@ def evaluate(
     seed: int = 0,
     env: EnvFactory | None = None,
     video: str | os.PathLike[str] | None = None,
-    data: str | os.PathLike[str] | None = None,
+    data: Any = None,
     overrides: Mapping[str, Any] | None = None,
     max_steps: int | None = None,
 ) -> dict[str, Any]:
     """Evaluate a run folder's best checkpoint, or a checkpoint file. `env` is the factory that `train()` was given.
 
-    `video` records the first episode. A trading run is backtested instead, on its test dates or the prices in `data`.
+    `video` records the first episode. A trading run is backtested instead, on its test dates or the prices in `data`:
+    a path, a DataFrame or a dict of them.
     `overrides` may change the `env.*` and `data.*` keys, and the costs and benchmark of a trading run.
     `max_steps` cuts longer episodes short.
     """

@@ -28,7 +28,7 @@ from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import config_in, load_first_whole, load_for_acting, restore_weights
 from a3c.tracking.console import ConsoleProgress
 from a3c.tracking.rewards import RewardTracker
-from a3c.tracking.run_folder import is_complete
+from a3c.tracking.run_folder import GIVEN_DATA, is_complete
 from a3c.tracking.sinks import HistorySink, Sink, TensorBoardSink
 from a3c.tracking.wandb_sink import prepare_wandb, wandb_sinks
 from a3c.training.assembly import build_algorithm, build_transport, build_worker, learner_device
@@ -38,7 +38,7 @@ from a3c.training.config_warnings import warn_of_config
 from a3c.training.defaults import Defaults, describe_choices
 from a3c.training.monitor import Monitor
 from a3c.training.sizing import check_model_size, check_run_size
-from a3c.training.task import config_without_file, opened_task
+from a3c.training.task import config_without_file, opened_task, task_of
 from a3c.training.threads import one_torch_thread
 from a3c.user_text import printable
 from a3c.vector import EnvFactory
@@ -62,6 +62,7 @@ def train(
     config: Config | Mapping[str, Any],
     env: EnvFactory | None = None,
     *,
+    data: Any = None,
     stop: threading.Event | None = None,
     sinks: Sequence[Sink] = (),
     callbacks: Sequence[Callback] = (),
@@ -69,6 +70,7 @@ def train(
     """Train as `config` says: a `Config`, or a dict of dotted or nested keys over the defaults.
 
     `env` is a function that makes one env, in place of `env.id`.
+    `data` is a DataFrame of prices, or a dict of them by ticker, in place of `data.path`. The run keeps a copy.
     Setting `stop` ends the run cleanly, as Ctrl-C and SIGTERM do when this is called on the main thread.
     Each of `sinks` gets `log(env_steps, metrics)` at every logging step and `close(summary)` at the end.
     """
@@ -83,7 +85,9 @@ def train(
         # So that `evaluate` and `--resume` can find the factory again, where that is possible.
         name = importable_name(env)
         config = config.updated({"env.id": name if name and is_portable(name) else None})
-    return _run(config, _Given(env, stop, sinks, callbacks), resuming=False)
+    if isinstance(data, str | os.PathLike):
+        config, data = config.updated({"data.path": data}), None
+    return _run(config, _Given(env, stop, sinks, callbacks, data), resuming=False)
 
 
 def resume(
@@ -117,6 +121,7 @@ class _Given(NamedTuple):
     stop: threading.Event | None
     sinks: Sequence[Sink]
     callbacks: Sequence[Callback]
+    data: Any = None
 
 
 def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
@@ -163,11 +168,14 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
     check_model_size(config)
     device = learner_device(config)
     warm_up(config)
-    config = config.updated(input_paths(config))
-    task = cleanup.enter_context(closing(opened_task(config, given.env, kind.needs_frames(config))))
-
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
+    if given.data is not None:
+        cleanup.callback(folder.discard_data_unless_begun)
+        task_of(config).store_data(given.data, folder.path / GIVEN_DATA)
+        config = config.updated({"data.path": folder.path / GIVEN_DATA})
+    config = config.updated(input_paths(config))
+    task = cleanup.enter_context(closing(opened_task(config, given.env, kind.needs_frames(config))))
     if resuming:
         task.attach(folder.path)
     probe, earlier = task.source.probe(warn=True), None

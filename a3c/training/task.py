@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from a3c.config import Config, load_config
+from a3c.errors import InputError
 from a3c.importing import import_callable
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class EvaluationRequest:
     seed: int
     env: EnvFactory | None
     video: str | os.PathLike[str] | None
-    data: str | os.PathLike[str] | None
+    data: Any
     max_steps: int | None
 
 
@@ -84,6 +85,12 @@ class Task(ABC):
     @abstractmethod
     def open(self, env: EnvFactory | None = None, render: bool = False) -> None:
         """Read and check the inputs, and set `source`."""
+
+    def store_data(self, data: Any, folder: Path) -> None:
+        """Write what `train(data=)` was given to a new `folder`, which becomes `data.path`. It comes before `open`."""
+        raise InputError(
+            f"data= is only read when env.id is {' or '.join(TASKS)}; start from a config such as a3c_stock"
+        )
 
     def attach(self, run_dir: Path) -> None:  # noqa: B027
         """Store what must stay fixed for the run, or adopt what it stored before."""

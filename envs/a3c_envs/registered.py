@@ -9,6 +9,7 @@ from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.env import PortfolioEnv
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.prices import PriceSeries, ReadOptions, read_prices
+from a3c_envs.prices.formats import Frames
 from a3c_envs.trading.context import with_context
 from a3c_envs.trading.env import TradingEnv, TradingVectorEnv
 from a3c_envs.trading.evidence import find_evidence, inputs_in
@@ -59,9 +60,10 @@ class _Prepared(NamedTuple):
 
 def _prepare(
     *,
-    path: str | Path | None = None,
+    path: str | Path | Frames | None = None,
+    data: Frames | None = None,
     read_options: ReadOptions | None = None,
-    prices: Sequence[PriceSeries] | None = None,
+    prices: Sequence[PriceSeries] | Frames | None = None,
     context: Sequence[PriceSeries] = (),
     period: PeriodName = "train",
     features: Sequence[str] = ("return", "range", "volume"),
@@ -73,10 +75,12 @@ def _prepare(
         raise ValueError(f"period must be train, validation or test, not {period!r}")
     if render_mode is not None:
         raise ValueError("the trading envs do not render")
-    if prices is None:
-        prices = read_prices(path, read_options)
-    elif path is not None:
-        raise ValueError("give either path or prices, not both")
+    source, *others = [each for each in (path, data, prices) if each is not None] or [None]
+    if others:
+        raise ValueError("give only one of path, data and prices")
+    prices = (
+        source if isinstance(source, Sequence) and not isinstance(source, str) else read_prices(source, read_options)
+    )
     prices, rules = with_context(prices, context), Rules(**_take(options, Rules))
     split = split_dates(calendar(prices), **options)
     training = tradable(prices, rules.window, *split.bounds("train"))

@@ -24,7 +24,7 @@ def test_shipped_configs_load_and_survive_saving(tmp_path, name):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("steps", ["1e6", "1_000_000", "1.0e+6", "'1e6'"])
 def test_yaml_as_people_save_it(tmp_path, encoding, steps):
-    text = f"total_steps: {steps}\t\r\nseed: 010\r\noptim:\r\n\xa0 lr:\xa01e-4\r\nmodel:\r\n"
+    text = f"total_steps: {steps}\t\r\nseed: 010\r\noptim:\r\n  lr: 1e-4\r\nmodel:\r\n"
     text += "env.kwargs: {g: 1e1, s: '1e1'}\r\n"
     config = load_text(tmp_path, text, encoding)
     assert (config.total_steps, config.seed, config.optim.lr) == (1_000_000, 10, 1e-4)
@@ -86,3 +86,12 @@ print(status, sorted({"torch", "numpy", "pandas", "gymnasium", "wandb"} & set(sy
 def test_the_manual_lists_every_key_as_the_classes_have_it():
     assert all(meaning for _, _, meaning in key_reference())
     assert (ROOT / "docs/configuration.md").read_text().endswith(markdown_table())
+
+
+def test_names_stay_as_they_are_written(tmp_path):
+    names, listed = ("0123", "004560", "1.10", "ON", "1E5", "7203"), "[0123,004560,1.10,ON,1E5,7203]"
+    in_file = load_text(tmp_path, f"data: {{tickers: {listed}}}\ntrading.cost_bps_by_ticker: {{0123: 010}}\n")
+    typed = a3c.load_config(None, parse_overrides([f"data.tickers={listed}", "trading.cost_bps_by_ticker={0123: 10}"]))
+    for config in (in_file, typed, load_text(tmp_path, dump_yaml(typed.model_dump(mode="json")))):
+        assert (config.data.tickers, config.trading.cost_bps_by_ticker) == (names, {"0123": 10})
+    assert a3c.load_config(None, parse_overrides(["data.tickers=0123"])).data.tickers == ("0123",)

@@ -20,10 +20,16 @@ def closes(prices):
         ("Datum,Eröffnung,Hoch,Tief,Schluss,Stücke", "cp1252 utf-16-le"),
         ("Data,Otwarcie,Najwyższy,Najniższy,Zamknięcie,Wolumen", "cp1250 iso8859-2"),
         ("Дата,Открытие,Максимум,Минимум,Закрытие,Объём", "cp1251 koi8-r cp866"),
-        ("日付,始値,高値,安値,終値,出来高", "cp932 euc-jp utf-16"),
+        ("日付,始値,高値,安値,終値,出来高", "cp932 utf-16"),
         ("날짜,시가,고가,저가,종가,거래량", "cp949"),
         ("日期,开盘价(元),最高价,最低价,收盘价(元),成交量", "gbk"),
-        ("日期,開盤價,最高價,最低價,收盤價,成交股數", "big5"),
+        ("日期,開盤價,最高價,最低價,收盤價,成交股數", "utf-8"),
+        ("Fecha,Apertura,Máximo,Mínimo,Cierre,Volumen", "cp1252"),
+        ("Data,Abertura,Máxima,Mínima,Último,Vol.", "cp1252"),
+        ("Date,Ouv.,Plus Haut,Plus Bas,Clôture,Volume", "cp1252"),
+        ("Data,Apertura,Massimo,Minimo,Chiusura,Volumi", "ascii"),
+        ("Tarih,Açılış,Yüksek,Düşük,Kapanış,Hacim", "cp1254"),  # noqa: RUF001
+        ("TARİH,AÇILIŞ,EN YÜKSEK,EN DÜŞÜK,ŞİMDİ,HAC.", "utf-8"),
         ("t,o,h,l,c,v", "ascii"),
         ("date,1. open,2. high,3. low,4. close,5. volume", "ascii"),
         (",x.Open,x.High,x.Low,x.Close,x.Volume", "ascii"),
@@ -33,6 +39,37 @@ def test_languages_and_encodings(read, header, encodings):
     for encoding in encodings.split():
         (s,) = read(f"{header}\n{BARS}".encode(encoding))
         assert [s.open[0], s.high[0], s.low[0], s.close[0], s.volume[0]] == [10, 12, 9, 11, 100], encoding
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [("日付,始値,高値,安値,終値,出来高", "euc-jp"), ("日期,開盤價,最高價,最低價,收盤價,成交股數", "big5")],
+)
+def test_a_rare_code_page_needs_the_key(read, header, encoding):
+    with pytest.raises(PriceError, match=r"data\.encoding"):
+        read(data := f"{header}\n{BARS}".encode(encoding))
+    assert closes(read(data, encoding=encoding)) == {"x": [11, 12]}
+
+
+def test_text_that_begins_late_is_utf_8_or_else_names_the_key(read):
+    text = "Ticker,Date,Close\n" + "".join(f"A,2024-01-{day:02},5\n" for day in range(1, 29)) + "Société,2024-01-02,7\n"
+    assert list(closes(read(text))) == list(closes(read(text.encode("cp1252"), encoding="cp1252"))) == ["A", "Société"]
+    assert "data.encoding" in read(text.encode("cp1252"))[1].warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Date, Note, Close\n2024-01-02, "a, b", "1,011.5"\n2024-01-03, c, oops\n',
+        "Date   Close\n  2024-01-02     11\n2024-01-03 oops\n",
+        'Date,Close,Note\n2024-01-02,11\n2024-01-03,oops,"a\nb"\n2024-01-04,12,c,,\n',
+    ],
+)
+def test_a_line_is_named_among_quotes_spaces_and_ragged_rows(read, text):
+    with pytest.raises(PriceError, match="line 3: 'oops'"):
+        read(text)
+    with pytest.raises(PriceError, match="line 6: 'oops'"):
+        read('Date,Note,Close\n2024-01-02,"a\n\nb",11\n\n2024-01-03,c,oops\n')
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
@@ -65,8 +102,8 @@ def test_several_tickers(read, text):
         ("<!DOCTYPE html><html>", "web page"),
         ("Date,Close\n", "line 1: there are no bars"),
         ("Date,Volume\n2024-01-02,5\n", "line 1: .*data.columns.close"),
-        ("Fecha,Apertura,Alto,Bajo,Cierre,Vol\n" + BARS, "line 1: .*data.columns.close"),
-        ("DATE,OUV,HAUT,BAS,CLOT\n2024-01-02,100,102,99,101\n", "line 1: .*data.columns.close"),
+        ("Date,Avaus,Ylin,Alin,Paatos,Vaihto\n" + BARS, "line 1: .*data.columns.close"),
+        ("DATE,AVAUS,YLIN,ALIN,PAATOS\n2024-01-02,100,102,99,101\n", "line 1: .*data.columns.close"),
         ("2024-01-02,11,10,12,9\n2024-01-03,12,11,13,10\n", "line 1: .*no header.*data.columns"),
         ("Date,Close,Close\n2024-01-02,5,6\n", "line 1: .*data.columns.close=2"),
         (PLAIN + "2024-01-04,1,011.5,13,10,12,200\n", "line 4: the row has 7 cells"),

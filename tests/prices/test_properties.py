@@ -38,7 +38,8 @@ def test_any_spelling_reads_like_a_clean_file(read, seed):
         [day.strftime(spelling), *(f"{price:,.2f}".translate(marks) for price in bar), f"{n:,}".translate(marks), "1"]
         for day, bar, n in zip(days.tolist(), prices, volume, strict=True)
     ][:: pick.choice([1, -1])]
-    rows.insert(0, [*pick.choice([str, str.upper])(header).split(","), "Prev Close"])
+    is_in_capitals = pick.choice([False, True])
+    rows.insert(0, [*(header.upper() if is_in_capitals else header).split(","), "Prev Close"])
     order = pick.sample(range(7), 7)
     rows = [[row[column] for column in order] for row in rows]
     rows = pick.choice([[], [["Prices, daily"], ["Exported", "2024-01-31"], []]]) + rows
@@ -47,7 +48,15 @@ def test_any_spelling_reads_like_a_clean_file(read, seed):
     quoting, line_end = pick.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]), pick.choice(["\n", "\r\n", "\r"])
     csv.writer(out, delimiter=pick.choice(",;\t|"), quoting=quoting, lineterminator=line_end).writerows(rows)
 
-    (series,) = read(out.getvalue().encode(pick.choice(["utf-8", "utf-8-sig", "utf-16", code_page])))
+    encoding = pick.choice(["utf-8", "utf-8-sig", "utf-16", code_page])
+    data = out.getvalue().encode(encoding)
+    try:
+        complaint = " ".join(read(data)[0].warnings)
+    except PriceError as error:
+        complaint = str(error)
+    # Capitals in an old code page are too unlike any language to be recognised for certain.
+    assert not complaint or (encoding == code_page and is_in_capitals and "data.encoding" in complaint)
+    (series,) = read(data, encoding=encoding if complaint else None)
 
     np.testing.assert_array_equal(series.times, days)
     np.testing.assert_array_equal(np.c_[series.open, series.high, series.low, series.close], prices)

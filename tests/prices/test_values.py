@@ -24,6 +24,7 @@ def priced(*prices):
         *("Feb 14, 2008", "Thursday, February 14th, 2008", "14-Feb-2008", "14FEB2008", "14 lut 2008"),
         *("14 февраля 2008", "Do., 14. Februar 2008", "2008年2月14日(木)", "2008년 2월 14일", "2008. 2. 14."),
         *("2008-02-14T00:00:00+09:00", "2/14/2008 12:00:00 AM", "1202947200"),
+        *("14 de febrero de 2008", "14 fev 2008", "14 février 2008", "14 febbraio 2008", "14 Şubat 2008"),
     ],
 )
 def test_days(read, text):
@@ -34,6 +35,7 @@ def test_days(read, text):
     "text",
     [
         *("2008-02-14 15:30", "2008-02-14T15:30:00.000Z", "2008-02-14 15:30:00-05:00", "2/14/2008 3:30 PM"),
+        *("2008-02-14 03:30-PM", "2008-02-14 15:30:00.000000000+0900"),
         *("20080214 153000", "20080214T153000", "200802141530", "20080214153000", "2008-02-14 오후 3:30"),
         *("14.02.2008 15:30:00.000 GMT+0100", "Thu Feb 14 15:30:00 EST 2008", "2008年2月14日 15時30分"),
         *("1203003000", "1203003000000", "1203003000000000", "1203003000000000000", "39492.6458333"),
@@ -77,6 +79,27 @@ def test_ambiguous_dates_need_the_key(read):
 def test_a_bad_date_names_its_line(read, bad):
     with pytest.raises(PriceError, match=r"line 3: .*is not a date"):
         read(dated("2024-01-02", bad, "2024-03-04"))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+        "jan fev mar abr mai jun jul ago set out nov dez",
+        "janv. févr. mars avr. mai juin juil. août sept. oct. nov. déc.",
+        "gen feb mar apr mag giu lug ago set ott nov dic",
+        "Ocak Şubat Mart Nisan Mayıs Haziran Temmuz Ağustos Eylül Ekim Kasım Aralık",  # noqa: RUF001
+    ],
+)
+def test_months_by_name(read, names):
+    assert times(*read(dated(*(f"20 {name} 2008" for name in names.split())))) == [
+        f"2008-{n:02}-20" for n in range(1, 13)
+    ]
+
+
+def test_spanish_uses_either_mark_so_it_settles_nothing(read):
+    with pytest.raises(PriceError, match=r"data\.decimal"):
+        read("Fecha,Cierre\n2024-01-02,1.234\n")
 
 
 def test_epochs_move_to_the_exchange_day(read):

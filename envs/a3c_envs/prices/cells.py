@@ -1,25 +1,23 @@
-"""A column of text, grouped by shape so that it can be read exactly and fast.
+"""A column of text, grouped by shape: its text with every digit made 0, so that `$1,234.50` is `$0,000.00`.
 
-A cell's shape is its text with every digit made 0: `$1,234.50` is `$0,000.00`. A column has only a few shapes, so
-each is parsed once in Python, and NumPy does the arithmetic on the digits of all its cells.
+A column has only a few shapes. Each is recognised once, and then pyarrow converts all its cells.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from a3c_envs.prices.series import Floats
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Bytes = NDArray[np.uint8]
-
-MAX_CELL_BYTES = 96
-"""Longer cells are neither numbers nor dates, and are compared by this much of their start."""
-
-_ZERO = ord("0")
+_ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
+_LONGEST = 96  # of any number or date
 _MISSING = {"", "null", "nan", "na", "n/a", "n.a.", "#n/a", "#n/a n/a", "#nv", "#н/д", "none", "nil", "nat", "<na>"}
 _MISSING |= {"\\n", "k.a.", "n/d", "nd", "н/д", "b/d", "missing", "undefined"}
 
@@ -29,91 +27,58 @@ def is_missing(text: str) -> bool:
     return text in _MISSING or not text.strip("-.?$ \u2013\u2014\u2212\uff0d")
 
 
+def shape_of(text: str) -> str:
+    return text.strip().encode().translate(_ZEROED).decode()
+
+
 @dataclass(frozen=True)
 class Group:
     """The cells of one shape."""
 
     shape: str
     rows: Indices
-    digits: Bytes
-    """`[cells, digits in the shape]`, each 0 to 9."""
+    texts: pa.Array
+
+    def digits(self, places: range) -> pa.Array:
+        """Each cell's digits at those places among its digits, as text."""
+        spots = [at for at, byte in enumerate(self.shape.encode()) if byte == ord("0")][places.start : places.stop]
+        runs = [[at for _, at in run] for _, run in groupby(enumerate(spots), lambda pair: pair[1] - pair[0])]
+        parts = [pc.binary_slice(self.texts.view(pa.binary()), run[0], run[-1] + 1).view(pa.string()) for run in runs]
+        return pc.binary_join_element_wise(*parts, "") if parts[1:] else parts[0]
 
     def integer(self, places: range) -> Indices:
-        """The number that these digits spell in each cell; 0 for none."""
-        value = np.zeros(len(self.rows), np.int64)
-        for place in places:
-            value *= 10
-            value += self.digits[:, place]
-        return value
+        """The number that they spell; 0 for none."""
+        return np.array(self.digits(places).cast(pa.int64())) if places else np.zeros(len(self.rows), np.int64)
 
 
 @dataclass(frozen=True)
 class Cells:
-    buffer: Bytes
-    """UTF-8, with `MAX_CELL_BYTES` of padding at the end."""
-    starts: Indices
-    lengths: Indices
+    texts: pa.Array
     lines: Indices
-
-    @classmethod
-    def of(cls, texts: Sequence[str]) -> "Cells":
-        encoded = [text.encode() for text in texts]
-        lengths = np.array([len(text) for text in encoded], np.int64)
-        buffer = np.frombuffer(b"".join(encoded) + bytes(MAX_CELL_BYTES), np.uint8)
-        return cls(buffer, lengths.cumsum() - lengths, lengths, np.arange(1, len(texts) + 1))
+    exact: Floats | None = None
 
     def __len__(self) -> int:
-        return len(self.starts)
+        return len(self.texts)
 
     def text(self, row: int) -> str:
-        start = self.starts[row]
-        return self.buffer[start : start + self.lengths[row]].tobytes().decode().strip()
+        return str(self.texts[row].as_py().strip())
 
     def line(self, row: int) -> int:
         return int(self.lines[row])
 
     @cached_property
     def groups(self) -> list[Group]:
-        """One group a shape, in the order of their first rows."""
-        characters = self._characters()
-        digits = characters - np.uint8(_ZERO)
-        is_digit = digits < 10
-        shapes = characters - digits * is_digit
-        groups = []
-        for rows in _equal_rows(shapes):
-            shape = shapes[rows[0]].tobytes().rstrip(b"\0").decode(errors="replace").strip()
-            if self.lengths[rows[0]] >= MAX_CELL_BYTES:
-                shape += "\u2026"
-            groups.append(Group(shape, rows, digits[rows][:, is_digit[rows[0]]]))
-        return groups
-
-    def rows_by_text(self) -> dict[str, Indices]:
-        found: dict[str, list[Indices]] = {}
-        for rows in _equal_rows(self._characters()):
-            found.setdefault(self.text(rows[0]), []).append(rows)
-        return {text: np.sort(np.concatenate(parts)) for text, parts in found.items()}
-
-    def _characters(self) -> Bytes:
-        """`[cells, width]`, padded with zero bytes to whole 8-byte words."""
-        width = min(MAX_CELL_BYTES, -(-int(self.lengths.max(initial=1)) // 8) * 8)
-        characters: Bytes = sliding_window_view(self.buffer, width)[self.starts]
-        characters *= np.arange(width, dtype=np.uint8) < np.minimum(self.lengths, width).astype(np.uint8)[:, None]
-        return characters
+        """One group a shape, in the order of their first rows. Cells with an exact value are in none."""
+        texts = pc.utf8_trim_whitespace(
+            self.texts if self.exact is None else pc.if_else(np.isnan(self.exact), self.texts, "")
+        )
+        _, offsets, characters = texts.buffers()
+        shapes = pa.StringArray.from_buffers(len(texts), offsets, pa.py_buffer(bytes(characters).translate(_ZEROED)))
+        groups = rows_by_text(shapes).items()
+        return [Group(shape if len(shape) < _LONGEST else "long", rows, texts.take(rows)) for shape, rows in groups]
 
 
-def _equal_rows(characters: Bytes) -> list[Indices]:
-    if not len(characters):
-        return []
-    varying = [word for word in characters.view(np.uint64).T if (word != word[0]).any()]
-    if not varying:
-        return [np.arange(len(characters))]
-    order = np.lexsort(varying)
-    changes = np.logical_or.reduce([np.diff(word[order]) != 0 for word in varying])
-    return sorted(np.split(order, np.flatnonzero(changes) + 1), key=lambda rows: int(rows[0]))
-
-
-_ZEROED = str.maketrans("123456789", "0" * 9)
-
-
-def shape_of(text: str) -> str:
-    return text.strip().translate(_ZEROED)
+def rows_by_text(texts: pa.Array) -> dict[str, Indices]:
+    coded = pc.utf8_trim_whitespace(texts).dictionary_encode()
+    order, ends = np.array(pc.sort_indices(coded.indices), np.int64), np.bincount(coded.indices.to_numpy()).cumsum()
+    return dict(zip(coded.dictionary.to_pylist(), np.split(order, ends)[:-1], strict=True))

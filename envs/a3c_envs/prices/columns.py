@@ -3,16 +3,16 @@
 import re
 from dataclasses import dataclass, field
 
-from a3c_envs.prices.errors import FileProblem, listed, quoted
+from a3c_envs.prices.errors import ENCODING_HINT, FileProblem, NoPrices, listed, quoted
 from a3c_envs.prices.header import Head, lists_tickers
-from a3c_envs.prices.names import DECIMAL_MARKS, PRICE_ROLES, ROLES, Name, plain, role_of, split_ticker
+from a3c_envs.prices.names import ROLES, VALUE_ROLES, Name, plain, role_of, split_ticker
 from a3c_envs.prices.numbers import is_number
 from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.time_shapes import is_clock, is_date
 from a3c_envs.prices.unnamed import closes_by_ticker, roles_by_position
 
+_DAY_NUMBER = re.compile(r"\d{5,8}([.,]\d+)?")
 _LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
-_VALUE_ROLES = (*PRICE_ROLES, "volume")
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Columns:
     @property
     def numeric(self) -> list[int]:
         """Every column of numbers that is used, prices first."""
-        by_role = [roles[role] for role in _VALUE_ROLES for roles in self.values.values() if role in roles]
+        by_role = [roles[role] for role in VALUE_ROLES for roles in self.values.values() if role in roles]
         return list(dict.fromkeys([*by_role, *self.features.values()]))
 
 
@@ -40,7 +40,7 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
     given = _given(head, options)
     features = {name: _locate(head, name, "data.features") for name in options.features}
     named = _named(head)
-    marks = {DECIMAL_MARKS[name.language] for name in named.values() if name.language in DECIMAL_MARKS}
+    marks = {name.mark for name in named.values() if name.mark}
     free = [column for column in range(head.width) if column not in given.values()]
     date = given.get("date")
     if date is None:
@@ -51,7 +51,7 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
     free = [column for column in free if column not in (time, ticker)]
 
     warnings: list[str] = []
-    chosen = {role: column for role, column in given.items() if role in _VALUE_ROLES and column is not None}
+    chosen = {role: column for role, column in given.items() if role in VALUE_ROLES and column is not None}
     named = {column: name for column, name in named.items() if column in free and name.role not in given}
     unclaimed = [column for column in free if column not in features.values()]
     if "close" in chosen:
@@ -69,11 +69,13 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
     }
     if not values or not all(map(_has_close, values.values())):
         names = f" among {listed(head.names.cells)}" if head.names else ""
-        raise FileProblem(
+        raise NoPrices(
             f"found no closing price{names}; name its column with data.columns.close, and the others likewise",
             head.line,
         )
-    return Columns(date, time, ticker, values, features, marks.pop() if len(marks) == 1 else None, warnings)
+    if head.is_garbled and any({"open", "high", "low", "volume"} - roles.keys() for roles in values.values()):
+        warnings.append(f"among {listed(head.names.cells if head.names else [])}, {ENCODING_HINT}")
+    return Columns(date, time, ticker, values, features, "?" if len(marks) > 1 else min(marks, default=None), warnings)
 
 
 def _has_close(roles: dict[str, int]) -> bool:
@@ -123,17 +125,13 @@ def _mostly(matches: list[bool]) -> bool:
 
 def _date_column(head: Head, named: dict[int, Name], free: list[int]) -> int:
     def could_be_dates(column: int) -> bool:
-        return _mostly(
-            [is_date(text) or bool(re.fullmatch(r"\d{5,8}([.,]\d+)?", text)) for text in head.values(column)]
-        )
+        return _mostly([is_date(text) or bool(_DAY_NUMBER.fullmatch(text)) for text in head.values(column)])
 
     claims = [column for column in free if column in named and named[column].role in ("date", "time")]
     claims.sort(key=lambda column: (named[column].role == "time", named[column].rank))
     plausible = [column for column in claims if could_be_dates(column)]
-    dates = [column for column in plausible if _mostly([is_date(text) for text in head.values(column)])] or plausible[
-        :1
-    ]
-    if dates:
+    dates = [column for column in plausible if _mostly([is_date(text) for text in head.values(column)])]
+    if dates := dates or plausible[:1]:
         if len(plausible) < len(claims) or len(dates) < len(plausible):
             return dates[0]  # There is a clock column to go with it.
         # A `Date` that repeats all day gives way to a `Timestamp` that does not.
@@ -147,7 +145,7 @@ def _date_column(head: Head, named: dict[int, Name], free: list[int]) -> int:
         return claims[0]  # Reading it will name the first cell that is not a date.
     if head.names is None and free and could_be_dates(free[0]):
         return free[0]
-    raise FileProblem("found no column of dates; name it with data.columns.date", head.line)
+    raise NoPrices("found no column of dates; name it with data.columns.date", head.line)
 
 
 def _time_column(head: Head, named: dict[int, Name], free: list[int], date: int) -> int | None:
@@ -183,7 +181,7 @@ def _ticker_column(head: Head, named: dict[int, Name], free: list[int]) -> int |
 
 def _by_names(head: Head, named: dict[int, Name], unclaimed: list[int]) -> dict[str, dict[str, int]]:
     """The value columns of a table whose header names a close; otherwise nothing."""
-    named = {column: name for column, name in named.items() if name.role in _VALUE_ROLES}
+    named = {column: name for column, name in named.items() if name.role in VALUE_ROLES}
     if any(name.role in ("close", "adj_close") for name in named.values()):
         tickers = _tickers_in_header(head, named)
     else:
@@ -217,7 +215,7 @@ def _tickers_in_header(head: Head, named: dict[int, Name]) -> dict[int, str]:
 
 def _best_columns(head: Head, named: dict[int, Name]) -> dict[str, int]:
     best = {}
-    for role in _VALUE_ROLES:
+    for role in VALUE_ROLES:
         claims = [column for column, name in named.items() if name.role == role]
         claims.sort(key=lambda column: (not head.values(column), named[column].rank))
         if not claims:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from a3c_envs.prices.cells import Cells
+from a3c_envs.prices.cells import Cells, Group
 from a3c_envs.prices.errors import FileProblem, quoted
 from a3c_envs.prices.series import Times
 
@@ -33,6 +33,18 @@ def choose_order(readings: dict[str, Times], cells: Cells, *, intraday: bool) ->
         f"the date {quoted(cells.text(row))} can be read in more than one way, and so can the others; set {choices}",
         cells.line(row),
     )
+
+
+def refuse_half_converted(days: Times, year_first: list[Group], cells: Cells) -> None:
+    """A spreadsheet of the other order converts the dates that it can, swapping day and month, and leaves the rest."""
+    rows = np.array([row for group in year_first if group.shape.startswith("0000-") for row in group.rows], int)
+    steps, days_in = np.diff(days[~np.isnat(days)]).astype(int), days[rows] - days[rows].astype("datetime64[M]")
+    if len(rows) and days_in.astype(int).max() < 12 and steps.min(initial=0) < 0 < steps.max(initial=0):
+        raise FileProblem(
+            f"{quoted(cells.text(rows[0]))} and others look as if a spreadsheet had swapped their day and month, since"
+            " only those up to the 12th are written like this; import the original file with the right date order",
+            cells.line(rows[0]),
+        )
 
 
 def _evenness(days: Times, intraday: bool) -> float:

@@ -1,20 +1,38 @@
 """The reader's one error."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+ENCODING_HINT = "if a name looks garbled, set data.encoding"
+
 
 class PriceError(ValueError):
     """Prices cannot be read for certain. The message names the file, the line and the key that settles it."""
 
 
 class FileProblem(Exception):
-    """A `PriceError` from code that does not know which file it is reading; the reader adds the name."""
+    """A `PriceError` from code that does not know which file it is reading."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
 
 
-class NoBars(FileProblem):
-    """A ticker has no usable bar, which matters only when no other ticker has one either."""
+class NoPrices(FileProblem):
+    """A sheet or a ticker has no usable bar, which matters only when no other has one either."""
+
+
+@contextmanager
+def located(source: str, skipped: list[PriceError] | None = None) -> Iterator[None]:
+    """Turn a problem into a `PriceError`. With `skipped`, a mere lack of prices is added to that instead."""
+    try:
+        yield
+    except FileProblem as problem:
+        hint = f"; {ENCODING_HINT}" if not str(problem).isascii() and "data.encoding" not in str(problem) else ""
+        error = PriceError(f"{source}{f', line {problem.line}' if problem.line else ''}: {problem}{hint}")
+        if skipped is None or not isinstance(problem, NoPrices):
+            raise error from None
+        skipped.append(error)
 
 
 def quoted(text: str) -> str:

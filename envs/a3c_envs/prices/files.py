@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from a3c_envs.prices.decoding import read_text
-from a3c_envs.prices.errors import FileProblem, PriceError, listed
+from a3c_envs.prices.errors import FileProblem, PriceError, listed, located
+from a3c_envs.prices.formats import sheets_in
+from a3c_envs.prices.joining import without_dates
 from a3c_envs.prices.names import role_of
 from a3c_envs.prices.options import ReadOptions
-from a3c_envs.prices.table import SEPARATORS, first_rows
+from a3c_envs.prices.table import Sheet
 
 SAMPLE_PATH = Path(__file__).parent.parent / "data" / "stocks.csv.gz"
 
 _SELECTION = "tickers.csv"
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
-_TABLES = (".csv", ".tsv", ".txt")
+OTHER_FORMATS = (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl")
+_TABLES = (".csv", ".tsv", ".txt", *OTHER_FORMATS)
 _NOTES = ("readme", "license", "licence", "notes", "source")
 
 
@@ -31,13 +33,14 @@ def price_files(path: str | Path | None = None, options: ReadOptions | None = No
     files = [entry for entry in entries if _holds_prices(entry)]
     if not files:
         raise PriceError(f"{path}: the folder holds no price files; it needs one <TICKER>.csv a ticker")
-    available = {ticker_of(file).casefold() for file in files}
+    names = {file: {ticker_of(file).casefold(), without_dates(ticker_of(file)).casefold()} for file in files}
+    available = set[str]().union(*names.values())
     wanted = {ticker.casefold() for ticker in options.tickers}
     selection = next((entry for entry in entries if entry.name.lower() == _SELECTION), None)
     if not wanted and selection:
         wanted = _selected(selection, available)
     if wanted and wanted <= available:
-        return [file for file in files if ticker_of(file).casefold() in wanted]
+        return [file for file in files if names[file] & wanted]
     return files
 
 
@@ -64,10 +67,8 @@ def _holds_prices(file: Path) -> bool:
 
 
 def _selected(selection: Path, available: set[str]) -> set[str]:
-    try:
-        symbols = _symbols(read_text(selection, None).text)
-    except FileProblem as problem:
-        raise PriceError(f"{selection}: {problem}") from None
+    with located(str(selection)):
+        symbols = _symbols(*sheets_in(selection, None).values())
     absent = [symbol for symbol in symbols if symbol.casefold() not in available]
     if absent:
         raise PriceError(
@@ -77,17 +78,12 @@ def _selected(selection: Path, available: set[str]) -> set[str]:
     return {symbol.casefold() for symbol in symbols}
 
 
-def _symbols(text: str) -> dict[str, int]:
+def _symbols(sheet: Sheet) -> dict[str, int]:
     """The `Symbol` column, with each symbol's line."""
-    for separator in SEPARATORS:
-        rows = first_rows(text, separator, limit=None)
+    for _, rows in sheet.readings(None, limit=None):
         for index, header in enumerate(rows[:20]):
-            ranks = {
-                found.rank: column
-                for column, cell in enumerate(header.cells)
-                if (found := role_of(cell)) and found.role == "ticker"
-            }
-            if ranks:
+            names = enumerate(map(role_of, header.cells))
+            if ranks := {name.rank: column for column, name in names if name and name.role == "ticker"}:
                 column = ranks[min(ranks)]
                 symbols = {row.cell(column): row.line for row in rows[index + 1 :] if row.cell(column)}
                 if not symbols:

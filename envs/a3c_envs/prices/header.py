@@ -4,14 +4,12 @@ import re
 from dataclasses import dataclass
 
 from a3c_envs.prices.cells import is_missing
-from a3c_envs.prices.errors import FileProblem, quoted
+from a3c_envs.prices.errors import FileProblem, NoPrices, quoted
 from a3c_envs.prices.names import plain, role_of, split_ticker
 from a3c_envs.prices.numbers import is_number
 from a3c_envs.prices.options import ReadOptions
-from a3c_envs.prices.table import SEPARATORS, Row, first_rows
+from a3c_envs.prices.table import Row, Sheet
 from a3c_envs.prices.time_shapes import is_date
-
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,11 @@ class Head:
     def width(self) -> int:
         return len((self.names or self.sample[0]).cells)
 
+    @property
+    def is_garbled(self) -> bool:
+        """Whether a name may be unknown only because the code page is wrong."""
+        return any(not cell.isascii() and not role_of(cell) for cell in (self.names.cells if self.names else []))
+
     def name(self, column: int) -> str:
         return self.names.cell(column) if self.names else ""
 
@@ -46,34 +49,23 @@ class Head:
         return [row.cell(column) for row in self.sample if not is_missing(row.cell(column))]
 
 
-def find_head(text: str, options: ReadOptions) -> Head:
+def find_head(sheet: Sheet, options: ReadOptions) -> Head:
     given = {plain(name) for name in options.columns.values() if isinstance(name, str)}
     tables = []
-    for separator in _separators(text, options):
-        rows = first_rows(text, separator)
+    for separator, rows in sheet.readings(options.separator):
         if head := _named_head(rows, separator, given):
             return head
         tables.append((separator, rows))
     heads = [head for separator, rows in tables if (head := _unnamed_head(rows, separator))]
     if not heads:
-        raise FileProblem(
-            f"found no table of dates and prices; the file starts with {quoted(text.lstrip()[:200].splitlines()[0])}. "
+        start = next((separator.join(rows[0].cells) for separator, rows in tables if rows), "")
+        raise NoPrices(
+            f"found no table of dates and prices; the file starts with {quoted(start)}. "
             "If it is one, set data.separator, data.encoding, or data.columns.date and data.columns.close",
             1,
         )
     # With `2008-02-14;7,559;7,595`, commas also give numbers, but they leave no date standing alone.
     return max(heads, key=lambda head: sum(map(is_number, head.sample[0].cells)))
-
-
-def _separators(text: str, options: ReadOptions) -> list[str]:
-    if options.separator is not None:
-        separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
-        if len(separator) != 1 or separator in '"\r\n\0':
-            raise FileProblem(f"data.separator must be one character, tab or space, not {options.separator!r}")
-        return [separator]
-    if declared := re.match(r'"?sep=([^"\n])', text):
-        return [declared[1], *SEPARATORS]
-    return [separator for separator in SEPARATORS if separator in text[:1_000_000]]
 
 
 def _named_head(rows: list[Row], separator: str, given: set[str]) -> Head | None:

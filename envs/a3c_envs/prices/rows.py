@@ -1,7 +1,5 @@
 """Which rows are bars, and which are notes, footers or damage."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from a3c_envs.prices.cells import Indices, Mask, is_missing
@@ -14,12 +12,6 @@ from a3c_envs.prices.table import Row, Table
 from a3c_envs.prices.times import Stamps
 
 
-@dataclass(frozen=True)
-class BarRows:
-    rows: Indices
-    warnings: list[str]
-
-
 def counted(lines: Indices | list[int], noun: str) -> str:
     """`2 bars (lines 5, 9)`."""
     plural = "s" * (len(lines) != 1)
@@ -27,7 +19,8 @@ def counted(lines: Indices | list[int], noun: str) -> str:
     return f"{len(lines):,} {noun}{plural} (line{plural} {shown})"
 
 
-def find_bar_rows(table: Table, head: Head, columns: Columns, stamps: Stamps) -> BarRows:
+def find_bar_rows(table: Table, head: Head, columns: Columns, stamps: Stamps) -> tuple[Indices, list[str]]:
+    """The rows, and warnings of those that were left out."""
     dated = ~np.isnat(stamps.times)
     numeric = columns.numeric
     last = int(np.flatnonzero(dated).max(initial=-1))
@@ -53,12 +46,10 @@ def find_bar_rows(table: Table, head: Head, columns: Columns, stamps: Stamps) ->
     _refuse_long_rows(table, head, rows)
     short = _cut_short(table, rows, max(numeric))
     incomplete += table.lines[rows[short]].tolist()
-    warnings = []
-    if incomplete:
-        warnings.append(f"dropped {counted(incomplete, 'incomplete row')}")
+    warnings = [f"dropped {counted(incomplete, 'incomplete row')}"] if incomplete else []
     if notes:
         warnings.append(f"skipped {counted(notes, 'row')} with neither a date nor prices")
-    return BarRows(rows[~short], warnings)
+    return rows[~short], warnings
 
 
 def _is_repeated_header(row: Row, head: Head) -> bool:
@@ -90,17 +81,14 @@ def _refuse_long_rows(table: Table, head: Head, rows: Indices) -> None:
     cells = (head.names or head.sample[0]).cells
     named = max(column for column, cell in enumerate(cells) if cell) + 1 if head.names else len(cells)
     long = rows[table.widths[rows] > len(cells)]
-    if not len(long):
-        return
-    for column in range(named, int(table.widths[long].max())):
-        for group in table.column(column, long).groups:
-            if group.shape:
-                row = table.row(long[group.rows[0]])
-                raise FileProblem(
-                    f"the row has {len(row.cells)} cells, but line {head.line} has {len(cells)}; put quotes around "
-                    f"values that contain {head.separator!r}, or set data.separator",
-                    row.line,
-                )
+    for column in range(named, int(table.widths[long].max(initial=0))):
+        for group in (group for group in table.column(column, long).groups if group.shape):
+            row = table.row(long[group.rows[0]])
+            raise FileProblem(
+                f"the row has {len(row.cells)} cells, but line {head.line} has {len(cells)}; put quotes around "
+                f"values that contain {head.separator!r}, or set data.separator",
+                row.line,
+            )
 
 
 def _cut_short(table: Table, rows: Indices, last_used: int) -> Mask:

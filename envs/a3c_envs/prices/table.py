@@ -1,21 +1,26 @@
-"""Text cut into rows and cells, with every row's line number and length.
-
-`pandas.read_csv` reports neither, and they are what tells a shifted or cut-off row from a sound one.
-"""
+"""Every format as one table of text, with each row's line number and length: they tell a shifted or cut-off row."""
 
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from a3c_envs.prices.cells import MAX_CELL_BYTES, Cells, Indices
+from a3c_envs.prices.cells import Cells, Indices
 from a3c_envs.prices.errors import FileProblem
+from a3c_envs.prices.series import Floats
 
-SEPARATORS = (",", ";", "\t", "|", " ")
-_UNIT_SEPARATOR = "\x1f"
+HEAD_LINES = 160
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 class Row(NamedTuple):
@@ -26,79 +31,141 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def first_rows(text: str, separator: str, limit: int | None = 160) -> list[Row]:
-    """The rows that are not blank. Each line is cut on its own, so that a stray quote in a title harms no other."""
-    rows = []
-    for number, line in enumerate(islice(_lines(text), limit), start=1):
-        try:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        except csv.Error:
-            continue
-        cells = [cell.strip() for cell in cells]
-        if any(cells):
-            rows.append(Row(number, cells))
-    return rows
-
-
-def _lines(text: str) -> Iterator[str]:
-    return (match.group() for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
-
-
+@dataclass
 class Table:
-    """The rows from `first_line` on, as offsets into one buffer: a million rows make no Python objects."""
-
-    def __init__(self, text: str, separator: str, first_line: int) -> None:
-        self.ends_mid_line = not text.endswith("\n")
-        body = text[sum(map(len, islice(_lines(text), first_line - 1))) :]
-        if '"' in body or separator == " " or not separator.isascii():
-            body, lines = _unquote(body, separator, first_line)
-            separator = _UNIT_SEPARATOR
-        else:
-            lines = None
-        data = body.removesuffix("\n").encode() + b"\n" + bytes(MAX_CELL_BYTES)
-        self._buffer = np.frombuffer(data, np.uint8)
-        # Cell i lies between bounds i and i + 1.
-        self._bounds = np.r_[-1, np.flatnonzero((self._buffer == ord(separator)) | (self._buffer == ord("\n")))]
-        row_ends = np.flatnonzero(self._buffer[self._bounds] == ord("\n"))
-        self._first_cells = np.r_[0, row_ends[:-1]]
-        self.widths: Indices = row_ends - self._first_cells
-        self.lines: Indices = first_line + np.arange(len(row_ends)) if lines is None else lines
+    columns: list[pa.Array]
+    widths: Indices
+    lines: Indices
+    ends_mid_line: bool = False
+    exact: dict[int, Floats] = field(default_factory=dict)
+    """By column, the values of the cells that are numbers already, and NaN for the others."""
 
     def column(self, index: int, rows: Indices | None = None) -> Cells:
-        """One column of the given rows. A row that is too short has a blank there."""
-        chosen = slice(None) if rows is None else rows
-        widths = self.widths[chosen]
-        cells = self._first_cells[chosen] + np.minimum(index, widths - 1)
-        starts = self._bounds[cells] + 1
-        lengths = np.where(index < widths, self._bounds[cells + 1] - starts, 0)
-        return Cells(self._buffer, starts, lengths, self.lines[chosen])
+        """A row that is too short has a blank there."""
+        rows = np.arange(len(self.lines)) if rows is None else rows
+        texts = self.columns[index].take(rows) if index < len(self.columns) else pa.repeat("", len(rows))
+        return Cells(texts, self.lines[rows], self.exact[index][rows] if index in self.exact else None)
 
     def row(self, index: int) -> Row:
-        first = self._first_cells[index]
-        bounds = self._bounds[first : first + self.widths[index] + 1].tolist()
-        cells = [self._buffer[start + 1 : end].tobytes().decode().strip() for start, end in pairwise(bounds)]
-        return Row(int(self.lines[index]), cells)
+        return Row(int(self.lines[index]), [each[index].as_py().strip() for each in self.columns[: self.widths[index]]])
 
 
-def _unquote(body: str, separator: str, first_line: int) -> tuple[str, Indices]:
-    """Rewrite the rows with a separator that needs no quotes."""
-    reader = csv.reader(_lines(body), delimiter=separator, skipinitialspace=True)
-    rows: list[str] = []
-    lines = [first_line]
-    try:
-        for cells in reader:
-            row = _UNIT_SEPARATOR.join(cells)
-            if "\n" in row:
-                _refuse_swallowed_rows(row, separator, lines[-1])
-                row = row.replace("\n", " ")
-            rows.append(row)
-            lines.append(first_line + reader.line_num)
-    except csv.Error:
-        raise FileProblem("a quote opens here and is never closed", lines[-1]) from None
-    return "\n".join(rows) + "\n", np.array(lines[:-1])
+class TextSheet:
+    ticker = ""
+
+    def __init__(self, text: str) -> None:
+        if "\r" in text:  # a CSV writer on Windows that is given a text-mode file doubles the CR
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        self._text = text if text.isascii() else re.sub("[\uff10-\uff19]", lambda wide: str(int(wide[0])), text)
+
+    def _lines(self, limit: int | None) -> Iterator[str]:
+        return (match[0] for match in islice(re.finditer(r"[^\n]*\n|[^\n]+", self._text), limit))
+
+    def readings(self, given: str | None, limit: int | None = HEAD_LINES) -> Iterator[tuple[str, list[Row]]]:
+        """The first rows with each separator. Lines are cut one by one, so a stray quote in a title harms no other."""
+        separators = [*re.findall(r'^"?sep=([^"\n])', self._text[:9]), *_SEPARATORS]
+        if given is not None:
+            separators = [separator := _SEPARATOR_NAMES.get(given, given)]
+            if len(separator) != 1 or separator in '"\r\n\0':
+                raise FileProblem(f"data.separator must be one character, tab or space, not {given!r}")
+        for separator in separators:
+            rows = (Row(number, _split(line, separator)) for number, line in enumerate(self._lines(limit), 1))
+            yield separator, [row for row in rows if any(row.cells)]
+
+    def table(self, separator: str, first: Row) -> Table:
+        body = self._text[sum(map(len, self._lines(first.line - 1))) :]
+        if separator == " " or ' "' in body:
+            body = re.sub(rf"(?m)(^|{re.escape(separator)}) +" + '(?=")' * (separator != " "), r"\1", body)
+        if not separator.isascii():
+            body, separator = body.replace(separator, "\x1f"), "\x1f"
+        names, odd = list(map(str, range(len(first.cells)))), {}
+
+        def set_aside(row: Any) -> str:
+            odd[row.number - 1] = _split(row.text, separator)
+            return "skip"
+
+        columns = pyarrow.csv.read_csv(
+            pa.BufferReader(data := body.encode()),
+            pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=min(len(data) + 1, 2**30)),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+        columns, widths = [each.combine_chunks() for each in columns], np.full(len(columns[0]) + len(odd), len(names))
+        if odd:  # rows of another length, which go back in their places
+            widths[list(odd)] = [min(len(cells), 2 * len(names)) for cells in odd.values()]
+            order = np.argsort(np.argsort(np.isin(np.arange(len(widths)), list(odd)), kind="stable"))
+            columns += [pa.repeat("", len(columns[0]))] * (widths.max() - len(names))
+            for index, column in enumerate(columns):
+                others = pa.array([Row(0, cells).cell(index) for cells in odd.values()])
+                columns[index] = pa.concat_arrays([column, others]).take(order)
+        table = Table(columns, widths, first.line + np.arange(len(widths)), not body.endswith("\n"))
+        if len(widths) < data.count(b"\n") + table.ends_mid_line:
+            _count_lines_within_cells(table, separator)
+        return table
 
 
-def _refuse_swallowed_rows(row: str, separator: str, line: int) -> None:
+def _split(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _count_lines_within_cells(table: Table, separator: str) -> None:
     """A note may span lines, but an unclosed quote takes the bars below it into one cell."""
-    if re.search(rf"\n[^\n]*\d{re.escape(separator)}\s*\d[^\n]*(\n|$)", row):
-        raise FileProblem("a quote opens here and is not closed on this line", line)
+    breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
+    table.lines += np.cumsum(breaks) - breaks
+    for row in map(table.row, np.flatnonzero(breaks)):
+        if re.search(rf"\n[^\n]*\d{re.escape(separator)}\s*\d", "".join(row.cells)):
+            raise FileProblem("a quote opens here and is not closed on this line", row.line)
+
+
+@dataclass
+class TypedSheet:
+    """A workbook's sheet, or a DataFrame under its header rows. Each row counts as a line."""
+
+    header: list[list[str]]
+    body: pd.DataFrame
+    ticker: str = ""
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, ticker: str = "") -> "TypedSheet":
+        is_unnamed = list(map(str, frame.columns)) == list(map(str, range(frame.shape[1])))
+        levels = [list(map(str, frame.columns.get_level_values(level))) for level in range(frame.columns.nlevels)]
+        if any(frame.index.names) or not all(re.fullmatch(r"\d{1,7}", str(each)) for each in frame.index[:9]):
+            index = [str(name or "") for name in frame.index.names]
+            frame = frame.reset_index(allow_duplicates=True)
+            if len(levels) == 1:
+                levels = [index + levels[0]]
+            else:  # as pandas writes it: the levels' names first, and the index's on a row of their own
+                named = zip(frame.columns.names, levels, strict=True)
+                levels = [*([str(name or "")] * len(index) + row for name, row in named), index]
+        return cls([] if is_unnamed else levels, frame, ticker)
+
+    @cached_property
+    def _columns(self) -> list[pa.Array]:
+        return [_as_text(column) for _, column in self.body.items()]
+
+    def readings(self, given: str | None, limit: int | None = HEAD_LINES) -> Iterator[tuple[str, list[Row]]]:
+        rows = [*self.header, *zip(*(column[:limit].to_pylist() for column in self._columns), strict=True)]
+        yield ",", [Row(number, [cell.strip() for cell in cells]) for number, cells in enumerate(rows, 1) if any(cells)]
+
+    def table(self, separator: str, first: Row) -> Table:
+        start = first.line - 1 - len(self.header)
+        lines, exact = np.arange(first.line, first.line + len(self.body) - start), {}
+        for index, (_, column) in enumerate(self.body.iloc[start:].items()):
+            if column.dtype == object:
+                column = pd.to_numeric(column.where(column.map(pd.api.types.is_number)))
+            if column.dtype.kind in "fiub":
+                exact[index] = column.to_numpy(np.float64, na_value=np.nan)
+        columns = [each[start:] for each in self._columns]
+        return Table(columns, np.full(len(lines), len(columns)), lines, exact=exact)
+
+
+def _as_text(column: "pd.Series[Any]") -> pa.Array:
+    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all() and not (column.abs() >= 2**63).any():
+        column = column.astype("Int64")  # as epochs, which would otherwise get an exponent
+    values = pa.table({"": column if column.dtype.kind in "fiuM" else column.astype(str)})[0]
+    return values.cast(pa.string()).fill_null("").combine_chunks()
+
+
+Sheet = TextSheet | TypedSheet

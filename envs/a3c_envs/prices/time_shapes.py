@@ -9,54 +9,40 @@ from typing import NamedTuple
 from a3c_envs.prices.cells import shape_of
 
 _MONTHS = (
-    "jan|jän|sty|янв",
-    "feb|lut|фев",
+    "jan|jän|sty|янв|ene|gen|oca",
+    "f[eé][bv]|lut|фев|şub",
     "mar|mär|mrz|maer|мар",
-    "apr|kwi|апр",
-    "may|mai|maj|ма[йя]",
-    "jun|cze|июн",
-    "jul|lip|июл",
-    "aug|sie|авг",
-    "sep|wrz|сен",
-    "oct|okt|pa[zź]|окт",
-    "nov|lis|ноя",
-    "dec|dez|gru|дек",
+    "a[pbv]r|kwi|апр|nis",
+    "ma[yijg]|ма[йя]",
+    "jui?n|cze|июн|giu|haz",
+    "jui?l|lip|июл|lug|tem",
+    "aug|sie|авг|ago|ao[uû]|ağu",
+    "se[pt]|wrz|сен|eyl",
+    "o[ckut]t|pa[zź]|окт|eki",
+    "nov|lis|ноя|kas",
+    "d[eéi]c|dez|gru|дек|ara",
 )
 _WEEKDAY = re.compile(
     r"\b((mon|tue|wed|thu|fri|sat|sun|dienst|mittw|donnerst|freit|samst|sonnt)[a-z]*|mo|di|mi|do|fr|sa|so)\b"
     r"|\(\w\)|\w요일|\w曜日|(星期|周)\w"
 )
-_FILLER = re.compile(r"(?<=0)(st|nd|rd|th)\b|\b(of|at|um|uhr|г|года|r)\b|(?<=0)[гr]\b|[年月日년월일]")
-_MORNING, _AFTERNOON = r"a\.?m\.?|오전|上午|午前", r"p\.?m\.?|오후|下午|午後"
-_HALF = f"{_MORNING}|{_AFTERNOON}"
+_FILLER = re.compile(r"(?<=0)(st|nd|rd|th)\b|\b(of|at|de|um|uhr|г|года|r)\b|(?<=0)[гr]\b|[年月日년월일]")
+MORNING, _AFTERNOON = r"a\.?m\.?|오전|上午|午前", r"p\.?m\.?|오후|下午|午後"
+_HALF = f"{MORNING}|{_AFTERNOON}"
 _ZONE = (
     r" ?(?P<zone>z|utc|gmt|[ecmp][sd]?t|[a-z]{1,3}[sdek]t|msk)? ?(?P<offset>[-+]00?(?::?00)?)?"
     r"(?: ?[\[(][\w /+-]+[\])]| [a-z]+/[a-z_]+)?(?: (?P<year>0000))?"
 )
 _CLOCKS = [
-    re.compile(rf"(?:(?P<before>{_HALF}) ?)?(?<![0:]){pattern}(?: ?(?P<after>{_HALF}))?{_ZONE}$")
+    re.compile(rf"(?:(?P<before>{_HALF}) ?)?(?<![0:]){pattern}(?:[ _-]?(?P<after>{_HALF}))?{_ZONE}$")
     for pattern in (
         r"(?P<hour>00?) ?[:時时시] ?(?P<minute>00?)(?:[:分분] ?(?P<second>00?)(?:[.,:](?P<fraction>0+))?)?[分분秒초]?",
         r"(?:(?<=0{8}[ t_;])|(?<=0{4}-00-00[ t_]))(?P<hour>00)(?P<minute>00)(?P<second>00)?(?:\.(?P<fraction>0+))?",
         r"(?<=0{4} )(?P<hour>00?)\.(?P<minute>00)(?:\.(?P<second>00))?",
-        rf"(?P<hour>00?)(?= ?(?:{_HALF}))",
+        rf"(?P<hour>00?)(?=[ _-]?(?:{_HALF}))",
     )
 ]
 _NONE = range(0)
-
-
-class Clock(NamedTuple):
-    """Each range is a field's places among the cell's digits."""
-
-    hour: range = _NONE
-    minute: range = _NONE
-    second: range = _NONE
-    fraction: range = _NONE
-    half: str | None = None
-    offset_sign: int | None = None
-    """0 for UTC; None when the cell gives no offset."""
-    offset_hour: range = _NONE
-    offset_minute: range = _NONE
 
 
 class Day(NamedTuple):
@@ -70,7 +56,7 @@ class Day(NamedTuple):
 class Spelling(NamedTuple):
     days: dict[str, Day]
     """The possible readings, by date order. Empty for a clock alone."""
-    clock: Clock | None
+    clock: re.Match[str] | None
 
 
 @lru_cache(maxsize=8192)
@@ -86,32 +72,16 @@ def spelling(shape: str) -> Spelling | None:
         days = _days(re.sub(r"(?<=0000-00-00)(z|[-+]00:00)$", "", text), _NONE)
         return Spelling(days, None) if days else None
     date = re.sub(r"(?<=0)t$", "", text[: match.start()])
-    days = _days(date, _places(match, "year"))
-    return Spelling(days, _clock(match)) if days or not date else None
+    days = _days(date, places(match, "year"))
+    return Spelling(days, match) if days or not date else None
 
 
-def _places(match: re.Match[str], field: str | int) -> range:
+def places(match: re.Match[str], field: str | int) -> range:
+    """Where a field lies among the cell's digits."""
     if field not in (0, *match.re.groupindex) or not match[field]:
         return _NONE
     first = match.string.count("0", 0, match.start(field))
     return range(first, first + match[field].count("0"))
-
-
-def _clock(match: re.Match[str]) -> Clock:
-    half = match["before"] or match["after"]
-    offset = _places(match, "offset")
-    hours = len(offset) - 2 if len(offset) > 2 else len(offset)
-    sign = (-1 if "-" in match["offset"] else 1) if offset else 0 if match["zone"] in ("z", "utc", "gmt") else None
-    return Clock(
-        _places(match, "hour"),
-        _places(match, "minute"),
-        _places(match, "second"),
-        _places(match, "fraction")[:6],
-        half and ("am" if re.fullmatch(_MORNING, half) else "pm"),
-        sign,
-        offset[:hours],
-        offset[hours:],
-    )
 
 
 def _days(text: str, year_after_clock: range) -> dict[str, Day]:
@@ -119,7 +89,7 @@ def _days(text: str, year_after_clock: range) -> dict[str, Day]:
     text = _FILLER.sub(" ", _WEEKDAY.sub(" ", text))
     if re.search(r"[^\w\s.,/'_;-]", text):
         return {}
-    runs = [_places(run, 0) for run in re.finditer("0+", text)] + [year_after_clock] * bool(year_after_clock)
+    runs = [places(run, 0) for run in re.finditer("0+", text)] + [year_after_clock] * bool(year_after_clock)
     words = re.findall(r"[^\W\d_]+", text)
     if words:
         month = next((number for number, names in enumerate(_MONTHS, 1) if re.match(names, words[0])), None)

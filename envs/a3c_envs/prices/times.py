@@ -1,24 +1,27 @@
 """A date column, and a clock column if there is one, as wall-clock times."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 
-from a3c_envs.prices.cells import Cells, Group, Indices, Mask, is_missing
-from a3c_envs.prices.date_order import choose_order
+from a3c_envs.prices.cells import Cells, Group, Indices, is_missing
+from a3c_envs.prices.date_order import choose_order, refuse_half_converted
 from a3c_envs.prices.errors import FileProblem, quoted
 from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.series import Times
-from a3c_envs.prices.time_shapes import Clock, Day, Spelling, spelling
+from a3c_envs.prices.time_shapes import MORNING, Day, Spelling, places, spelling
 
 _SECOND = 1_000_000
 _DAY = 86_400 * _SECOND
 _NO_OFFSET = np.iinfo(np.int64).min
 _NUMBER = re.compile(r"(-?)(0{5,19})(?:[.,](0*))?")
 _SERIAL_DIGITS = 5
-_SERIAL_START = np.datetime64("1899-12-30", "us")
+_SERIAL_START = np.datetime64("1899-12-30", "us")  # spreadsheets count days from here
 _CENTURY_PIVOT = 50
 
 
@@ -32,6 +35,7 @@ class Stamps(NamedTuple):
 
 
 def parse_times(dates: Cells, clocks: Cells | None, options: ReadOptions) -> Stamps:
+    dates, clocks = replace(dates, exact=None), clocks and replace(clocks, exact=None)  # their digits are what counts
     times = np.full(len(dates), "NaT", "datetime64[us]")
     offsets = np.full(len(dates), _NO_OFFSET)
     since_midnight = np.zeros(len(dates), np.int64)
@@ -42,7 +46,8 @@ def parse_times(dates: Cells, clocks: Cells | None, options: ReadOptions) -> Sta
         if number and epochs and len(number[2]) >= 8:
             times[group.rows], offsets[group.rows] = _epoch(group, number), 0
         elif number and not epochs and len(number[2]) == _SERIAL_DIGITS and not number[1]:
-            times[group.rows] = _serial(group)
+            seconds = group.integer(range(_SERIAL_DIGITS)) * 86_400 + _seconds_of_fraction(group, _SERIAL_DIGITS)
+            times[group.rows] = _SERIAL_START + seconds.astype("timedelta64[s]")
         elif (found := spelling(_without_zero_fraction(group).shape)) and found.days:
             spelled.append((group, found))
             if found.clock:
@@ -78,28 +83,21 @@ def _epoch(group: Group, number: re.Match[str]) -> Times:
     length = len(number[2])
     places_to_microseconds = 6 if length <= 10 else 3 if length <= 13 else 0 if length <= 16 else -3
     wanted = length + places_to_microseconds
-    present = min(wanted, group.digits.shape[1])
+    present = min(wanted, group.shape.count("0"))
     microseconds = group.integer(range(present)) * 10 ** (wanted - present)
     times: Times = (-microseconds if number[1] else microseconds).astype("datetime64[us]")
     return times
 
 
-def _serial(group: Group) -> Times:
-    """Days since 1899, as spreadsheets count them."""
-    seconds = group.integer(range(_SERIAL_DIGITS)) * 86_400 + _seconds_of_fraction(group, _SERIAL_DIGITS)
-    times: Times = _SERIAL_START + seconds.astype("timedelta64[s]")
-    return times
-
-
 def _seconds_of_fraction(group: Group, first_place: int) -> Indices:
-    places = range(first_place, group.digits.shape[1])[:12]
-    return np.asarray(np.rint(group.integer(places) / 10 ** len(places) * 86_400), np.int64)
+    digits = range(first_place, group.shape.count("0"))[:12]
+    return np.asarray(np.rint(group.integer(digits) / 10 ** len(digits) * 86_400), np.int64)
 
 
 def _without_zero_fraction(group: Group) -> Group:
     """20080214.0 is what a date becomes in a column of floats."""
-    if re.fullmatch(r"0+\.0", group.shape) and not group.digits[:, -1].any():
-        return Group(group.shape[:-2], group.rows, group.digits[:, :-1])
+    if re.fullmatch(r"0+\.0", group.shape) and pc.all(pc.ends_with(group.texts, ".0")).as_py():
+        return replace(group, shape=group.shape[:-2])
     return group
 
 
@@ -119,10 +117,9 @@ def _read_days(
     open_orders = {order for _, found in spelled if len(found.days) > 1 for order in found.days}
     if not open_orders:
         return read("ymd"), None
-    if order:
-        return read(order), order
-    readings = {order: read(order) for order in sorted(open_orders)}
-    order = choose_order(readings, dates, intraday=intraday)
+    readings = {each: read(each) for each in ([order] if order else sorted(open_orders))}
+    order = order or choose_order(readings, dates, intraday=intraday)
+    refuse_half_converted(readings[order], [group for group, found in spelled if len(found.days) == 1], dates)
     return readings[order], order
 
 
@@ -139,33 +136,30 @@ def _compact_months(dates: Cells) -> Times | None:
     return None
 
 
-def _days(group: Group, places: Day) -> Times:
-    year = group.integer(places.year)
-    if len(places.year) == 2:
+def _days(group: Group, fields: Day) -> Times:
+    year = group.integer(fields.year)
+    if len(fields.year) == 2:
         year += np.where(year < _CENTURY_PIVOT, 2000, 1900)
-    month = group.integer(places.month) if isinstance(places.month, range) else np.full_like(year, places.month)
-    day = group.integer(places.day) if places.day else np.ones_like(year)
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days: Times = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    impossible: Mask = (month < 1) | (month > 12) | (days.astype("datetime64[M]") != months)
-    days[impossible | (year < 1700) | (year >= 2200)] = "NaT"
-    return days
+    month = group.integer(fields.month) if isinstance(fields.month, range) else np.full_like(year, fields.month)
+    day = group.integer(fields.day) if fields.day else np.ones_like(year)
+    rows, days = pd.factorize(np.where((year >= 1700) & (year < 2200), (year * 100 + month) * 100 + day, 0))
+    return pd.to_datetime(days.astype(str), format="%Y%m%d", errors="coerce").to_numpy().astype("datetime64[D]")[rows]
 
 
-def _clock(group: Group, places: Clock) -> tuple[Indices, Indices | int]:
+def _clock(group: Group, match: re.Match[str]) -> tuple[Indices, Indices | int]:
     """Microseconds since midnight (-1 where impossible), and the UTC offset."""
-    hour, minute, second = (group.integer(field) for field in (places.hour, places.minute, places.second))
-    possible = (minute < 60) & (second <= 60)
-    if places.half:
-        possible &= hour <= (23 if places.half == "pm" else 12)
-        hour = hour % 12 + 12 * (places.half == "pm")
-    clock = ((hour * 60 + minute) * 60 + second) * _SECOND
-    clock += group.integer(places.fraction) * 10 ** (6 - len(places.fraction))
+    hour, minute, second = (group.integer(places(match, field)) for field in ("hour", "minute", "second"))
+    possible, fraction = (minute < 60) & (second <= 60), places(match, "fraction")[:6]
+    if half := match["before"] or match["after"]:
+        is_morning = bool(re.fullmatch(MORNING, half))
+        possible &= hour <= (12 if is_morning else 23)
+        hour = hour % 12 + 12 * (not is_morning)
+    clock = ((hour * 60 + minute) * 60 + second) * _SECOND + group.integer(fraction) * 10 ** (6 - len(fraction))
     clock[~possible | (clock > _DAY)] = -1
-    if places.offset_sign is None:
-        return clock, _NO_OFFSET
-    minutes = group.integer(places.offset_hour) * 60 + group.integer(places.offset_minute)
-    return clock, places.offset_sign * minutes * 60 * _SECOND
+    if not (offset := places(match, "offset")):
+        return clock, 0 if match["zone"] in ("z", "utc", "gmt") else _NO_OFFSET
+    hours, minutes = np.divmod(group.integer(offset) * (1 if len(offset) > 2 else 100), 100)
+    return clock, (-1 if "-" in match["offset"] else 1) * (hours * 60 + minutes) * 60 * _SECOND
 
 
 def _read_clocks(clocks: Cells, since_midnight: Indices, offsets: Indices) -> None:
@@ -175,10 +169,10 @@ def _read_clocks(clocks: Cells, since_midnight: Indices, offsets: Indices) -> No
     width = longest + longest % 2 if longest <= 6 else 9
     for group in groups:
         if group.shape.isdigit() and len(group.shape) <= width:
-            padded = Group(group.shape, group.rows, np.pad(group.digits, ((0, 0), (width - len(group.shape), 0))))
-            places = range(width)
-            since_midnight[group.rows] = _clock(padded, Clock(places[:2], places[2:4], places[4:6], places[6:]))[0]
-        elif re.fullmatch(r"0[.,]0+", group.shape) and not group.digits[:, 0].any():
+            digits = pc.utf8_rpad(pc.utf8_lpad(group.digits(range(width)), width, "0"), 9, "0")
+            if (compact := spelling("00:00:00.000")) and compact.clock:
+                since_midnight[group.rows] = _clock(Group("0" * 9, group.rows, digits), compact.clock)[0]
+        elif re.fullmatch(r"0[.,]0+", group.shape) and not group.integer(range(1)).any():
             since_midnight[group.rows] = _seconds_of_fraction(group, 1) * _SECOND
         elif (found := spelling(group.shape)) and found.clock:
             since_midnight[group.rows], offsets[group.rows] = _clock(group, found.clock)
@@ -187,8 +181,6 @@ def _read_clocks(clocks: Cells, since_midnight: Indices, offsets: Indices) -> No
 
 
 def _in_zone(times: Times, offsets: Indices, name: str) -> Times:
-    import pandas as pd
-
     try:
         zone = ZoneInfo(name)
     except (KeyError, ValueError, OSError):

@@ -4,6 +4,7 @@ import re
 from itertools import permutations
 
 import numpy as np
+import pyarrow as pa
 
 from a3c_envs.prices.cells import Cells
 from a3c_envs.prices.errors import FileProblem
@@ -72,7 +73,8 @@ def _numeric(head: Head, columns: list[int], *, keep_blank: bool = False) -> lis
 
 def _sample(head: Head, columns: list[int]) -> list[Floats]:
     """Rough values: a wrong decimal mark scales the prices alike, which leaves their order as it is."""
-    cells = [Cells.of([row.cell(column) for row in head.sample]) for column in columns]
+    lines = np.array([row.line for row in head.sample])
+    cells = [Cells(pa.array([row.cell(column) for row in head.sample]), lines) for column in columns]
     mark = next(filter(None, map(proven_mark, cells)), ".")
     return [parse_numbers(column, mark) for column in cells]
 

@@ -1,0 +1,133 @@
+"""All that is checked before a result is believed. A finding stands beside the verdict, and some rule out an edge."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from a3c.trading import data_checks
+from a3c.trading.data_checks import FEW, Finding
+from a3c.trading.metrics import returns_of, sharpe
+from a3c.trading.significance import compare
+from a3c.trading.simulation import Backtest, Plan, Simulation
+from a3c.user_text import listed
+from a3c_envs.prices import PriceSeries
+from a3c_envs.trading.ledger import Floats
+from a3c_envs.trading.split import iso_time
+
+_MOST_OF_IT = 2 / 3
+
+
+class Checks:
+    """`is_edge(returns, buy_and_hold's)` is the verdict's own test, for the same result with something taken out."""
+
+    def __init__(
+        self,
+        simulation: Simulation,
+        plans: Sequence[Plan],
+        backtests: tuple[Backtest, Backtest],
+        is_edge: Callable[[Floats, Floats], bool],
+    ) -> None:
+        self._simulation, self._period, self._plans, self._is_edge = simulation, simulation.period, plans, is_edge
+        self._agent, self._returns, self._held = backtests[0], *(returns_of(each.equity) for each in backtests)
+        self._has_edge = is_edge(self._returns, self._held)
+
+    def findings(self, since: str | None) -> list[Finding]:
+        """`since` is the first validation date."""
+        period, data = self._period, self._simulation.config.data
+        end = iso_time(period.times[-1] + np.timedelta64(1, "us"))
+        return [
+            *data_checks.leaks(period.histories, data.trusted_features),
+            *self._seen_prices(),
+            *self._one_ticker(),
+            *self._jumps(since, end),
+            *self._no_volume(),
+            *self._ended(end),
+        ]
+
+    def _sharpe(self, returns: Floats) -> float:
+        return sharpe(returns, self._period.bars_per_year)
+
+    def _rerun(self, change: Callable[[Plan], Plan]) -> Floats:
+        return returns_of(self._simulation.run(list(map(change, self._plans))).equity)
+
+    def _against(self, returns: Floats) -> str:
+        return f"the Sharpe ratio is {self._sharpe(returns):z.2f}, against {self._sharpe(self._returns):z.2f}"
+
+    def _seen_prices(self) -> Iterator[Finding]:
+        """Where the open is the last close, a bounce between bid and ask, or smoothing, looks like a signal."""
+        is_stale = [data_checks.opens_at_last_close(bars) for bars in self._period.excerpts]
+        if not any(is_stale):
+            return
+        later = self._rerun(lambda plan: self._simulation.delayed(plan, is_stale))
+        lasts = self._sharpe(later) > _MOST_OF_IT * self._sharpe(self._returns) and self._is_edge(later, self._held)
+        tickers = [ticker for ticker, stale in zip(self._period.tickers, is_stale, strict=True) if stale]
+        yield Finding(
+            "seen_price",
+            f"Opens often equal the previous close, so orders fill at a price that the agent had already seen:"
+            f" {listed(tickers)}. With those fills one bar later, {self._against(later)}.",
+            tickers,
+            "it rests on filling at prices that were already seen" if self._has_edge and not lasts else None,
+        )
+
+    def _one_ticker(self) -> Iterator[Finding]:
+        if not self._has_edge or len(self._period.tickers) < 2:
+            return
+        profits = self._agent.ticker_profits()
+        best, total = int(profits.argmax()), float(profits.sum())
+        if profits[best] < _MOST_OF_IT * total:
+            return
+        rest, ticker = self._agent.returns_without(best), self._period.tickers[best]
+        if compare(rest, self._held, self._period.bars_per_year).sharpe.low <= 0:
+            yield Finding(
+                "one_ticker",
+                f"{ticker} alone made {profits[best] / total:.0%} of the profit; without it {self._against(rest)}."
+                " If it cannot be traded, as VIX or an index cannot, name its file in data.context. If it can,"
+                " test it alone with data.tickers.",
+                [ticker],
+                f"one ticker, {ticker}, supplies the result; if it cannot be traded, it belongs in data.context",
+            )
+
+    def _jumps(self, since: str | None, end: str) -> Iterator[Finding]:
+        for finding in data_checks.jumps(self._period.histories, since, end):
+            times = np.concatenate([data_checks.jumps_of(bars, since, end)[0] for bars in self._period.histories])
+            is_calm = ~np.isin(self._period.times, times)
+            rests_on_them = self._has_edge and not self._is_edge(self._returns * is_calm, self._held * is_calm)
+            yield finding._replace(blocks="it rests on jumps in the prices" if rests_on_them else None)
+
+    def _no_volume(self) -> Iterator[Finding]:
+        period, counts, total = self._period, {}, 0
+        is_idle = [_has_no_volume(bars)[period.traded] for bars in period.excerpts]
+        if not any(each.any() for each in is_idle):
+            return
+        for index, ticker in enumerate(period.tickers):
+            fills = np.concatenate([self._agent.fills(plan, index).slots for plan in range(len(self._plans))])
+            counts[ticker], total = int(np.isin(fills, period.slots[index][is_idle[index]]).sum()), total + len(fills)
+        if (count := sum(counts.values())) > FEW * total:
+            without, tickers = (
+                self._rerun(lambda plan: self._simulation.unfilled(plan, is_idle)),
+                list(filter(counts.get, counts)),
+            )
+            yield Finding(
+                "no_volume",
+                f"{count:,} of {total:,} fills ({count / total:.0%}) were on bars with no volume: {listed(tickers)}."
+                f" Without them, {self._against(without)}.",
+                tickers,
+                "it rests on fills on bars with no volume"
+                if self._has_edge and not self._is_edge(without, self._held)
+                else None,
+            )
+
+    def _ended(self, end: str) -> Iterator[Finding]:
+        period = self._period
+        if gone := data_checks.ended(period.histories, iso_time(period.times[0]), end):
+            positions = [self._agent.positions(period.tickers.index(bars.ticker))[-1] for bars in gone]
+            dated = [
+                f"{bars.ticker} on {iso_time(bars.times[-1])} (position {position:z.2g})"
+                for bars, position in zip(gone, positions, strict=True)
+            ]
+            text = f"Bars stop in mid-test: {listed(dated)}. {self._simulation.after_the_last_bar}"
+            yield Finding("ended", text, [bars.ticker for bars in gone])
+
+
+def _has_no_volume(bars: PriceSeries) -> np.ndarray:
+    return np.zeros(len(bars.times), bool) if bars.volume is None else bars.volume == 0

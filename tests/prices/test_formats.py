@@ -1,0 +1,227 @@
+"""Formats other than delimited text, DataFrames, and tickers in several pieces."""
+
+import gzip
+import json
+import zipfile
+from datetime import datetime, time
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from a3c_envs.prices import PriceError, ReadOptions, read_prices
+
+ROLES = ["Open", "High", "Low", "Close", "Volume"]
+
+
+def frame(days=30, start="2024-01-02", level=1.0):
+    close = np.round(level + np.arange(days) / 1000, 3)
+    columns = [close - 0.002, close + 0.01, close - 0.01, close, np.random.default_rng(0).integers(1, 9999, days)]
+    return pd.DataFrame(dict(zip(ROLES, columns, strict=True)), pd.bdate_range(start, periods=days, name="Date"))
+
+
+def assert_same(series, expected):
+    np.testing.assert_array_equal(series.times, expected.index.tz_localize(None))
+    np.testing.assert_allclose([getattr(series, role.lower()) for role in ROLES], expected[ROLES].T, rtol=1e-9)
+    assert not [warning for warning in series.warnings if "no header" not in warning]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def as_rows(table):
+    return [["Date", *table.columns], *map(list, table.itertuples())]
+
+
+def freqtrade(table):
+    return json.dumps([[int(when.timestamp() * 1000), *rest] for when, *rest in table.itertuples()])
+
+
+def zipped(table, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("x.csv", table.to_csv())
+        archive.writestr("__MACOSX/._x.csv", "")
+
+
+WRITERS = {
+    "x.parquet": lambda table, path: table.to_parquet(path),
+    "x.pq": lambda table, path: table.reset_index().astype({"Close": str}).to_parquet(path),
+    "x.feather": lambda table, path: table.tz_localize("Asia/Tokyo").reset_index().to_feather(path),
+    "x.xlsx": lambda table, path: table.to_excel(path),
+    "x.xlsm": lambda table, path: workbook(path, S=[[], ["Prices", "2024-03-01"], [], *as_rows(table), [], ["Source"]]),
+    "x.zip": zipped,
+    "x.jsonl": lambda table, path: table.reset_index().to_json(path, orient="records", lines=True, date_format="iso"),
+    "x.json.gz": lambda table, path: path.write_bytes(gzip.compress(freqtrade(table).encode())),
+    "x.txt": lambda table, path: path.write_text(f'{{"status": "OK", "results": {freqtrade(table)}}}'),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_reads_alone_and_in_a_folder(tmp_path, name):
+    WRITERS[name](frame(), tmp_path / name)
+    for path in (tmp_path / name, tmp_path):
+        (series,) = read_prices(path)
+        assert series.ticker == "x"
+        assert_same(series, frame())
+
+
+@pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "table"])
+@pytest.mark.parametrize("dates_are_the_index", [True, False])
+def test_json_as_pandas_writes_it(read, orient, dates_are_the_index):
+    table = frame() if dates_are_the_index and orient != "records" else frame().reset_index()
+    assert_same(*read(table.to_json(orient=orient, date_format="iso", indent=2)), frame())
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name != "x.jsonl"])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
+    WRITERS[name](frame(), path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(PriceError, match="damaged"):
+        read_prices(path)
+
+
+def test_a_workbooks_numbers_need_no_decimal_mark_and_its_text_has_its_own(tmp_path):
+    rows = [["Datum", "Uhrzeit", "Schluss"], [datetime(2024, 1, 2), time(9, 30), 1.234], ["03.01.2024", "9:30", "1,25"]]
+    (series,) = read_prices(workbook(tmp_path / "x.xlsx", S=rows), ReadOptions(date_order="dmy"))
+    assert (series.close.tolist(), str(series.times[0])[:16]) == ([1.234, 1.25], "2024-01-02T09:30")
+
+
+def test_what_a_spreadsheet_has_mangled_is_refused(tmp_path):
+    days = [datetime(2024, day, 1) for day in (10, 11, 12)] + ["15/01/2024", "16/01/2024"]
+    with pytest.raises(PriceError, match=r"line 2: .*swapped their day and month"):
+        read_prices(workbook(tmp_path / "x.xlsx", S=[["Date", "Close"], *([day, 5] for day in days)]))
+    rows = [["Date", "Close"], ["2024-01-02", 1.45], ["2024-01-03", datetime(2024, 5, 1)]]
+    with pytest.raises(PriceError, match=r"line 3: '2024-05-01.* is not a number"):
+        read_prices(workbook(tmp_path / "x.xlsx", S=rows))
+
+
+def test_sheets_and_json_keys_name_tickers_and_notes_are_left_out(tmp_path):
+    tables = {"A": frame(), "B": frame(level=2)}
+    book = workbook(
+        tmp_path / "x.xlsx", About=[["Made by", "me"]], **{name: as_rows(each) for name, each in tables.items()}
+    )
+    (tmp_path / "x.json").write_text(json.dumps({name: json.loads(freqtrade(each)) for name, each in tables.items()}))
+    for path in (book, tmp_path / "x.json"):
+        assert {series.ticker: series.close[0] for series in read_prices(path)} == {"A": 1, "B": 2}
+    assert "About" in read_prices(book)[0].warnings[0]
+
+
+def test_other_files_in_a_folder_of_prices_are_named_and_left_out(tmp_path):
+    frame().to_csv(tmp_path / "A.csv")
+    (tmp_path / "settings.json").write_text('{"theme": "dark", "size": 3}')
+    (series,) = read_prices(tmp_path)
+    assert "settings.json" in series.warnings[0]
+
+
+TWO = {"A": frame(), "B/C": frame(level=2)}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TWO,
+        pd.concat(TWO, names=["Ticker"]),
+        pd.concat(TWO, names=["tic"]).reset_index().sort_values("Date").astype({"tic": "category"}),
+        pd.concat(TWO, axis=1),
+        pd.concat(TWO, axis=1, names=["Ticker", "Price"]).swaplevel(axis=1),
+        {name: each.rename_axis(None).tz_localize("America/New_York").convert_dtypes() for name, each in TWO.items()},
+        {name: each.set_axis(each.index.date) for name, each in TWO.items()},
+    ],
+    ids=["dict", "index", "long", "wide", "yfinance", "zoned and nullable", "dates"],
+)
+def test_dataframes(data):
+    prices = read_prices(data)
+    assert [series.ticker for series in prices] == list(TWO)
+    for series in prices:
+        assert_same(series, TWO[series.ticker])
+
+
+def test_a_dataframe_is_cleaned_and_refused_like_a_file():
+    table = frame().assign(Flag=lambda table: table["Volume"] % 2 == 1)
+    table.loc[table.index[3], "Close"] = np.nan
+    (series,) = read_prices(table, ReadOptions(features=("flag",)))
+    assert (series.ticker, len(series.times), series.features["flag"][:3].tolist()) == ("prices", 29, [0, 1, 0])
+    for bad, message in [
+        ({"A": table.reset_index(drop=True)}, r"data\['A'\]"),
+        ({"A": [1]}, "DataFrame"),
+        (table[:0], "no bars"),
+    ]:
+        with pytest.raises(PriceError, match=message):
+            read_prices(bad)
+
+
+@pytest.mark.parametrize(
+    ("names", "column", "ticker"),
+    [
+        (["AAPL_2023.csv", "AAPL_2024.parquet"], {}, "AAPL"),
+        (["BTC-1d-2024-01.csv", "BTC-1d-2024-02.csv"], {}, "BTC-1d"),
+        (["AAPL.csv", "AAPL (1).csv"], {}, "AAPL"),
+        (["old.csv", "new.csv"], {"Symbol": "IBM"}, "IBM"),
+    ],
+)
+def test_one_ticker_may_be_spread_over_files(tmp_path, names, column, ticker):
+    for name, part in zip(names, (frame()[:20], frame()[20:][::-1]), strict=True):
+        (part.to_parquet if "parquet" in name else part.assign(**column).to_csv)(tmp_path / name)
+    frame(level=5).to_csv(tmp_path / "OTHER.csv")
+    assert len(read_prices(tmp_path)) == 2
+    (series,) = read_prices(tmp_path, ReadOptions(tickers=(ticker,)))
+    assert_same(series, frame())
+
+
+def test_files_that_disagree_on_their_dates_are_different_tickers(tmp_path):
+    for name, level in (("2002", 1), ("2003", 2)):
+        frame(level=level).to_csv(tmp_path / f"{name}.csv")
+    assert [series.ticker for series in read_prices(tmp_path)] == ["2002", "2003"]
+    frame(level=3).to_parquet(tmp_path / "2002.parquet")
+    with pytest.raises(PriceError, match=r"'2002' is also in .*other prices"):
+        read_prices(tmp_path)
+
+
+def test_a_file_for_each_day(tmp_path):
+    for day, rows in pd.concat(TWO, names=["Ticker"]).groupby("Date"):
+        rows.to_csv(tmp_path / f"{day:%Y%m%d}.csv")
+    for series in read_prices(tmp_path):
+        assert_same(series, TWO[series.ticker])
+
+
+def test_letter_case_splits_a_ticker_only_where_both_have_prices_for_the_same_dates(read):
+    (series,) = read("Date,Ticker,Close\n2021-01-04,ACME,10\n2021-01-05,acme,11\n2021-01-06,ACME,12\n")
+    assert (series.ticker, series.close.tolist(), "one ticker" in series.warnings[0]) == ("ACME", [10, 11, 12], True)
+    assert len(read("Date,Ticker,Close\n2021-01-04,TPC,10\n2021-01-04,TpC,25\n")) == 2
+
+
+def test_hours_with_a_dash_before_am_and_pm(read):
+    (series,) = read("date,close\n2019-10-17 01-PM,10\n2019-10-17 12-PM,10\n2019-10-17 11-AM,10\n")
+    assert [time.hour for time in series.times.tolist()] == [11, 12, 13]
+
+
+def test_spanish_headers_with_suffixed_volumes(read):
+    (series,) = read(
+        '"Fecha","Último","Apertura","Máximo","Mínimo","Vol.","% var."\n'
+        '"23.07.2019","21,40","21,15","21,55","21,05","1,20M","1,18%"\n'
+        '"22.07.2019","21,15","21,30","21,45","21,00","980,50K","-0,70%"\n'
+    )
+    assert (series.close.tolist(), series.volume.tolist()) == ([21.15, 21.4], [980_500, 1_200_000])
+
+
+@pytest.mark.parametrize("names", ["VolumeFrom,VolumeTo", "volumeBTC,volumeUSD", "Base Volume,Quote Volume"])
+def test_of_two_volumes_the_one_in_units_is_read(read, names):
+    assert read(f"Date,Close,{names}\n2019-07-04,10,3,30\n2019-07-05,10,4,40\n")[0].volume.tolist() == [3, 4]
+
+
+@pytest.mark.parametrize(("name", "columns"), [("ajexdi", {}), ("mine", {"split_factor": "mine"})])
+def test_a_cumulative_split_factor_adjusts_the_prices(read, name, columns):
+    text = f"datadate,tic,{name},prccd,prchd,prcld,prcod,cshtrd\n"
+    text += "20140606,A,4,204,205,199,200,9\n20140609,A,1,51.5,52,50,51,9\n"
+    (series,) = read(text, columns=columns)
+    assert (series.close.tolist(), series.open.tolist(), series.raw_close[0]) == ([51, 51.5], [50, 51], 204)
+    assert read(text, columns=columns, adjust=False)[0].close[0] == 204
