@@ -21,6 +21,7 @@ from a3c.training.task import opened_task
 from a3c.vector import EnvBatch
 from benchmarks import pendulum
 from benchmarks.stopwatch import ENDLESS, Stopwatch, peer_parser
+from benchmarks.works import NATURE_PONG
 
 _STEPS_TO_SOLVE = 100_000
 
@@ -99,7 +100,7 @@ def make_model(work: str, kind: str, ppo_envs: int, seed: int) -> BaseAlgorithm:
             "MlpPolicy", envs, n_steps=stock.rollout.steps, policy_kwargs={"net_arch": stock.model.hidden}, **common
         )
     if work == "pong":
-        return A2C("CnnPolicy", make_envs("a3c_pong", 16, kind, seed), n_steps=5, **common)
+        return A2C("CnnPolicy", make_envs(NATURE_PONG, 16, kind, seed), n_steps=5, **common)
     if work == "ppo":
         envs = make_envs("ppo_pendulum", ppo_envs, kind, seed)
         return PPO("MlpPolicy", envs, **pendulum.ppo_arguments(ppo_envs), **common)

@@ -3,7 +3,7 @@ algo: ppo
 defaults: fixed
 total_steps: 1_000_000
 env: {id: HalfCheetah-v5}
-workers: {count: 2, envs: 4}
+workers: {count: 0, envs: 8}
 rollout: {steps: 128}
 model: {hidden: [128, 128], activation: relu, normalize_observations: true, log_std_init: -1.0}
 optim: {lr: 3e-4, schedule: linear}

@@ -3,10 +3,10 @@ algo: ppo
 defaults: fixed
 total_steps: 1_000_000
 env: {id: Hopper-v5}
-workers: {count: 2, envs: 4}
+workers: {count: 0, envs: 8}
 rollout: {steps: 256}
 model: {normalize_observations: true, log_std_init: -0.5}
 optim: {lr: 5e-4, schedule: linear}
-loss: {gamma: 0.997, gae_lambda: 0.98, entropy_coef: 0.002, normalize_advantage: true}
+loss: {gamma: 0.995, gae_lambda: 0.97, entropy_coef: 0.002, normalize_advantage: true}
 reward: {normalize: true}
 ppo: {epochs: 10, minibatches: 8}

@@ -3,7 +3,7 @@ algo: ppo
 defaults: fixed
 total_steps: 1_000_000
 env: {id: Walker2d-v5}
-workers: {count: 2, envs: 4}
+workers: {count: 0, envs: 8}
 rollout: {steps: 256}
 model: {normalize_observations: true, log_std_init: -0.5}
 optim: {lr: 7e-4, schedule: linear}

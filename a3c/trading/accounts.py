@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from a3c.config import Config
+from a3c.errors import InputError
 from a3c.trading import baselines
 from a3c.trading.decisions import Decider
 from a3c.trading.metrics import performance, returns_of
@@ -135,6 +136,8 @@ class Accounts(Simulation):
     @classmethod
     def fallback_agent(cls, config: Config) -> tuple[Agent, str]:
         positions = np.array(config.trading.positions)
+        if config.trading.fallback == "cash" and 0 not in positions:
+            raise InputError("trading.fallback: cash needs 0 among trading.positions")
         action = int(np.abs(positions - (config.trading.fallback == "hold")).argmin())
         words = {0.0: "stays in cash", 1.0: "buys and holds"}.get(positions[action])
         agent = Rule(lambda observations: np.full(len(observations), action))

@@ -24,9 +24,11 @@ def rebalanced(panel: Panel, bars_per_year: float) -> dict[str, Floats]:
         if not is_live.any():
             continue
         covariance = _covariance(panel.moves[recent, is_live].prod(2) - 1, panel.is_live[recent, is_live])
+        waits = panel.can_fill[row + 1 :].argmax(0)  # an order for a ticker on holiday is repeated at its next bar
         for name, rule in rules.items():
             orders[name][step] = 0
             orders[name][step, is_live] = rule(covariance)
+            orders[name][step + waits, range(len(waits))] = orders[name][step]
     return orders
 
 

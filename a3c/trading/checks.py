@@ -7,7 +7,6 @@ import numpy as np
 from a3c.trading import data_checks
 from a3c.trading.data_checks import FEW, Finding
 from a3c.trading.metrics import returns_of, sharpe
-from a3c.trading.significance import compare
 from a3c.trading.simulation import Backtest, Plan, Simulation
 from a3c.user_text import listed
 from a3c_envs.prices import PriceSeries
@@ -28,7 +27,8 @@ class Checks:
         is_edge: Callable[[Floats, Floats], bool],
     ) -> None:
         self._simulation, self._period, self._plans, self._is_edge = simulation, simulation.period, plans, is_edge
-        self._agent, self._returns, self._held = backtests[0], *(returns_of(each.equity) for each in backtests)
+        self._agent, self._buy_and_hold = backtests
+        self._returns, self._held = (returns_of(each.equity) for each in backtests)
         self._has_edge = is_edge(self._returns, self._held)
 
     def findings(self, since: str | None) -> list[Finding]:
@@ -77,7 +77,7 @@ class Checks:
         if profits[best] < _MOST_OF_IT * total:
             return
         rest, ticker = self._agent.returns_without(best), self._period.tickers[best]
-        if compare(rest, self._held, self._period.bars_per_year).sharpe.low <= 0:
+        if not self._is_edge(rest, self._buy_and_hold.returns_without(best)):
             yield Finding(
                 "one_ticker",
                 f"{ticker} alone made {profits[best] / total:.0%} of the profit; without it {self._against(rest)}."

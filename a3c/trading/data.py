@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +19,7 @@ from a3c.trading.data_checks import grouped, refuse_mixed_adjustments
 from a3c.trading.period import Period
 from a3c.user_text import listed, printable
 from a3c_envs.prices import PriceError, PriceSeries, ReadOptions, price_files, read_prices
+from a3c_envs.prices.files import ticker_of
 from a3c_envs.prices.formats import Frames
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.context import with_context
@@ -35,6 +37,7 @@ class Dataset:
     hashes: dict[str, str]
     """The SHA-256 of each file, by its name."""
     benchmark: PriceSeries | None = None
+    context: Sequence[PriceSeries] = ()
 
     @property
     def warnings(self) -> list[str]:
@@ -104,6 +107,8 @@ def with_market_series(
     names = [series.ticker.casefold() for series in context]
     if len(set(names)) < len(names):
         raise InputError(f"data.context: two series have one name, among {listed([each.ticker for each in context])}")
+    # In a folder, a file's name is its ticker's.
+    names += [ticker_of(Path(path)).casefold() for path in data.context]
     if not (traded := [bars for bars in dataset.prices if bars.ticker.casefold() not in names]):
         raise InputError("data.context holds every ticker of data.path, which leaves none to trade")
     refuse_mixed_adjustments(traded)
@@ -112,7 +117,7 @@ def with_market_series(
         if trading.benchmark is None
         else _benchmark(trading.benchmark, dataset.prices + context, trained_on or data)
     )
-    return Dataset(with_context(traded, context), hashes, benchmark)
+    return Dataset(with_context(traded, context), hashes, benchmark, context)
 
 
 def file_of_series(data: DataConfig, path: str) -> DataConfig:
@@ -140,6 +145,8 @@ def _read_for(key: str, data: DataConfig) -> Dataset:
     try:
         return read_files(data)
     except InputError as error:
+        with suppress(InputError):  # another vendor's file may not suit the keys that the prices need
+            return read_files(data.model_copy(update=dict.fromkeys(("date_order", "decimal", "encoding", "separator"))))
         raise InputError(f"{key}: {str(error).removesuffix('; check data.path')}") from None
 
 

@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 
 def refuse_mixed_adjustments(prices: Sequence[PriceSeries]) -> None:
     """Every fill would gain or lose the difference, so no result could mean anything."""
-    offsets = {bars.ticker: offset for bars in prices if (offset := _offset_of_opens(bars))}
+    offsets = {bars.ticker: found for bars in prices if (found := _offset_of_opens(bars))}
     if offsets:
         ticker, (offset, date) = next(iter(offsets.items()))
         raise InputError(
@@ -109,7 +109,9 @@ def ended(prices: Sequence[PriceSeries], start: str | None, end: str | None) -> 
 
 
 def opens_at_last_close(bars: PriceSeries) -> bool:
-    is_same: Flags = np.isclose(bars.open[1:], bars.close[:-1], rtol=1e-6, atol=0)
+    # Also as the file has them, since a rounded adjusted close makes the factor jitter.
+    pairs = (bars.open, bars.close), (bars.open * bars.raw_close / bars.close, bars.raw_close)
+    is_same: Flags = np.logical_or(*(np.isclose(opens[1:], close[:-1], rtol=1e-6, atol=0) for opens, close in pairs))
     return not bars.closes_only and len(is_same) > 1 and bool(is_same.mean() > _SEEN_SHARE)
 
 

@@ -1,6 +1,7 @@
 """What the user really holds: a CSV file of tickers and shares, with a row for the cash."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,12 +39,17 @@ def read_holdings(path: Path, tickers: Sequence[str]) -> Holdings:
     ]
     if places[0] is None or places[1] is None:
         raise InputError(f"--holdings: {path} has the header {listed(header)}; {_EXAMPLE}")
+    has_semicolons = b";" in path.read_bytes().partition(b"\n")[0]
     known = {"cash": "", "$cash": ""} | {ticker.casefold(): ticker for ticker in tickers}
     rows = [[row[places[0]], row[places[1]]] for row in rows if any(row)]
     if unknown := [name for name, _ in rows if name.casefold() not in known]:
         raise InputError(f"--holdings: there are no prices for {listed(unknown)}; list only what this agent manages")
     amounts: dict[str, float] = {}
     for name, text in rows:
+        if has_semicolons and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
+            raise InputError(
+                f"--holdings: in a file with semicolons, {text} may be thousands; write it without a point"
+            )
         amounts[known[name.casefold()]] = amounts.get(known[name.casefold()], 0) + _number(text, name, path)
     if "" not in amounts:
         name = "$cash" if known["cash"] else "cash"

@@ -42,7 +42,7 @@ def leak_in(prices: Sequence[PriceSeries], name: str) -> Leak | None:
             for index, horizon in enumerate(each for each in _HORIZONS if each <= len(values) / 10):
                 products[form, index] = _standardized(totals[stops] - totals[(stops - horizon).clip(0)]) * surprises
         by_date[..., times.searchsorted(bars.times[1:])] += products
-        counts += (own_counts := products.any(2) * len(surprises))
+        counts += (own_counts := np.asarray(products.any(2), np.float64) * len(surprises))
         if leak := _strongest(products, own_counts, _T_ALONE):
             alone[bars.ticker] = leak
     leak = _strongest(by_date, counts, _T_POOLED) or next(iter(alone.values()), None)

@@ -8,16 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from a3c.config import Config
+from a3c.errors import InputError
 from a3c.trading import allocation_rules
 from a3c.trading.metrics import returns_of
 from a3c.trading.period import Period
 from a3c.trading.ridge import Ridge
 from a3c.trading.simulation import Agent, Backtest, Fills, Plan, Rule, Simulation, Study
 from a3c.trading.worker_envs import portfolio_envs
+from a3c.user_text import printable
 from a3c.vector import EnvSource
 from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.book import Book
-from a3c_envs.portfolio.panel import Panel, Peers, latest_bars, peer_inputs_of
+from a3c_envs.portfolio.panel import Panel, Peers, latest_bars, peer_inputs_of, require_one_clock
+from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.ledger import EQUITY_FLOOR, Floats
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.risk import Flags
@@ -29,6 +32,14 @@ _NUMBERS_AT_ONCE = 2**21
 
 def limits_of(config: Config) -> Limits:
     return Limits(**config.portfolio.model_dump())
+
+
+def panel_of(excerpts: Sequence[PriceSeries], rules: Rules) -> Panel:
+    try:
+        require_one_clock(excerpts)
+    except ValueError as error:
+        raise InputError(printable(str(error))) from None
+    return Panel.build(excerpts, rules)
 
 
 class Statements(NamedTuple):
@@ -159,7 +170,7 @@ class Portfolio(Simulation):
 
     @cached_property
     def panel(self) -> Panel:
-        return Panel.build(self.period.excerpts, self.rules)
+        return panel_of(self.period.excerpts, self.rules)
 
     def _peers(self, scaler: Scaler) -> Peers:
         return Peers.build(self.period.excerpts, self.panel, scaler, self.rules.window)

@@ -10,12 +10,13 @@ from a3c.errors import InputError
 from a3c.trading.data import rules_of
 from a3c.trading.decisions import Decider
 from a3c.trading.holdings import read_holdings
-from a3c.trading.portfolio import Allocator, Portfolio, limits_of
+from a3c.trading.portfolio import Allocator, Portfolio, limits_of, panel_of
 from a3c.trading.simulation import Agent
 from a3c.trading.trained_agent import TrainedAgent, dataset_of, simulation_class
 from a3c.user_text import listed
-from a3c_envs.portfolio.panel import Panel, Peers
+from a3c_envs.portfolio.panel import Peers
 from a3c_envs.prices import PriceSeries
+from a3c_envs.trading.context import is_behind
 from a3c_envs.trading.ledger import EQUITY_FLOOR, Costs, Floats, rebalance, replay
 from a3c_envs.trading.risk import VOLATILITY_BARS, Flags
 from a3c_envs.trading.split import calendar, excerpt, has_stopped, history_of, iso_time, locate
@@ -40,7 +41,8 @@ def predict(
     Without holdings, the position held comes from running the backtest up to the last bar, as does any memory.
     """
     config, record = agents[0].config, agents[0].record
-    prices, window = dataset_of(config, record, data_path).prices, config.trading.window
+    dataset, window = dataset_of(config, record, data_path), config.trading.window
+    prices = dataset.prices
     times, is_portfolio = calendar(prices), simulation_class(config) is Portfolio
     # The test's first decision is made at the last close before its dates.
     start = record.split.test_start if times[-1] >= np.datetime64(record.last_bar) else None
@@ -85,7 +87,7 @@ def predict(
     for row, bars in zip(own_rows, usable, strict=True):
         if not row["stopped"]:
             row["warnings"] = list(dict.fromkeys(doubt[bars.ticker] for doubt in doubts if bars.ticker in doubt))
-            row["warnings"] += _lateness(bars, times[-1])
+            row["warnings"] += _lateness(bars, times[-1], dataset.context)
     return list(rows.values())
 
 
@@ -143,7 +145,7 @@ def _advise_portfolio(
     agent: TrainedAgent, policy: Agent, excerpts: Sequence[PriceSeries], held: Floats | None, start: float = 0.0
 ) -> Advice:
     rules = rules_of(agent.config.trading)
-    panel = Panel.build(excerpts, rules)
+    panel = panel_of(excerpts, rules)
     allocator = Allocator(
         panel, Peers.build(excerpts, panel, agent.record.scaler, rules.window), rules, limits_of(agent.config)
     )
@@ -206,8 +208,7 @@ def _doubts(
     return doubts
 
 
-def _lateness(bars: PriceSeries, newest: np.datetime64) -> list[str]:
-    warnings = [
-        f"{name}, of data.context, has no recent value" for name, closes in bars.context.items() if np.isnan(closes[-1])
-    ]
+def _lateness(bars: PriceSeries, newest: np.datetime64, context: Sequence[PriceSeries]) -> list[str]:
+    late = [series for series in context if is_behind(series, bars.times)]
+    warnings = [f"{series.ticker}, of data.context, ends on {iso_time(series.times[-1])}" for series in late]
     return warnings + [f"it has no bar for {iso_time(newest)}, as others have"] * bool(bars.times[-1] < newest)

@@ -31,6 +31,7 @@ from a3c.trading.trained_agent import (
     Validation,
     evaluate_agent,
     evidence_for,
+    simulation_class,
     simulation_of,
 )
 from a3c.training.task import EvaluationRequest, ExportHead, Task, task_of
@@ -74,6 +75,7 @@ class TradingTask(Task):
         config = self.config
         if config.env.kwargs or config.env.wrappers:
             raise InputError("a trading run takes no env.kwargs or env.wrappers: its settings are data.* and trading.*")
+        simulation_class(config).fallback_agent(config)  # it may be refused
         self._dataset = load_dataset(config.data, config.trading)
         if unknown := unknown_cost_tickers(config.trading, self._dataset.prices):
             raise InputError(f"trading.cost_bps_by_ticker or borrow_fee_by_ticker: no prices for {listed(unknown)}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.env import PortfolioEnv
-from a3c_envs.portfolio.panel import Panel, Peers
+from a3c_envs.portfolio.panel import Panel, Peers, require_one_clock
 from a3c_envs.prices import PriceSeries, ReadOptions, read_prices
 from a3c_envs.prices.formats import Frames
 from a3c_envs.trading.context import with_context
@@ -38,6 +38,7 @@ def _market(screen: bool = False, **options: Any) -> tuple[Market, Rules]:
 def make_portfolio_env(screen: bool = False, **options: Any) -> PortfolioEnv:
     limits = Limits(**_take(options, Limits))
     training, chosen, scaler, rules = _prepare(**options)
+    require_one_clock(chosen)
     if screen:
         panel = Panel.build(training, rules)
         terms = Peers.build(training, panel, scaler, rules.window).evidence(panel, limits)
@@ -75,8 +76,9 @@ def _prepare(
         raise ValueError(f"period must be train, validation or test, not {period!r}")
     if render_mode is not None:
         raise ValueError("the trading envs do not render")
-    source, *others = [each for each in (path, data, prices) if each is not None] or [None]
-    if others:
+    given = [each for each in (path, data, prices) if each is not None]
+    source = given[0] if given else None
+    if given[1:]:
         raise ValueError("give only one of path, data and prices")
     prices = (
         source if isinstance(source, Sequence) and not isinstance(source, str) else read_prices(source, read_options)

@@ -61,7 +61,7 @@ def test_atari_scores_are_whole_game_and_unclipped():
     assert sum(step.terminated[0] for step in steps) == 3  # lives
 
 
-@pytest.mark.parametrize("name", ["a3c_pong", "ppo_pong"])
+@pytest.mark.parametrize("name", ["a3c_pong", "hogwild_pong", "ppo_pong"])
 def test_pong_configs_run(configure, name):
     run = a3c.train(configure({"total_steps": 64, "workers.envs": 2, "workers.count": 1}, base=name))
     assert RunFolder(run.run_dir).read_history()[-1]["train/grad_norm"] > 0

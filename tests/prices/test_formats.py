@@ -118,8 +118,9 @@ def test_sheets_and_json_keys_name_tickers_and_notes_are_left_out(tmp_path):
 def test_other_files_in_a_folder_of_prices_are_named_and_left_out(tmp_path):
     frame().to_csv(tmp_path / "A.csv")
     (tmp_path / "settings.json").write_text('{"theme": "dark", "size": 3}')
+    (tmp_path / "broken.json").write_text('{"theme": ')
     (series,) = read_prices(tmp_path)
-    assert "settings.json" in series.warnings[0]
+    assert ("broken.json" in series.warnings[0], "settings.json" in series.warnings[1]) == (True, True)
 
 
 TWO = {"A": frame(), "B/C": frame(level=2)}
@@ -145,8 +146,36 @@ def test_dataframes(data):
         assert_same(series, TWO[series.ticker])
 
 
+@pytest.mark.parametrize("names", [["Ticker", "Price"], ["Price", "Ticker"]])
+def test_a_workbook_with_merged_headers(tmp_path, names):
+    wide = pd.concat(TWO, axis=1, names=["Ticker", "Price"]).reorder_levels(names, axis=1).sort_index(axis=1)
+    wide.to_excel(tmp_path / "x.xlsx")
+    for series, expected in zip(read_prices(tmp_path / "x.xlsx"), TWO.values(), strict=True):
+        assert_same(series, expected)
+
+
+def test_daily_and_hourly_files_of_one_symbol_are_not_joined(tmp_path):
+    frame().assign(Symbol="A").to_csv(tmp_path / "A_1d.csv")
+    frame().assign(Symbol="A").set_axis(pd.date_range("2024-01-02 00:30", periods=30, freq="h")).to_csv(
+        tmp_path / "A_1h.csv"
+    )
+    assert [series.ticker for series in read_prices(tmp_path)] == ["A_1d", "A_1h"]
+
+
+def test_a_short_first_row_and_a_ticker_named_like_a_clock(read):
+    (series,) = read(
+        "Date,Open,High,Low,Close,Adj Close,Volume\n2020-01-02,null\n"
+        + "2020-01-03,5,6,4,5,5,70\n2020-01-06,5,6,4,5,5,80\n"
+    )
+    assert series.volume.tolist() == [70, 80]
+    assert [each.ticker for each in read("Date,AIR,ORA\n2020-01-03,130.5,13.25\n2020-01-06,131.5,13.15\n")] == [
+        "AIR",
+        "ORA",
+    ]
+
+
 def test_a_dataframe_is_cleaned_and_refused_like_a_file():
-    table = frame().assign(Flag=lambda table: table["Volume"] % 2 == 1)
+    table = frame().assign(Flag=np.arange(30) % 2 == 1)
     table.loc[table.index[3], "Close"] = np.nan
     (series,) = read_prices(table, ReadOptions(features=("flag",)))
     assert (series.ticker, len(series.times), series.features["flag"][:3].tolist()) == ("prices", 29, [0, 1, 0])
@@ -182,6 +211,8 @@ def test_files_that_disagree_on_their_dates_are_different_tickers(tmp_path):
         frame(level=level).to_csv(tmp_path / f"{name}.csv")
     assert [series.ticker for series in read_prices(tmp_path)] == ["2002", "2003"]
     frame(level=3).to_parquet(tmp_path / "2002.parquet")
+    assert read_prices(tmp_path)[0].close[0] == 1
+    frame(level=3).to_csv(tmp_path / "2002.txt")
     with pytest.raises(PriceError, match=r"'2002' is also in .*other prices"):
         read_prices(tmp_path)
 

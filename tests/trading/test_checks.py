@@ -158,9 +158,23 @@ def test_a_slow_signal_survives_opens_that_equal_the_last_close(tmp_path):
     assert (summary["verdict"]["outcome"], found(summary)["seen_price"]["blocks_edge"]) == ("edge", False)
 
 
-def test_a_result_from_one_ticker_points_to_context(tmp_path):
+def test_a_rounded_adjusted_close_does_not_hide_such_opens():
+    (bars,) = noise(bars=300)
+    bars = opening_at(bars, bars.close.round(2))
+    adjusted = (0.83 * bars.close).round(2)
+    assert data_checks.opens_at_last_close(
+        replace(bars, raw_close=bars.close, close=adjusted, open=bars.open * adjusted / bars.close)
+    )
+
+
+@pytest.mark.parametrize("holds_a_rising_stock", [False, True])
+def test_a_result_from_one_ticker_points_to_context(tmp_path, holds_a_rising_stock):
     (stock,), (index,) = noise(bars=8000), generate_prices(autocorrelation=-0.3, volatility=0.06, seed=1)
-    summary = concluded(tmp_path, config_for(tmp_path, [stock, replace(index, ticker="VIX")]), Momentum(-1))
+    agent = Momentum(-1)
+    if holds_a_rising_stock:  # which it knows by its small range
+        stock = replace(stock, **{name: getattr(stock, name) * 1.0015 ** np.arange(8000) for name in PRICE_FIELDS})
+        agent = Rule(lambda seen: np.where((seen[:, 1:-1:3].mean(1) < 0) | (seen[:, -4] < 0), 2, 0))
+    summary = concluded(tmp_path, config_for(tmp_path, [stock, replace(index, ticker="VIX")]), agent)
     assert (summary["test"]["total_return"] > 40, summary["verdict"]["outcome"]) == (True, "inconclusive")
     assert "one ticker, VIX, supplies the result" in summary["verdict"]["sentence"]
     assert "data.context" in summary["verdict"]["sentence"]
@@ -249,7 +263,7 @@ def test_a_run_keeps_its_dataframes_and_can_be_moved_resumed_and_evaluated(tmp_p
         name: frame_of(bars, note=[1, "x"] * 200)
         for name, bars in zip(("../A", "B"), noise(bars=400, tickers=2), strict=True)
     }
-    data, tickers = (frames, list(frames)) if as_dict else (frames["B"], ["prices"])
+    data, tickers = (frames, list(frames)) if as_dict else (frames["B"].assign(Symbol="B"), ["B"])
     config = a3c.load_config("a3c_stock", TINY | PLAIN | {"run_dir": tmp_path / "run"})
     summary = a3c.train(config, data=data).summary
     assert [row["ticker"] for row in summary["tickers"]] == tickers

@@ -122,6 +122,7 @@ DAYS = times("2024-01-01", "2024-01-02", "2024-01-03", "2024-01-05")
     [
         (DAYS, times("2023-12-31", "2024-01-02", "2024-01-03", "2024-01-04", "2024-01-30"), [None, 2, 3, 3, None]),
         (DAYS, times("2024-01-02T09", "2024-01-02T10", "2024-01-02T11", "2024-01-03T09"), [1, 1, 1, 2]),
+        (DAYS + 22 * HOUR, DAYS[:3], [None, 1, 2]),
         (DAYS[1] + np.array([10, 11, 12, 34]) * HOUR, DAYS[:3], [None, 3, 4]),
         (
             times("2024-01", "2024-02", "2024-03", "2024-04"),
@@ -129,7 +130,13 @@ DAYS = times("2024-01-01", "2024-01-02", "2024-01-03", "2024-01-05")
             [None, None, 1],
         ),
     ],
-    ids=["daily", "a day's close is not known during the day", "hourly for daily", "nor a month's"],
+    ids=[
+        "daily",
+        "a day's close is not known during the day",
+        "days that begin in the evening",
+        "hourly for daily",
+        "nor a month's",
+    ],
 )
 def test_context_is_joined_as_of_the_close(own_times, bar_times, expected):
     context = series([1, 2, 3, 4], [1, 2, 3, 4], times=own_times)

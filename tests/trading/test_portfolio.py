@@ -276,6 +276,24 @@ def test_a_walk_forward_carries_one_account_through_the_folds(tmp_path, capsys):
     assert (targets.pop("GONE"), list(targets.values())) == (None, pytest.approx([0.2] * 5, abs=0.05))
 
 
+@pytest.mark.parametrize(
+    ("hours", "message"), [(24 * np.arange(300) + 5, "begin together"), (np.arange(300), "one length")]
+)
+def test_bars_that_overlap_those_of_another_ticker_are_refused(hours, message):
+    one, other = generate_prices(bars=300, tickers=2)
+    days = one.times[0] + np.arange(300) * np.timedelta64(1, "D")
+    prices = [replace(one, times=days), replace(other, times=days[0] + hours * np.timedelta64(1, "h"))]
+    with pytest.raises(ValueError, match=message):
+        gym.make(ID, prices=prices)
+
+
+def test_a_baseline_repeats_an_order_that_fell_on_a_holiday():
+    one, other = generate_prices(bars=40, tickers=2)
+    panel = Panel.build([one, rows(other, np.arange(40) != 23)], Rules(window=1))
+    orders = allocation_rules.rebalanced(panel, 252)["equal_weight"]
+    np.testing.assert_array_equal(orders[21:24], [[0.5, 0.5], [np.nan, 0.5], [np.nan, np.nan]])
+
+
 def test_settings_that_cannot_apply_are_reported(tmp_path, caplog):
     with pytest.raises(InputError, match="two or more tickers"):
         opened_task(portfolio_for(tmp_path, generate_prices(bars=300)))

@@ -83,6 +83,7 @@ def test_a_ticker_whose_bars_have_stopped_gets_no_order_and_a_holiday_is_mention
         ("ticker,shares\nSYN1,nan\ncash,1", "'nan' for SYN1"),
         ("SYN1,5\ncash,1", "has the header SYN1, 5"),
         ("ticker,shares\nSYN1,-5\ncash,1", "nothing to invest"),
+        ("ticker;shares\nSYN1;5\ncash;25.000", "may be thousands"),
         ("", "not a UTF-8 table"),
     ],
 )
@@ -107,6 +108,15 @@ def test_a_short_file_is_warned_of_only_where_it_matters(tmp_path, prices, agent
     write_csv([rows(prices[0], slice(-bars, None))], tmp_path / "short.csv")
     (row,) = predicted(config, agent, tmp_path, tmp_path / "short.csv")
     assert [warning in each for each in row["warnings"]] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize("bars", [400, 399])
+def test_context_that_is_behind_is_warned_of(tmp_path, prices, bars):
+    write_csv([rows(prices[1], slice(bars), ticker="VIX")], tmp_path / "vix.csv")
+    config = config_for(tmp_path, prices[:1], **{"data.context": tmp_path / "vix.csv"})
+    concluded(tmp_path, config, Constant(1))
+    warnings = [each for each in predicted(config, Constant(1), tmp_path)[0]["warnings"] if "data.context" in each]
+    assert warnings == ["VIX, of data.context, ends on 1991-07-11"] * (bars < 400)
 
 
 @pytest.mark.parametrize(

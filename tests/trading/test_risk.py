@@ -131,7 +131,7 @@ def test_the_env_on_its_own_can_see_what_the_run_saw(tmp_path):
 
 def test_context_is_seen_and_never_traded_even_from_the_same_folder(tmp_path, monkeypatch):
     (index,), folder = generate_prices(bars=1500, autocorrelation=0), tmp_path / "prices"
-    follower = series(np.append([1, 1], index.close[:-2]), np.append(1, index.close[:-1]), "X", index.times)
+    follower = series(np.append([1, 1], 1.001 * index.close[:-2]), np.append(1, index.close[:-1]), "X", index.times)
     folder.mkdir()
     write_csv([rows(replace(follower, volume=index.volume), slice(2, None))], folder / "X.csv")
     write_csv([replace(index, ticker="VIX")], folder / "VIX.csv")
@@ -146,6 +146,18 @@ def test_context_is_seen_and_never_traded_even_from_the_same_folder(tmp_path, mo
         a3c.evaluate(tmp_path / "run", overrides={"data.context": []})
     write_csv([rows(index, slice(1400), ticker="VIX")], folder / "VIX.csv")
     assert any("VIX, of data.context, has no value" in note for note in a3c.evaluate(tmp_path / "run")["notes"])
+
+
+def test_context_is_known_by_its_files_name_and_need_not_suit_the_prices_keys(tmp_path):
+    stock, index = generate_prices(bars=400, tickers=2)
+    (folder := tmp_path / "prices").mkdir()
+    write_csv([stock], folder / "X.csv")
+    write_csv([replace(index, ticker="^VIX")], folder / "VIX.csv")
+    config = config_for(tmp_path, [stock], **{"data.path": folder, "data.context": folder / "VIX.csv"})
+    assert [row["ticker"] for row in concluded(tmp_path, config, Constant(1))["tickers"]] == ["X"]
+    (tmp_path / "german.csv").write_text((folder / "X.csv").read_text().replace(",", ";").replace(".", ","))
+    german = config.updated({"data.path": tmp_path / "german.csv", "data.decimal": ",", "data.separator": ";"})
+    assert "test" in concluded(tmp_path / "german", german, Constant(1))
 
 
 @pytest.mark.parametrize("as_file", [True, False])
@@ -197,6 +209,8 @@ def test_a_refit_trains_on_all_dates_and_has_no_verdict_until_there_are_new_ones
         ({"data.context": "missing.csv"}, r"data\.context: .*missing"),
         ({"data.context": ["late.csv"]}, "NEW has no changing values on the training dates"),
         ({"data.context": ["prices.csv"]}, "none to trade"),
+        ({"trading.fallback": "cash", "trading.positions": [-1, 1]}, "cash needs 0"),
+        ({"trading.benchmark": "weekly.csv"}, "same length"),
         ({"trading.stop_loss": 5}, r"trading\.stop_loss"),
     ],
 )
@@ -205,5 +219,6 @@ def test_bad_input_is_named_before_training(tmp_path, monkeypatch, overrides, me
     (bars,) = generate_prices(bars=1000)
     write_csv([rows(bars, slice(900), ticker="OLD")], "early.csv")
     write_csv([rows(bars, slice(800, None), ticker="NEW")], "late.csv")
+    write_csv([rows(bars, slice(None, None, 5))], "weekly.csv")
     with pytest.raises(InputError, match=message):
         opened_task(config_for(tmp_path, [bars], **overrides))

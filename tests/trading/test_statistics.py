@@ -93,7 +93,7 @@ def test_blocks_widen_the_interval_of_dependent_returns():
         (noise(0, annual_sharpe=-3), noise(1), {}, "worse", "No edge"),
         (noise(1, annual_sharpe=3), noise(1, annual_sharpe=3), {}, "inconclusive", "same as buy-and-hold"),
         (np.zeros(1000), noise(1, annual_sharpe=-3), {}, "inconclusive", "stayed in cash"),
-        (noise(0, annual_sharpe=0.2), noise(1, annual_sharpe=-3), {}, "inconclusive", "holding cash"),
+        (noise(0, annual_sharpe=0.2), noise(1, annual_sharpe=-3), {}, "inconclusive", "not clearly cash"),
         (noise(0, annual_sharpe=3), noise(1), {"random_sharpes": NO_SKILL + 3}, "inconclusive", "random policies"),
         (noise(0, annual_sharpe=3), noise(1), {"selection": Selection(100, 1.0)}, "inconclusive", "100 sweep trials"),
         (noise(0, annual_sharpe=3), noise(1), {"selection": Selection(5, None)}, "edge", "shows an edge"),

@@ -14,7 +14,7 @@ from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.risk import Flags, rates_so_far
 from a3c_envs.trading.scaler import FEATURE_LIMIT, Input, Observations, Rows, Scaler, gather, inputs_of, offsets_of
-from a3c_envs.trading.split import Times, calendar, distinct, has_stopped, history_of
+from a3c_envs.trading.split import Times, calendar, distinct, has_stopped, history_of, iso_times
 
 if TYPE_CHECKING:
     from a3c_envs.prices import PriceSeries
@@ -82,6 +82,25 @@ class Panel(NamedTuple):
     def decisions(self) -> range:
         """The rows at whose closes orders are given for a bar that is in the panel."""
         return range(self.first[0], len(self.years) - 1)
+
+
+def require_one_clock(prices: Sequence[PriceSeries]) -> None:
+    """Where bars of two tickers overlap, the close of one would be seen before the open of the other."""
+    lengths = {
+        bars.ticker: np.quantile(np.diff(bars.times), 0.1, method="lower") for bars in prices if len(bars.times) > 20
+    }
+    if not lengths:
+        return
+    shortest, longest = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+    if lengths[longest] >= 5 * lengths[shortest]:
+        raise ValueError(f"a portfolio needs bars of one length, but {longest} has longer ones than {shortest}")
+    times = calendar(prices)
+    if (is_early := np.diff(times) < 0.9 * lengths[shortest]).mean() > 0.05:
+        one, other = iso_times(times[is_early.argmax() :][:2])
+        raise ValueError(
+            f"a portfolio needs bars that begin together, but there are some at {one} and others at {other};"
+            " data.timezone puts times with a UTC offset on the exchange's clock"
+        )
 
 
 def latest_bars(bars: PriceSeries, times: Times) -> tuple[Rows, Flags]:

@@ -29,7 +29,7 @@ def clean(ticker: str, bars: RawBars, warnings: list[str], *, adjust: bool, in_u
     bars = _fill_features(bars, warnings)
     features = {name.removeprefix(FEATURE): values for name, values in bars.items() if name.startswith(FEATURE)}
     raw_close = bars["close"]
-    close = bars.get("adj_close", raw_close)
+    close = bars["adj_close" if "adj_close" in bars else "close"]
     closes_only = "open" not in bars
     if closes_only:
         warnings.append("there are no opening prices, so orders fill at the next bar's close instead of its open")
@@ -130,7 +130,7 @@ def _fill_features(bars: RawBars, warnings: list[str]) -> RawBars:
 def _open_high_low(bars: RawBars, warnings: list[str]) -> tuple[Floats, Floats, Floats]:
     opens, close = bars["open"], bars["close"]
     top, bottom = np.maximum(opens, close), np.minimum(opens, close)
-    high, low = bars.get("high", top), bars.get("low", bottom)
+    high, low = np.asarray(bars.get("high", top)), np.asarray(bars.get("low", bottom))
     if absent := [role for role in ("high", "low") if role not in bars]:
         warnings.append(f"there is no {' or '.join(absent)}, so the open and the close stand in")
     outside = (top > high * (1 + _ROUNDING)) | (bottom < low * (1 - _ROUNDING))

@@ -110,6 +110,9 @@ def _locate(head: Head, name: str | int, key: str) -> int:
 
 def _named(head: Head) -> dict[int, Name]:
     headers = [head.name(column) for column in range(head.width)]
+    for row in filter(lists_tickers, head.below):  # a workbook merges the cells of one name over its tickers
+        for column in range(1, head.width):
+            headers[column] = headers[column] or (headers[column - 1] if row.cell(column) else "")
     # Single letters are also tickers, so they count only as a full set.
     if {"o", "h", "l", "c"} <= {header.casefold() for header in headers}:
         headers = [_LETTERS.get(header.casefold(), header) for header in headers]
@@ -154,7 +157,12 @@ def _time_column(head: Head, named: dict[int, Name], free: list[int], date: int)
     for column in free:
         texts = head.values(column)
         if column in named and named[column].role == "time":
-            if texts and not _mostly([is_date(text) and not re.fullmatch(r"\d{9}", text) for text in texts]):
+            is_prices = _mostly([bool(re.fullmatch(r"[1-9]\d*[.,]\d*[1-9]\d*", text)) for text in texts])  # of ORA
+            if (
+                texts
+                and not is_prices
+                and not _mostly([is_date(text) and not re.fullmatch(r"\d{9}", text) for text in texts])
+            ):
                 return column
         elif column == date + 1 and column not in named:
             compact = head.names is None and head.width - column > 5 and _are_compact_clocks(texts, head.values(date))

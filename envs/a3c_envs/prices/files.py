@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from a3c_envs.prices.errors import FileProblem, PriceError, listed, located
-from a3c_envs.prices.formats import sheets_in
+from a3c_envs.prices.formats import OTHER_FORMATS, sheets_in
 from a3c_envs.prices.joining import without_dates
 from a3c_envs.prices.names import role_of
 from a3c_envs.prices.options import ReadOptions
@@ -13,7 +13,6 @@ SAMPLE_PATH = Path(__file__).parent.parent / "data" / "stocks.csv.gz"
 
 _SELECTION = "tickers.csv"
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
-OTHER_FORMATS = (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl")
 _TABLES = (".csv", ".tsv", ".txt", *OTHER_FORMATS)
 _NOTES = ("readme", "license", "licence", "notes", "source")
 
@@ -31,6 +30,8 @@ def price_files(path: str | Path | None = None, options: ReadOptions | None = No
     except OSError as error:
         raise PriceError(f"{path}: {error.strerror}") from None
     files = [entry for entry in entries if _holds_prices(entry)]
+    as_text = {ticker_of(file) for file in files if file.suffix.lower() not in OTHER_FORMATS}
+    files = [file for file in files if file.suffix.lower() not in OTHER_FORMATS or ticker_of(file) not in as_text]
     if not files:
         raise PriceError(f"{path}: the folder holds no price files; it needs one <TICKER>.csv a ticker")
     names = {file: {ticker_of(file).casefold(), without_dates(ticker_of(file)).casefold()} for file in files}

@@ -18,6 +18,8 @@ from a3c_envs.prices.errors import FileProblem, NoPrices, PriceError
 from a3c_envs.prices.table import Sheet, TextSheet, TypedSheet
 from a3c_envs.prices.time_shapes import is_date
 
+OTHER_FORMATS = (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl")
+"""In a folder, such a file may be anything, so one without prices is passed over."""
 Frames = pd.DataFrame | Mapping[str, pd.DataFrame]
 UNNAMED, TICKER_ATTRIBUTE = "prices", "a3c_ticker"
 """The ticker of a DataFrame that names none; and where, in a stored one's `attrs`, the key is that it had in a dict."""
@@ -27,7 +29,7 @@ _ENCODINGS = (
     *("cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "cp949", "gb18030"),
 )
 _DECOMPRESS = {b"\x1f\x8b": gzip.decompress, b"BZh": bz2.decompress, b"\xfd7zXZ": lzma.decompress}
-_READ_FRAME = {b"PAR1": pd.read_parquet, b"ARROW1": pd.read_feather, b"FEA1": pd.read_feather}
+_READ_FRAME: dict[bytes, Any] = {b"PAR1": pd.read_parquet, b"ARROW1": pd.read_feather, b"FEA1": pd.read_feather}
 
 
 def frames_by_ticker(frames: Frames) -> dict[str, pd.DataFrame]:
@@ -44,7 +46,8 @@ def sheets_in(file: Path, encoding: str | None) -> dict[str, Sheet]:
     except FileProblem:
         raise
     except Exception as error:  # each library has errors of its own
-        raise FileProblem(getattr(error, "strerror", None) or f"it is damaged, or cannot be read ({error})") from None
+        kind = NoPrices if file.suffix.lower() in OTHER_FORMATS else FileProblem
+        raise kind(getattr(error, "strerror", None) or f"it is damaged, or cannot be read ({error})") from None
 
 
 def _sheets(data: bytes, encoding: str | None) -> dict[str, Sheet]:

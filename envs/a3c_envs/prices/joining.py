@@ -32,7 +32,7 @@ def without_dates(name: str) -> str:
 
 
 def joined(pieces: list[Piece]) -> Iterator[Piece]:
-    """Pieces of one family that give other prices for the same dates are different tickers."""
+    """Pieces with other prices for the same dates, or with bars of another length, are different tickers."""
     families = defaultdict(list)
     for piece in pieces:
         families[piece.family.casefold()].append(piece)
@@ -51,6 +51,10 @@ def joined(pieces: list[Piece]) -> Iterator[Piece]:
 
 
 def _conflict(one: RawBars, other: RawBars) -> bool:
+    if min(len(one["time"]), len(other["time"])) >= 20:  # daily and hourly bars share no times
+        shorter, longer = sorted(np.median(np.abs(np.diff(bars["time"]))) for bars in (one, other))
+        if longer > 3 * shorter:
+            return True
     _, here, there = np.intersect1d(one["time"], other["time"], return_indices=True)
     closes = [bars["close" if "close" in bars else "adj_close"][rows] for bars, rows in ((one, here), (other, there))]
     return bool(2 * np.count_nonzero(closes[0] != closes[1]) > min(len(one["time"]), len(other["time"])))

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from a3c_envs.prices.cells import Indices, rows_by_text
-from a3c_envs.prices.cleaning import FEATURE, clean, take
+from a3c_envs.prices.cleaning import FEATURE, RawBars, clean, take
 from a3c_envs.prices.columns import Columns, find_columns
 from a3c_envs.prices.errors import FileProblem, PriceError, listed, located
-from a3c_envs.prices.files import OTHER_FORMATS, price_files, resolve, ticker_of
-from a3c_envs.prices.formats import UNNAMED, Frames, frames_by_ticker, sheets_in
+from a3c_envs.prices.files import price_files, resolve, ticker_of
+from a3c_envs.prices.formats import OTHER_FORMATS, UNNAMED, Frames, frames_by_ticker, sheets_in
 from a3c_envs.prices.header import Head, find_head
 from a3c_envs.prices.joining import Piece, joined, without_dates
 from a3c_envs.prices.names import PRICE_ROLES
@@ -77,14 +77,14 @@ def _read_file(file: Path, options: ReadOptions, is_in_folder: bool, skipped: li
 
 def _read_sheet(source: str, sheet: Sheet, options: ReadOptions, unnamed: str) -> list[Piece]:
     head = find_head(sheet, options)
-    columns, table = find_columns(head, options), sheet.table(head.separator, head.sample[0])
+    columns, table = find_columns(head, options), sheet.table(head.separator, head.sample[0], head.width)
     stamps = parse_times(
         table.column(columns.date), None if columns.time is None else table.column(columns.time), options
     )
     rows, dropped = find_bar_rows(table, head, columns, stamps)
     numbers = _read_numbers(table, rows, head, columns, options)
     _void_cut_price(table, rows, columns, numbers)
-    shared = {"line": table.lines[rows], "time": stamps.times[rows]}
+    shared: RawBars = {"line": table.lines[rows], "time": stamps.times[rows]}
     shared |= {FEATURE + name: numbers[column] for name, column in columns.features.items()}
     parts, pieces = _split_by_ticker(table, rows, columns), []
     for ticker, roles, selection in parts:

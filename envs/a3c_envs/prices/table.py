@@ -72,7 +72,8 @@ class TextSheet:
             rows = (Row(number, _split(line, separator)) for number, line in enumerate(self._lines(limit), 1))
             yield separator, [row for row in rows if any(row.cells)]
 
-    def table(self, separator: str, first: Row) -> Table:
+    def table(self, separator: str, first: Row, width: int) -> Table:
+        """The rows from `first` on. `width` is the header's."""
         body = self._text[sum(map(len, self._lines(first.line - 1))) :]
         if separator == " " or ' "' in body:
             body = re.sub(rf"(?m)(^|{re.escape(separator)}) +" + '(?=")' * (separator != " "), r"\1", body)
@@ -94,7 +95,7 @@ class TextSheet:
         ).columns
         columns, widths = [each.combine_chunks() for each in columns], np.full(len(columns[0]) + len(odd), len(names))
         if odd:  # rows of another length, which go back in their places
-            widths[list(odd)] = [min(len(cells), 2 * len(names)) for cells in odd.values()]
+            widths[list(odd)] = [min(len(cells), width + 50) for cells in odd.values()]
             order = np.argsort(np.argsort(np.isin(np.arange(len(widths)), list(odd)), kind="stable"))
             columns += [pa.repeat("", len(columns[0]))] * (widths.max() - len(names))
             for index, column in enumerate(columns):
@@ -114,7 +115,7 @@ def _count_lines_within_cells(table: Table, separator: str) -> None:
     """A note may span lines, but an unclosed quote takes the bars below it into one cell."""
     breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in table.columns)
     table.lines += np.cumsum(breaks) - breaks
-    for row in map(table.row, np.flatnonzero(breaks)):
+    for row in map(table.row, np.flatnonzero(breaks).tolist()):
         if re.search(rf"\n[^\n]*\d{re.escape(separator)}\s*\d", "".join(row.cells)):
             raise FileProblem("a quote opens here and is not closed on this line", row.line)
 
@@ -149,7 +150,7 @@ class TypedSheet:
         rows = [*self.header, *zip(*(column[:limit].to_pylist() for column in self._columns), strict=True)]
         yield ",", [Row(number, [cell.strip() for cell in cells]) for number, cells in enumerate(rows, 1) if any(cells)]
 
-    def table(self, separator: str, first: Row) -> Table:
+    def table(self, separator: str, first: Row, width: int) -> Table:
         start = first.line - 1 - len(self.header)
         lines, exact = np.arange(first.line, first.line + len(self.body) - start), {}
         for index, (_, column) in enumerate(self.body.iloc[start:].items()):

@@ -25,21 +25,30 @@ def with_context(prices: Sequence[PriceSeries], context: Sequence[PriceSeries]) 
 
 def closes_as_of(series: PriceSeries, times: Times) -> Floats:
     """Its latest close that was known when each of those bars closed. NaN before it begins, and after it stops."""
-    own_length, length, known_from = _bar_length(series.times), _bar_length(times), series.times
+    own_length, length, known_from = bar_length(series.times), bar_length(times), series.times
     if own_length > length:
         # A bar may be dated by its start, so a longer one is surely over only a whole length later.
         known_from = known_from + own_length - (_DAY if _are_dates(times) else 0 * _DAY)
+    if own_length >= _DAY and _are_dates(times) and not _are_dates(series.times):
+        known_from = known_from + np.timedelta64(12, "h")  # a day that begins in the evening, by UTC, is the next one
     closing = times + _DAY - _INSTANT if _are_dates(times) else times
     latest = known_from.searchsorted(closing, side="right") - 1
     is_known = (latest >= 0) & (times - known_from[latest] <= max(LONGEST_HOLIDAY, 2 * own_length))
     return np.where(is_known, series.close[latest], np.nan)
 
 
+def is_behind(series: PriceSeries, times: Times) -> bool:
+    """Whether it lacks the bar that goes with the last of `times`."""
+    is_longer, unit = bar_length(series.times) > bar_length(times), "D" if bar_length(times) >= _DAY else "us"
+    ends, newest = (each[-1].astype(f"datetime64[{unit}]") for each in (series.times, times))
+    return bool(np.isnan(closes_as_of(series, times)[-1]) or (ends < newest and not is_longer))
+
+
 def _are_dates(times: Times) -> bool:
     return bool((times == times.astype("datetime64[D]")).all())
 
 
-def _bar_length(times: Times) -> np.timedelta64:
+def bar_length(times: Times) -> np.timedelta64:
     """The usual time from one bar to the next. A month counts as the longest one."""
     gaps = np.sort(np.diff(times))
     usual: np.timedelta64 = gaps[(len(gaps) - 1) // 2] if len(gaps) else _DAY
