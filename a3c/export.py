@@ -148,8 +148,13 @@ def _convert(network: PolicyNetwork, heads: dict[str, ExportHead]) -> bytes:
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
-    model.metadata_props.add(key="spaces", value=json.dumps(network.spaces.to_json()))
+    model.metadata_props.add(key="spaces", value=_strict_json(network.spaces.to_json()))
     return bytes(model.SerializeToString())
+
+
+def _strict_json(values: dict[str, Any]) -> str:
+    """JSON has no infinity, so a missing bound is the text `Infinity` or `-Infinity`."""
+    return json.dumps(json.loads(json.dumps(values), parse_constant=str), allow_nan=False)
 
 
 @contextmanager

@@ -7,10 +7,19 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 from torch.optim.optimizer import Optimizer, ParamsT, StateDict
 
 from a3c.config.sections import OptimConfig
 from a3c.memory import move_into, one_block, shared_zeros
+
+SWITCHES = ("maximize", "decoupled_weight_decay")
+"""Honoured, as in torch, where a group or a loaded state has them."""
+
+
+def _refuse_unsupported(group: dict[str, Any]) -> None:
+    if names := [name for name in ("amsgrad", "momentum", "centered") if group.get(name)]:
+        raise ValueError(f"the shared optimisers have no {names[0]}; use torch's own optimiser for that")
 
 
 class SharedOptimizer(Optimizer):
@@ -47,6 +56,8 @@ class SharedOptimizer(Optimizer):
         groups = state_dict["param_groups"]
         if [len(group["params"]) for group in groups] != [len(group["params"]) for group in self.param_groups]:
             raise ValueError("the saved optimiser has other parameter groups than this one")
+        for saved_group in groups:
+            _refuse_unsupported(saved_group)
         for group, saved_group in zip(self.param_groups, groups, strict=True):
             group.update({key: value for key, value in saved_group.items() if key != "params"})
             for parameter, index in zip(group["params"], saved_group["params"], strict=True):
@@ -72,7 +83,9 @@ class SharedOptimizer(Optimizer):
                 parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
                 if parameters:
                     states = [self.state[parameter] for parameter in parameters]
-                    torch._foreach_add_([state["step"] for state in states], 1)
+                    _refuse_unsupported(group)
+                    for state in states:
+                        state["step"] += 1
                     self._step_group(group, parameters, [parameter.grad for parameter in parameters], states)
         return loss
 
@@ -110,9 +123,9 @@ class SharedAdam(SharedOptimizer):
     def _step_group(
         self, group: dict[str, Any], parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]
     ) -> None:
-        steps = torch.stack([state["step"] for state in states]).to(parameters[0].device, torch.float32)
         means, squares = ([state[name] for state in states] for name in self.moments)
-        _adam(group, parameters, _laid_out_like(parameters, gradients), means, squares, steps, group["betas"])
+        steps = torch.stack([state["step"] for state in states]).to(parameters[0].device, torch.float32)
+        _adam(group, parameters, _laid_out_like(parameters, gradients), means, squares, steps - 1, group["betas"])
 
 
 class SharedRMSprop(SharedOptimizer):
@@ -132,13 +145,16 @@ class SharedRMSprop(SharedOptimizer):
     ) -> None:
         # This is Adam without a running mean or a correction of the bias, and so can use torch's one-pass routine.
         gradients, squares = _laid_out_like(parameters, gradients), [state["square_avg"] for state in states]
-        means = [gradient.clone() for gradient in gradients] if group["weight_decay"] else gradients
+        means = (
+            [gradient.clone() for gradient in gradients]
+            if group["weight_decay"] or group.get("maximize")
+            else gradients
+        )
         steps = torch.full((len(parameters),), 1e30, device=parameters[0].device)
         _adam(group, parameters, gradients, means, squares, steps, (0.0, group["alpha"]))
 
 
 def _laid_out_like(parameters: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
-    """The fused routine walks raw memory."""
     return [
         gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
         for parameter, gradient in zip(parameters, gradients, strict=True)
@@ -154,11 +170,17 @@ def _adam(
     steps: Tensor,
     betas: tuple[float, float],
 ) -> None:
-    settings: dict[str, Any] = {name: group[name] for name in ("lr", "weight_decay", "eps")}
-    settings |= {"amsgrad": False, "maximize": False}
-    torch._fused_adam_(
-        parameters, gradients, means, squares, [], steps.unbind(), beta1=betas[0], beta2=betas[1], **settings
+    """`steps` are those before this one."""
+    # The fused routine walks raw memory, so it needs dense tensors that are laid out alike.
+    is_fusable = all(
+        (own.is_contiguous() or own.is_contiguous(memory_format=torch.channels_last))
+        and own.stride() == mean.stride() == square.stride()
+        for own, mean, square in zip(parameters, means, squares, strict=True)
     )
+    settings = {name: group[name] for name in ("lr", "weight_decay", "eps")}
+    settings |= {name: group.get(name, False) for name in SWITCHES}
+    state = means, squares, [], list(steps.unbind())
+    adam(parameters, gradients, *state, fused=is_fusable, amsgrad=False, beta1=betas[0], beta2=betas[1], **settings)
 
 
 def build_optimizer(parameters: ParamsT, config: OptimConfig) -> SharedOptimizer:

@@ -1,6 +1,7 @@
 """Envs whose best return is known."""
 
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -164,3 +165,26 @@ class Faulty(Constant):
             case "huge_reward":
                 reward = 1e30
         return observation, reward, *rest
+
+
+class Simulated(Constant):
+    """Owns a process. In `folder` it notes that process's id, and later that `close` was called."""
+
+    def __init__(self, folder, closing_seconds=0.0, detached=False, chatty=False):
+        super().__init__()
+        self.closing_seconds, self.chatty = closing_seconds, chatty
+        nowhere = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self.simulator = subprocess.Popen(["sleep", "1000"], start_new_session=detached, **nowhere)
+        self.note = Path(folder, f"{self.simulator.pid}.simulator")
+        self.note.touch()
+
+    def step(self, action):
+        if self.chatty:
+            print("stepping", flush=True)
+        return super().step(action)
+
+    def close(self):
+        time.sleep(self.closing_seconds)
+        self.simulator.terminate()
+        self.simulator.wait()
+        self.note.with_suffix(".closed").touch()

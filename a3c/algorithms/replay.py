@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
 from a3c.errors import InputError
+from a3c.resources import usable_memory
 from a3c.trees import Array
+
+_LARGE_BYTES = 2**22
 
 
 class Ring:
@@ -38,12 +40,19 @@ class Ring:
         self.data[first : first + fitting], self.data[: len(kept) - fitting] = kept[:fitting], kept[fitting:]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": torch.from_numpy(self[self.numbers()]), "count": self.count}
+        """A large one is not copied, so save it before the next `extend`."""
+        if len(self) * self.data[0].nbytes < _LARGE_BYTES:
+            return {"rows": torch.from_numpy(self[self.numbers()]), "count": self.count}
+        rows = self.data[self.oldest % len(self.data) :][: len(self)]
+        later_rows = self.data[: len(self) - len(rows)]
+        return {"rows": torch.from_numpy(rows), "later_rows": torch.from_numpy(later_rows), "count": self.count}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Into any capacity."""
-        self.count = self.oldest = state["count"] - len(state["rows"])
-        self.extend(state["rows"].numpy())
+        parts = [state[name].numpy() for name in ("rows", "later_rows") if name in state]
+        self.count = self.oldest = state["count"] - sum(map(len, parts))
+        for rows in parts:
+            self.extend(rows)
 
 
 class Batch(NamedTuple):
@@ -61,8 +70,11 @@ class Replay(Ring):
     def __init__(self, capacity: int, state_size: int, action_size: int) -> None:
         self.state_size, self.input_size = state_size, state_size + action_size
         self._widths = [state_size, action_size, state_size, 1, 1]
-        if (size := 4 * capacity * sum(self._widths)) > psutil.virtual_memory().total:
-            raise InputError(f"sac.buffer_size: {capacity:,} transitions need {size / 2**30:,.1f} GB; lower it")
+        if (size := 4 * capacity * sum(self._widths)) > (limit := usable_memory()):
+            needed, there_is = (f"{each / 2**30:,.1f} GB" for each in (size, limit))
+            raise InputError(
+                f"sac.buffer_size: {capacity:,} transitions need {needed}, and there is {there_is}; lower it"
+            )
         super().__init__(capacity, (sum(self._widths),))
 
     def add(self, states: Array, actions: Array, next_states: Array, rewards: Array, terminated: Array) -> None:

@@ -4,11 +4,14 @@ A command is a module here with `add_arguments(parser)` and `run(args)`. Heavy i
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from a3c.errors import InputError, TrainingError
+from a3c.streams import forgiving, forgiving_output
 
 # name: (whether it takes key=value overrides, what it does)
 _COMMANDS = {
@@ -21,10 +24,16 @@ _COMMANDS = {
     "sweep": (True, "run a wandb sweep file locally"),
     "export": (False, "write the greedy policy as ONNX"),
 }
+_TRAINING_COMMANDS = ("train", "walk-forward", "sweep")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if "WANDB_SWEEP_PARAM_PATH" in os.environ:
+        from a3c.sweeps.agent import AgentTrial
+
+        if trial := AgentTrial.current():
+            words = trial.other_words(words) or ["train"]
     if not words or words[0] in ("-h", "--help"):
         print(_overview())
         return 0 if words else 2
@@ -39,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as into `head`, which has what it wanted
+        forgiving(sys.stdout).flush()
+        return 0
 
 
 def _run(name: str, words: list[str]) -> int:
@@ -52,7 +64,11 @@ def _run(name: str, words: list[str]) -> int:
     args.overrides = leftover
     if args.overrides and not takes_overrides:
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
-    status: int = command.run(args)
+    is_many_runs = name in _TRAINING_COMMANDS and args.seeds is not None and "WANDB_SWEEP_ID" not in os.environ
+    if is_many_runs and os.environ.pop("WANDB_RUN_ID", None):
+        print("warning: WANDB_RUN_ID is ignored, since each of these runs needs its own id", file=sys.stderr)
+    with forgiving_output() if name in _TRAINING_COMMANDS else nullcontext():
+        status: int = command.run(args)
     return status
 
 

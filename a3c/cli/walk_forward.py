@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
                 config, folds=args.folds, seeds=args.seeds, run_jobs=runner, on_outcome=announce
             )
     except (Stopped, KeyboardInterrupt):
-        print("Stopped. The finished runs are kept, but there is no stitched result.", file=sys.stderr)
+        print("Stopped. Repeat the command to continue.", file=sys.stderr)
         return 0
     print_result(summary)
     print(f"Report: {folder / 'report.html'}")

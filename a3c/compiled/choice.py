@@ -10,7 +10,7 @@ from a3c.errors import InputError
 from a3c.kernels.loading import load_kernels
 from a3c.memory import one_block
 from a3c.models.network import PolicyNetwork
-from a3c.optim import SharedAdam, SharedRMSprop
+from a3c.optim import SWITCHES, SharedAdam, SharedRMSprop
 
 
 class Choice(NamedTuple):
@@ -68,6 +68,8 @@ def _against_learning(policy: PolicyNetwork, algorithm: object, optimizer: Optim
         return f"{type(optimizer).__name__} has no kernel"
     if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks or has_replaced_methods(optimizer):
         return "the optimiser has hooks"
+    if switches := [name for name in SWITCHES if optimizer.param_groups[0].get(name)]:
+        return f"the optimiser has {switches[0]}"
     stepped, own = optimizer.param_groups[0]["params"], list(map(id, parameters))
     is_another_models = not set(own) & set(map(id, stepped))  # as in Hogwild
     is_whole = len(optimizer.param_groups) == 1 and (is_another_models or own == list(map(id, stepped)))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from a3c.config.base import Section
+from a3c.config.base import Float, Section
 
 
 def _names(value: Any) -> Any:
@@ -58,6 +58,8 @@ class DataConfig(Section):
     """The exchange's zone, such as `Asia/Tokyo`. Epoch times and times with a UTC offset are moved to its clock."""
     adjust: bool = True
     """Scale open, high, low and close by the adjusted close, where the file has one."""
+    max_megabytes: Float = Field(default=1000, gt=0, le=10**6)
+    """The largest file that is read, once unpacked. Reading takes about eight times that much memory."""
 
     @field_validator("encoding")
     @classmethod

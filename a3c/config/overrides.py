@@ -67,7 +67,7 @@ def _read_text(text: str, key: str, annotation: Any) -> Any:
     if annotation is str or set(get_args(annotation)) == {str, type(None)}:
         return text
     if key not in (*NAME_KEYS, *KEYED_BY_NAME) or text.startswith("("):
-        with suppress(ValueError, SyntaxError):
+        with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
             return ast.literal_eval(text)
     try:
         return parse_yaml(text, "the command line", key)

@@ -50,7 +50,7 @@ class WorkersConfig(Section):
     envs: Int = Field(default=16, ge=1, le=MAX_ENVS)
     """Envs that each worker steps with one forward pass."""
     start_method: Literal["auto", "spawn", "fork", "forkserver"] = "auto"
-    """How workers start; `auto` is `forkserver` where it exists, else `spawn`."""
+    """How workers start; `auto` is `forkserver` on Linux, and `spawn` on macOS and Windows."""
     timeout_seconds: Positive = 60.0
     """A worker whose envs take longer than this over one step is replaced."""
     max_restarts: Int = Field(default=5, ge=0)

@@ -8,6 +8,7 @@ import yaml
 
 from a3c.errors import InputError
 
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 2_000_000, 200_000, 40
 NAME_KEYS = ("data.tickers", "data.features", "data.trusted_features", "trading.benchmark")
 """They hold the user's own names, which stay as they are written: `0123`, `1.10` and `ON` are tickers."""
 _TEXT = "tag:yaml.org,2002:str"
@@ -60,9 +61,29 @@ def _keep_names(node: yaml.Node, key: str) -> None:
                 item.tag = _TEXT
 
 
+def _refuse_excess(text: str | bytes, source: str) -> None:
+    """From the events alone, before anything is built. An alias counts as all that it stands for."""
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{source} is over the limit of {MAX_BYTES // 10**6} MB for YAML")
+    values, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    for event in yaml.parse(text, _Loader):
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_VALUES  # for an alias within it, which would never end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        if values > MAX_VALUES or len(opened) > MAX_DEPTH:
+            raise InputError(
+                f"{source} is over the limit of {MAX_VALUES:,} values, aliases included, or of {MAX_DEPTH} levels"
+            )
+
+
 def parse_yaml(text: str | bytes, source: str, key: str = "") -> Any:
     """`key` is the config key that it is the value of."""
     try:
+        _refuse_excess(text, source)
         loader = _Loader(text)
         if (node := loader.get_single_node()) is None:
             return None
@@ -81,7 +102,8 @@ def parse_yaml(text: str | bytes, source: str, key: str = "") -> Any:
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a file; an empty file is an empty mapping."""
     try:
-        values = parse_yaml(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            values = parse_yaml(file.read(MAX_BYTES + 1), str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if values is None:

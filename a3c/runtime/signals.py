@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM ask a run to stop."""
+"""Ctrl-C, SIGTERM and the loss of the terminal ask a run to stop."""
 
 import os
 import signal
@@ -26,7 +26,10 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
         elif number == signal.SIGINT:
             os._exit(128 + number)
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield
     finally:

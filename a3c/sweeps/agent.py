@@ -1,9 +1,10 @@
 """A trial under a wandb agent, of either kind. Both describe it in environment variables."""
 
 import os
+import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,19 @@ class AgentTrial:
             return None
         entries = read_yaml(Path(path))
         return cls(sweep_id, run_id, {key: entry["value"] for key, entry in entries.items() if isinstance(entry, dict)})
+
+    def other_words(self, words: Sequence[str]) -> list[str]:
+        """The command without the swept values, in whichever of wandb's forms it has them. They come from its file."""
+        kept, rest = [], list(words)
+        while rest:
+            word = rest.pop(0)
+            name, space, _ = word.removeprefix("--").partition(" ")
+            if word.startswith("--") and name in self.swept:
+                if not space and rest and rest[0] == str(self.swept[name]):
+                    rest.pop(0)
+            elif not word.startswith("{") and not re.fullmatch(r"[^=]*config-[^=]*\.json", word):
+                kept.append(word)
+        return kept
 
     def config(self, source: ConfigSource, overrides: Mapping[str, Any]) -> Config:
         """Swept values win, whether or not the sweep's command passes them on."""

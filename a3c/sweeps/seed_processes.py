@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from a3c.config import Config
 from a3c.errors import TrainingError
+from a3c.resources import usable_cores
 from a3c.runtime.local.launching import die_with_parent, interrupts_blocked, unreadable_main_hidden, warm_up
-from a3c.runtime.resources import usable_cores
 from a3c.runtime.signals import stop_on_signals
 from a3c.sweeps.seeds import SeedJob, Summary, run_seed
 from a3c.tracking import RunFolder

@@ -99,8 +99,9 @@ def _parameters(
 def read_command(command: list[str], path: Path) -> tuple[str | None, dict[str, Any]]:
     """The `--config` and the `key=value` words that the sweep's command gives every trial."""
     words = [re.sub(r"\$\{envvar:(\w+)\}", lambda found: os.environ.get(found[1], found[1]), word) for word in command]
-    words = [word for word in words if not re.fullmatch(r"\$\{\w+\}", word)]
-    # What comes before the first argument only starts the program, as in `python -u main.py train`.
+    # What comes before the first argument only starts the program, as in `OMP_NUM_THREADS=1 uv run main.py train`.
+    program = next((at for at, word in enumerate(words) if re.fullmatch(r"\$\{program\}|[^=]*(\.py|\ba3c)", word)), 0)
+    words = [word for word in words[program:] if not re.fullmatch(r"\$\{\w+\}|[A-Z_][A-Z_0-9]*=.*", word)]
     first = next((index for index, word in enumerate(words) if word.startswith("--") or "=" in word), len(words))
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--config")

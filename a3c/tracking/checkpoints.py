@@ -2,10 +2,9 @@
 
 Each has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. `best.pt` adds `score`.
 `last.pt`, and `previous.pt` before it, add `algorithm`, `counters`, `tracker` and `worker_restarts`, and from
-format 2 on `metrics` and `callbacks`.
+format 2 on `metrics` and `callbacks`, and a large replay buffer may go on from its `rows` in `later_rows`.
 """
 
-import io
 import logging
 import math
 import zipfile
@@ -20,8 +19,8 @@ from a3c.config import Config
 from a3c.config.stored import FORMAT_VERSION, stored_config
 from a3c.errors import CheckpointError, NonFiniteError
 from a3c.models.network import PolicyNetwork
-from a3c.tracking.files import write_atomically
-from a3c.trees import map_tree
+from a3c.tracking.files import replacing
+from a3c.trees import leaves, map_tree
 
 _PLAIN = (type(None), bool, int, float, str)
 logger = logging.getLogger("a3c")
@@ -63,10 +62,14 @@ def unstorable_part(value: Any) -> str | None:
 
 
 def save_checkpoint(path: Path, checkpoint: dict[str, Any], keep_old_as: Path | None = None) -> None:
-    content = io.BytesIO()
     # On the CPU, so that a plain `torch.load` works on any machine.
-    torch.save(map_tree(lambda leaf: leaf.cpu() if isinstance(leaf, torch.Tensor) else leaf, checkpoint), content)
-    write_atomically(path, content.getbuffer(), keep_old_as)
+    checkpoint = map_tree(lambda leaf: leaf.cpu() if isinstance(leaf, torch.Tensor) else leaf, checkpoint)
+    size = sum(leaf.nbytes for leaf in leaves(checkpoint) if isinstance(leaf, torch.Tensor))
+    with replacing(path, size, keep_old_as) as file:  # straight to the file, since a replay buffer may fill the memory
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:  # torch's word for a write that failed
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:

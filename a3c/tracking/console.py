@@ -8,6 +8,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from a3c.streams import forgiving
+
 _BAR_EVERY_SECONDS = 0.25
 _LINE_EVERY_SECONDS = 5.0
 
@@ -16,9 +18,10 @@ class ConsoleProgress:
     def __init__(self, total_steps: int) -> None:
         self._total, self._due = total_steps, 0.0
         self._bar: Progress | None = None
-        if sys.stderr.isatty():
+        self._stream = forgiving(sys.stderr)
+        if self._stream.isatty():
             columns = BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-            console = Console(stderr=True)
+            console = Console(file=self._stream)
             self._bar = Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
             self._task = self._bar.add_task("starting", total=total_steps)
 
@@ -34,7 +37,7 @@ class ConsoleProgress:
         if self._bar:
             self._bar.update(self._task, completed=env_steps, description=text, refresh=True)
         else:
-            print(f"{env_steps:,}/{self._total:,} steps  {text}", file=sys.stderr, flush=True)
+            print(f"{env_steps:,}/{self._total:,} steps  {text}", file=self._stream, flush=True)
 
     def __enter__(self) -> Self:
         if self._bar:

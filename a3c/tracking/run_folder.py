@@ -59,7 +59,9 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"run_dir: cannot write to {error.filename}: {error.strerror}") from None
         try:
-            if new and (found := [name for name in _CONTENTS if (folder.path / name).exists()]):
+            if new and folder.is_false_start:
+                folder._clear()
+            elif new and (found := [name for name in _CONTENTS if (folder.path / name).exists()]):
                 raise InputError(
                     f"run_dir: {path} already holds a run ({found[0]}). "
                     "Continue it with --resume, or choose another folder"
@@ -99,6 +101,19 @@ class RunFolder:
         if Path(config.data.path or "").name == GIVEN_DATA and (self.path / GIVEN_DATA).is_dir():
             return config.updated({"data.path": self.path.absolute() / GIVEN_DATA})  # the folder may have been moved
         return config
+
+    @property
+    def is_false_start(self) -> bool:
+        """A run that was killed before its first checkpoint holds nothing, so it may simply begin again."""
+        has_results = any(self.checkpoints.glob("*.pt")) or self.read_history()
+        return (self.path / "run.json").is_file() and self.checkpoints.is_dir() and not has_results
+
+    def _clear(self) -> None:
+        for path in (self.path / name for name in (*_CONTENTS, "trading.json") if name != GIVEN_DATA):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
 
     def discard_data_unless_begun(self) -> None:
         if not (self.path / "run.json").exists():

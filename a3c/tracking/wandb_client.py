@@ -32,15 +32,18 @@ _SWEEP_LOOKUP_SECONDS = 5
 _PROBE_SECONDS = 3
 
 
-def start_client(section: WandbConfig) -> None:
+def users_settings() -> wandb.Settings:
     """Starts wandb's helper process now, before any worker is forked. It needs no server."""
     if not hasattr(wandb, "init"):  # a `wandb/` output folder imports too
         raise InputError("wandb.mode: wandb is not installed; run `pip install wandb`")
     try:
-        settings = wandb.setup().settings
+        return wandb.setup().settings
     except (ValueError, wandb.Error) as error:
         raise InputError(f"wandb refuses its settings or WANDB_* variables: {error}") from None
-    if section.mode == "online" and not _has_credentials(settings):
+
+
+def start_client(section: WandbConfig) -> None:
+    if section.mode == "online" and not _has_credentials(users_settings()):
         raise InputError("wandb.mode: online needs an API key. Run `wandb login`, set WANDB_API_KEY, or use offline")
 
 

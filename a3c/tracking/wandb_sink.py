@@ -24,15 +24,29 @@ def prepare_wandb(config: Config) -> None:
     """Refuse an online run that has no API key, before anything is written."""
     if "WANDB_SWEEP_PARAM_PATH" in os.environ and not config.wandb.ensure_reward:  # every trial sets that key
         logger.warning("train() alone ignores this sweep's values and run; start trials with a3c.sweep_function")
-    if config.wandb.mode != "disabled":
+    if (section := _as_switched(config).wandb).mode != config.wandb.mode:
+        logger.warning(
+            "warning: wandb is switched to %s, which outranks wandb.mode: %s", section.mode, config.wandb.mode
+        )
+    if section.mode != "disabled":
         from a3c.tracking.wandb_client import start_client
 
-        start_client(config.wandb)
+        start_client(section)
+
+
+def _as_switched(config: Config) -> Config:
+    """A user who has turned wandb off, by `WANDB_MODE` or `wandb offline`, outranks a config that turns it on."""
+    if config.wandb.mode == "disabled":
+        return config
+    from a3c.tracking.wandb_client import users_settings
+
+    switch = {"disabled": "disabled", "offline": "offline", "dryrun": "offline"}.get(users_settings().mode)
+    return config.updated({"wandb.mode": switch}) if switch else config
 
 
 def wandb_sinks(config: Config, folder: RunFolder, stop: threading.Event) -> list["WandbSink"]:
     """None when wandb is disabled, and then it is not imported. The web page's Stop button sets `stop`."""
-    if config.wandb.mode == "disabled":
+    if (config := _as_switched(config)).wandb.mode == "disabled":
         return []
     from a3c.tracking.wandb_client import WandbRun
 

@@ -1,5 +1,6 @@
 """Retrain over rolling folds and several seeds, and judge the stitched out-of-sample record."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import as_completed
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from a3c.config import Config
+from a3c.config.paths import input_paths, inputs_of
+from a3c.config.validation import differences
 from a3c.errors import InputError
 from a3c.policy import load_policy
 from a3c.runtime.signals import stop_on_signals
@@ -22,10 +25,13 @@ from a3c.trading.simulation import Plan, Simulation
 from a3c.trading.task import TradingTask, require_trading
 from a3c.trading.trained_agent import TrainedAgent, simulation_of
 from a3c.trading.verdict import Selection, as_fallback
-from a3c.training.continuing import gather_inputs
-from a3c.training.run import train
+from a3c.training.continuing import changes_since_start, gather_inputs
+from a3c.training.run import resume, train
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import Split
+
+logger = logging.getLogger("a3c")
+_NAME = "walk-forward"
 
 
 @dataclass(frozen=True)
@@ -56,17 +62,22 @@ JobRunner = Callable[[Sequence[Job]], Iterable[Outcome]]
 
 
 def run_job(job: Job, stop: threading.Event | None = None) -> Outcome:
-    """Train one fold with one seed. It needs only its argument and the prices, so it can run in any process."""
-    config = job.config
-    result = train(config, stop=stop)
-    if not is_complete(result.summary):
+    """Train one fold with one seed, or go on with it. It needs only its argument and the prices."""
+    config, folder = job.config, RunFolder(str(job.config.run_dir))
+    if (changes := changes_since_start(config)) is None:
+        summary = train(config, stop=stop).summary
+    elif changes:
+        raise InputError(f"run_dir: {folder.path} was begun with another {next(iter(changes))}; choose another folder")
+    elif not is_complete(summary := folder.read_summary()):
+        summary = resume(folder.path, {"log.console": config.log.console, **inputs_of(config)}, stop=stop).summary
+    if not is_complete(summary):
         raise Stopped
-    agent = TrainedAgent.load(config, load_policy(result.run_dir), result.run_dir)
+    agent = TrainedAgent.load(config, load_policy(folder.path), folder.path)
     dataset = load_dataset(config.data, config.trading)
     simulation = simulation_of(config, dataset, "test", *agent.record.split.bounds("test"))
     tickers = simulation.period.tickers
     plans = {name: dict(zip(tickers, plan, strict=True)) for name, plan in agent.plans(simulation).items()}
-    return Outcome(job, result.summary, dataset.hashes, plans)
+    return Outcome(job, summary, agent.record.hashes, plans)
 
 
 def jobs_in_turn(jobs: Sequence[Job]) -> Iterator[Outcome]:
@@ -106,7 +117,11 @@ def walk_forward(
         raise InputError("walk-forward needs at least one fold and one seed")
     dataset = load_dataset(config.data, config.trading)
     splits = rolling_folds(dataset.prices, config.trading, folds)
-    with RunFolder.claim(config.run_dir, "walk-forward", new=True) as folder:
+    config = config.updated(input_paths(config))
+    earlier = _begun_earlier(config, splits[0])
+    with RunFolder.claim(earlier or config.run_dir, _NAME, new=earlier is None) as folder:
+        if earlier:
+            logger.warning("Continuing %s", earlier)
         folder.begin(config)
         folder.checkpoints.rmdir()  # the weights are in the folds
         outcomes = []
@@ -119,6 +134,24 @@ def walk_forward(
         folder.write_summary(summary)
         TradingTask(config).write_report(folder.path, folder.path)
     return folder.path, summary
+
+
+def _begun_earlier(config: Config, first: Split) -> str | None:
+    """The folder of this same walk-forward: the one that is named, or else the latest unfinished one."""
+    paths = sorted(Path("runs").glob(f"*{_NAME}*"), reverse=True) if config.run_dir is None else [config.run_dir]
+    for folder in map(RunFolder, paths):
+        if not (folder.path / "config.yaml").is_file() or folder.checkpoints.exists():
+            continue
+        fold = RunFolder(folder.path / f"fold1_seed{config.seed}")
+        is_same = differences(folder.read_config(), config).keys() <= {"run_dir", "log.console", "defaults"}
+        is_same &= not (fold.path / "config.yaml").is_file() or fold.read_config().trading.test_end == first.test_end
+        if is_same and (config.run_dir or not folder.read_summary()):
+            return str(folder.path)
+        if config.run_dir:
+            raise InputError(
+                f"run_dir: {folder.path} holds a walk-forward with other settings or folds; choose another"
+            )
+    return None
 
 
 def _jobs(config: Config, splits: Sequence[Split], seeds: int, folder: Path) -> Iterator[Job]:
@@ -185,7 +218,7 @@ def _fold_row(split: Split, outcomes: Sequence[Outcome]) -> dict[str, Any]:
             "run_dir": Path(str(outcome.job.config.run_dir)).name,
             "validation": outcome.summary["validation"],
             "test": outcome.summary["test"],
-            "evidence": outcome.summary["evidence"],
+            "evidence": outcome.summary.get("evidence"),
         }
         for outcome in outcomes
     ]

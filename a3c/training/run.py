@@ -24,6 +24,7 @@ from a3c.policy import load_policy
 from a3c.runtime.learner import Learner
 from a3c.runtime.local.launching import exit_if_importing_main, warm_up
 from a3c.runtime.signals import stop_on_signals
+from a3c.streams import forgiving
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import config_in, load_first_whole, load_for_acting, restore_weights
 from a3c.tracking.console import ConsoleProgress
@@ -71,7 +72,7 @@ def train(
 
     `env` is a function that makes one env, in place of `env.id`.
     `data` is a DataFrame of prices, or a dict of them by ticker, in place of `data.path`. The run keeps a copy.
-    Setting `stop` ends the run cleanly, as Ctrl-C and SIGTERM do when this is called on the main thread.
+    Setting `stop` ends the run cleanly, as Ctrl-C, SIGTERM and SIGHUP do when this is called on the main thread.
     Each of `sinks` gets `log(env_steps, metrics)` at every logging step and `close(summary)` at the end.
     """
     exit_if_importing_main()
@@ -102,6 +103,8 @@ def resume(
     """Continue a run from its last whole checkpoint. A larger `total_steps` in `overrides` extends a finished one."""
     exit_if_importing_main()
     stored = RunFolder(run_dir).read_config()
+    if any(RunFolder(run_dir).path.glob("fold1_seed*")):
+        raise InputError(f"{run_dir} holds a walk-forward; repeat its command, with run_dir={run_dir}, to continue it")
     config = stored.updated(overrides or {})
     if config.run_dir is not None:
         raise InputError("run_dir: a resumed run stays in its folder. To branch from it, start a run with init_from")
@@ -113,7 +116,8 @@ def resume(
             raise InputError(f"{key}: this run used {before}. To go on with {after}, start a run with init_from")
     if stored.reward.normalize and not config.reward.normalize and (clip := config.reward.clip):
         logger.warning("warning: reward.clip=%g now clips rewards that are not normalised; null removes it", clip)
-    return _run(config.updated({"run_dir": run_dir}), _Given(env, stop, sinks, callbacks), resuming=True)
+    given, has_begun = _Given(env, stop, sinks, callbacks), not RunFolder(run_dir).is_false_start
+    return _run(config.updated({"run_dir": run_dir}), given, resuming=has_begun)
 
 
 class _Given(NamedTuple):
@@ -171,6 +175,7 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if given.data is not None:
+        folder.discard_data_unless_begun()
         cleanup.callback(folder.discard_data_unless_begun)
         task_of(config).store_data(given.data, folder.path / GIVEN_DATA)
         config = config.updated({"data.path": folder.path / GIVEN_DATA})
@@ -215,7 +220,7 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
             logger.warning("this run is complete; to extend it, raise total_steps and, if it was reached, stop_reward")
     warn_of_config(config, algorithm, task)
     if defaults.chose_any and config.log.console:
-        print(printable(describe_choices(config, algorithm, probe)), file=sys.stderr, flush=True)
+        print(printable(describe_choices(config, algorithm, probe)), file=forgiving(sys.stderr), flush=True)
     folder.begin(config)
     if not resuming:
         task.attach(folder.path)

@@ -36,6 +36,43 @@ def test_steps_equal_torchs(shared, plain, layout):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
+@pytest.mark.parametrize(("shared", "plain"), PAIRS)
+def test_channels_last_moments_survive_being_shared_late_and_maximize_is_honoured(shared, plain):
+    ours = network().to(memory_format=torch.channels_last)
+    theirs = copy.deepcopy(ours)
+    optimizer = shared([{"params": ours.parameters(), "maximize": True}], lr=0.01)
+    take_steps(ours, optimizer, 3)
+    take_steps(ours, optimizer.share_memory(), 3)
+    take_steps(theirs, plain(theirs.parameters(), lr=0.01, maximize=True), 6)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize(("shared", "plain"), PAIRS)
+def test_a_parameter_with_gaps_is_stepped_in_its_own_places_only(shared, plain):
+    def stepped(kind):
+        whole = torch.arange(12.0).view(3, 4)
+        part = nn.Parameter(whole[:, ::2])
+        part.grad = torch.arange(-2.0, 4).view(3, 2)
+        kind([part], lr=0.1).step()
+        return whole
+
+    torch.testing.assert_close(stepped(shared), stepped(plain))
+
+
+def test_the_settings_of_a_loaded_state_are_honoured_or_refused():
+    ours = network()
+    theirs = copy.deepcopy(ours)
+    optimizer, adamw = a3c.SharedAdam(ours.parameters()), torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.5)
+    take_steps(theirs, adamw, 2)
+    ours.load_state_dict(theirs.state_dict())
+    optimizer.load_state_dict(adamw.state_dict())
+    take_steps(ours, optimizer, 3)
+    take_steps(theirs, adamw, 3)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    with pytest.raises(ValueError, match="amsgrad"):
+        optimizer.load_state_dict(torch.optim.Adam(theirs.parameters(), amsgrad=True).state_dict())
+
+
 @pytest.mark.parametrize("shared", [a3c.SharedAdam, a3c.SharedRMSprop])
 def test_restored_state_is_still_shared_and_counts_past_float32(shared):
     model = network().share_memory()

@@ -14,10 +14,10 @@ from a3c.algorithms.base import RunContext
 from a3c.algorithms.batching import Batcher
 from a3c.experience import EpisodeInfos, TotalProfit, TotalReward
 from a3c.models.encoders import Convolutions
+from a3c.resources import usable_cores, usable_memory
 from a3c.runtime.local.channel import Message
 from a3c.runtime.local.shared_state import SharedState
 from a3c.runtime.packed_worker import PackedWorker
-from a3c.runtime.resources import usable_cores, usable_memory
 from a3c.runtime.transport import InlineTransport
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint

@@ -165,3 +165,10 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(a3c.InputError, match=r"onnxscript.*a3c\[onnx\]"):
         export_policy(tmp_path, tmp_path / "policy.onnx")
+
+
+def test_the_metadata_is_strict_json(tmp_path):
+    export_policy(saved_agent(tmp_path, spaces.Box(-np.inf, 1, (2,)), spaces.Discrete(2), {}), tmp_path / "policy.onnx")
+    text = onnxruntime.InferenceSession(tmp_path / "policy.onnx").get_modelmeta().custom_metadata_map["spaces"]
+    observation = json.loads(text, parse_constant=pytest.fail)["observation"]
+    assert (float(observation["low"]), observation["high"]) == (-np.inf, 1)

@@ -1,5 +1,7 @@
 """Too little disk, shared memory or memory, and a folder that is taken."""
 
+import gzip
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,3 +67,58 @@ def test_a_folder_that_holds_a_run_is_refused_untouched(configure):
     with pytest.raises(a3c.InputError, match="does not fit the config"):
         a3c.resume(folder, {"model.hidden": [8]})
     assert contents() == before
+
+
+def test_a_read_only_disk_is_not_called_full(tmp_path):
+    script = (
+        "import sys, pathlib; from a3c.tracking.files import write_atomically as w; w(pathlib.Path(sys.argv[1]), b'x')"
+    )
+    result = with_small_disk(tmp_path, "1m,ro", '"$@"', sys.executable, "-c", script, tmp_path / "last.pt")
+    assert "Read-only file system" in result.stderr
+    assert "disk space" not in result.stderr
+
+
+@pytest.mark.parametrize("added", [700_000, 1_300_000], ids=["part full", "wrapped"])
+def test_a_large_buffer_is_saved_in_little_memory_and_loads_the_same(tmp_path, added):
+    code = f"""import pathlib, resource, numpy as np
+from a3c.algorithms.replay import Ring
+from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
+ring, path = Ring(1_000_000, (32,)), pathlib.Path("last.pt")
+save_checkpoint(path, {{"ring": ring.state_dict()}})
+for first in range(0, {added}, 10_000):
+    ring.extend(np.arange(first, first + 10_000, dtype=np.float32)[:, None].repeat(32, 1))
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+save_checkpoint(path, {{"format_version": 2, "ring": ring.state_dict()}})
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / ring.data.nbytes)
+smaller = Ring(800_000, (32,))
+smaller.load_state_dict(load_checkpoint(path)["ring"])
+assert (smaller.count, len(smaller)) == ({added}, min({added}, 800_000))
+assert (smaller[smaller.numbers()][:, 5] == smaller.numbers()).all()"""
+    result = run([sys.executable, "-c", code], tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert float(result.stdout) < 0.1
+
+
+def test_a_buffer_must_fit_the_containers_limit(configure, monkeypatch):
+    monkeypatch.setattr("a3c.algorithms.replay.usable_memory", lambda: 2**24)
+    with pytest.raises(a3c.InputError, match=r"sac\.buffer_size"):
+        a3c.train(configure({}, "sac_pendulum"))
+
+
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}x]\n" for n in range(12))
+EXCESSIVE = {
+    "aliases.yaml": lambda: ALIASES.encode(),
+    "circle.yaml": lambda: b"env: &e {kwargs: *e}",
+    "deep.yaml": lambda: b"seed: " + b"[" * 500 + b"]" * 500,
+    "long.yaml": lambda: b"seed: [" + b"1," * 11_000_000 + b"]",
+    "prices.csv.gz": lambda: gzip.compress(b"Date,Close\n") + gzip.compress(b"2024-01-02,5\n" * 10**6, 1) * 230,
+}
+
+
+@pytest.mark.parametrize("name", EXCESSIVE)
+def test_an_excessive_file_is_refused_within_a_cap_on_memory(tmp_path, name):
+    (tmp_path / name).write_bytes(EXCESSIVE[name]())
+    words = ["--config", name] if name.endswith(".yaml") else ["data", name]
+    result = run(["sh", "-c", 'ulimit -d 1500000 && exec "$@"', "sh", *MAIN, *words], tmp_path)
+    assert result.returncode == 2, result.stderr
+    assert ("over the limit" if name.endswith(".yaml") else "raise data.max_megabytes") in result.stderr

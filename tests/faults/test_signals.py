@@ -22,6 +22,7 @@ def hanging(tmp_path, fault):
         (os.killpg, signal.SIGINT, ["workers.count=2"]),
         (os.kill, signal.SIGTERM, ["algo=hogwild", "workers.count=2", "workers.start_method=fork"]),
         (os.killpg, signal.SIGTERM, ["algo=a2c", "workers.count=2"]),
+        (os.killpg, signal.SIGHUP, ["workers.count=2"]),
         (os.killpg, signal.SIGINT, ["algo=ppo", "workers.count=0"]),
     ],
 )

@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 import a3c
+from a3c.cli import main
 from a3c.tracking import RunFolder
 from tests.processes import wait_until
 from tests.sweeps.standin import StandIn
@@ -130,3 +131,33 @@ def test_outage_in_mid_run_does_not_keep_it_from_ending(server, configure):
     result = a3c.train(configure({"wandb.mode": "online", "wandb.timeout_seconds": 2}), sinks=[OnLog(control)])
     assert result.status == "finished"
     assert [run.exit_code for run in server.runs.values()] == [None]
+
+
+@pytest.mark.parametrize("switch", ["offline", "disabled"])
+def test_the_users_switch_to_off_outranks_the_config(server, configure, caplog, switch):
+    os.environ["WANDB_MODE"] = switch
+    result = a3c.train(configure({"wandb.mode": "online"}))
+    assert (server.runs, f"switched to {switch}" in caplog.text) == ({}, True)
+    assert any(result.run_dir.parent.rglob("offline-*")) == (switch == "offline")
+
+
+def test_a_given_run_id_does_not_merge_a_local_sweeps_trials(server, tmp_path):
+    os.environ["WANDB_RUN_ID"] = "mine"
+    command = "[OMP_NUM_THREADS=1, uv, run, --frozen, main.py, --config=a3c_cartpole, total_steps=64, workers.count=0]"
+    (tmp_path / "sweep.yaml").write_text(f"method: grid\ncommand: {command}\nparameters: {{seed: {{values: [1, 2]}}}}")
+    assert main(["sweep", "sweep.yaml", "wandb.mode=online"]) == 0
+    assert len(server.runs) == 2
+
+
+@pytest.mark.parametrize("form", ["args", "args_json", "args_json_file", "args_no_equals", "args_no_boolean_flags"])
+def test_an_agents_trial_takes_each_form_of_its_arguments(server, tmp_path, form):
+    from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
+
+    swept = {"optim.lr": 1e-05, "model.shared": True, "env.native": False, "model.hidden": [8, 4], "seed": 3}
+    entries, file = {key: {"value": value} for key, value in swept.items()}, tmp_path / "config-r1.yaml"
+    file.write_text(json.dumps(entries))
+    os.environ.update(WANDB_SWEEP_ID="s1", WANDB_RUN_ID="r1", WANDB_SWEEP_PARAM_PATH=str(file), WANDB_MODE="disabled")
+    forms = create_sweep_command_args({"args": entries}) | {"args_json_file": [str(file.with_suffix(".json"))]}
+    assert main([*forms[form], "--config", "a3c_cartpole", "total_steps=64", "workers.count=0"]) == 0
+    config = RunFolder(tmp_path / "runs/r1").read_config()
+    assert (config, config.total_steps) == (config.updated(swept), 64)

@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import pandas as pd
@@ -195,3 +196,27 @@ def test_walk_forward_jobs_can_run_elsewhere_and_in_any_order(tmp_path):
     _, here = walk_forward(config.updated({"run_dir": str(tmp_path / "a")}), folds=2, seeds=1)
     _, there = walk_forward(config.updated({"run_dir": str(tmp_path / "b")}), folds=2, seeds=1, run_jobs=elsewhere)
     assert here == there
+
+
+@pytest.mark.parametrize("run_dir", [[], ["run_dir=mine"]], ids=["found", "named"])
+def test_repeating_an_interrupted_walk_forward_continues_it(tmp_path, capsys, monkeypatch, run_dir):
+    monkeypatch.chdir(tmp_path)
+    write_csv(generate_prices(bars=400), "prices.csv")
+    words = ["walk-forward", "--config=a3c_stock", "--folds=2", "--seeds=1", *WORDS, "data.path=prices.csv", *run_dir]
+    with monkeypatch.context() as patch:
+        patch.setattr("a3c.trading.walk_forward.train", stopping_in_the_second_fold)
+        assert main(words) == 0
+    (folder,) = (path.parent for path in tmp_path.rglob("fold1_seed0"))
+    first = (folder / "fold1_seed0/checkpoints/last.pt").read_bytes()
+    assert "repeat its command" in output(capsys, "train", "--resume", folder, status=2)
+    assert "other settings or folds" in output(capsys, *words, "--folds=3", f"run_dir={folder}", status=2)
+    assert f"{folder.name}/report.html" in output(capsys, *words)
+    assert json.loads((folder / "summary.json").read_text())["env_steps"] == 2 * TINY["total_steps"]
+    assert (folder / "fold1_seed0/checkpoints/last.pt").read_bytes() == first
+
+
+def stopping_in_the_second_fold(config, stop):
+    stop = Event()
+    if "fold2" in config.run_dir:
+        stop.set()
+    return a3c.train(config, stop=stop)

@@ -25,14 +25,16 @@ def process_context(start_method: str, kernels: bool = True) -> Any:
     """The multiprocessing context. A fork server is started now; it loads torch and the kernels once for all."""
     available = multiprocessing.get_all_start_methods()
     if start_method == "auto":
-        start_method = "forkserver" if "forkserver" in available else "spawn"
+        # macOS's own libraries are not safe to use after a fork.
+        start_method = "forkserver" if "forkserver" in available and sys.platform != "darwin" else "spawn"
     if start_method not in available:
         raise InputError(f"workers.start_method: this system has only {', '.join(available)}")
     context = multiprocessing.get_context(start_method)
     if start_method != "fork" and os.name == "posix":
         from multiprocessing import forkserver, resource_tracker
 
-        resource_tracker.ensure_running()  # first, because it unblocks signals as it starts
+        with interrupts_blocked():  # first and apart, because it unblocks Ctrl-C as it starts
+            resource_tracker.ensure_running()
         if start_method == "forkserver":
             context.set_forkserver_preload(
                 ["a3c.runtime.local.preloaded_kernels" if kernels else "a3c.runtime.local.preloaded"]
@@ -61,11 +63,11 @@ def lasting_imports() -> Iterator[None]:
 
 @contextmanager
 def interrupts_blocked() -> Iterator[None]:
-    """A child inherits the block, so that Ctrl-C cannot make it print a traceback while it imports."""
+    """A child inherits the block, so that neither Ctrl-C nor a hang-up can end it while it imports."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
     try:
         yield
     finally:
@@ -87,6 +89,17 @@ def exit_if_importing_main() -> None:
     """A worker that is still importing an unguarded script leaves quietly; its parent explains the exit status."""
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         os._exit(MISSING_GUARD_EXIT)
+
+
+def leave_the_terminal() -> None:
+    """The main process decides how a run stops. A worker leads a process group, in which its envs' processes lie."""
+    if sys.platform == "win32":
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        return
+    os.setsid()
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)  # not SIG_IGN, which a simulator would inherit
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGHUP})
 
 
 def die_with_parent() -> None:

@@ -1,6 +1,7 @@
 """Worker processes on this machine, each with its own queue and shared slots."""
 
 import os
+import secrets
 import signal
 import threading
 import time
@@ -16,6 +17,7 @@ from a3c.errors import InputError
 from a3c.experience import Entry
 from a3c.memory import SharedArrays
 from a3c.models.network import PolicyNetwork
+from a3c.resources import usable_cores
 from a3c.runtime.local.channel import COUNTS, Message, MessageQueue, Watcher
 from a3c.runtime.local.launching import (
     MISSING_GUARD,
@@ -27,8 +29,8 @@ from a3c.runtime.local.launching import (
 )
 from a3c.runtime.local.process import Assignment, run_worker, slot_rollouts
 from a3c.runtime.local.shared_state import SharedState
+from a3c.runtime.local.strays import MARK, Guardian
 from a3c.runtime.packed_worker import PackedWorker
-from a3c.runtime.resources import usable_cores
 from a3c.runtime.supervision import Failure, Pulse, RestartPolicy
 from a3c.runtime.transport import Delivery, Transport
 from a3c.runtime.worker import Worker
@@ -44,7 +46,7 @@ class _Child:
         self, context: Any, slots: SharedArrays, pulse: Pulse, calls: Sequence[EnvCall], **assignment: Any
     ) -> None:
         self.rollouts, self.pulse = slot_rollouts(slots), pulse
-        self.delivered, self.silent = 0, False
+        self.delivered, self.silent, self.mark = 0, False, secrets.token_hex(8)
         self._queue = MessageQueue(len(self.rollouts), ctx=context)
         self._sent, self._freed, self._calls_sent = (row.data for row in slots.arrays["counts"])
         self.reader: Connection = self._queue._reader
@@ -54,7 +56,7 @@ class _Child:
         self._call_writer = ThreadPoolExecutor(1, "a3c-env-calls")
         self._calls_sent[0] = len(calls)
         pipes = {"queue": self._queue, "control": far_end, "calls": calls_end}
-        job = Assignment(slots=slots, environ=dict(os.environ), **pipes, **assignment)
+        job = Assignment(slots=slots, environ={**os.environ, MARK: self.mark}, **pipes, **assignment)
         self.process = context.Process(target=run_worker, args=(job,), name=f"a3c-worker-{job.index}", daemon=True)
         with interrupts_blocked(), unreadable_main_hidden():
             self.process.start()
@@ -104,10 +106,18 @@ class _Child:
             raise InputError(MISSING_GUARD)
         return Failure(f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}")
 
-    def end(self, grace: float) -> None:
-        self.process.join(grace)
+    def discard_message(self) -> None:
+        """Wait a moment for its exit. A long message would block it until that is read."""
+        if wait([self.process.sentinel, self.reader], 0.01) == [self.reader]:
+            with suppress(EOFError, OSError):
+                self.reader.recv_bytes()
+
+    def end(self, until: float) -> None:
+        self.process.join(max(until - time.monotonic(), 0))
         self.process.kill()
         self.process.join()
+
+    def release(self) -> None:
         self.process.close()
         self._call_writer.shutdown(cancel_futures=True)
 
@@ -137,13 +147,14 @@ class WorkerPool(Transport):
         self._has_own_cores = count < usable_cores()
         self._watcher = Watcher(self._has_own_cores)
         self._children: list[_Child] = []
+        self._guardian: Guardian | None = None
         self._ready: deque[_Child] = deque()
         self._round: dict[int, Delivery] = {}
         self.env_calls = []
         self._launching = threading.Lock()  # so that a replacement gets each call exactly once
 
     def start(self, max_lag: int) -> None:
-        self._max_lag = max_lag
+        self._max_lag, self._guardian = max_lag, Guardian()
         for index in range(self._count):
             self._children.append(self._launch(index))
 
@@ -152,7 +163,11 @@ class WorkerPool(Transport):
         pulse = Pulse(self._state.beats(index), self._timeout)
         seed = (*self._seed, index, self.restarts)
         given = {"packed": self._packed, "state": self._state, "has_own_core": self._has_own_cores}
-        return _Child(self._context, slots, pulse, self.env_calls, index=index, seed=seed, **given)
+        self._state.set_leaving(index, False)
+        child = _Child(self._context, slots, pulse, self.env_calls, index=index, seed=seed, **given)
+        assert self._guardian is not None
+        self._guardian.watch(child.mark, child.process.pid)
+        return child
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._state.publish(policy, version, progress)
@@ -191,21 +206,31 @@ class WorkerPool(Transport):
             if failure := child.failure(self._state.beats(index)):
                 self._policy.allow(index, failure, child.delivered)
                 self.restarts += 1
-                child.process.kill()
-                child.process.join()  # first, so that its envs' ports and indices are free for the new ones
+                # First, so that its envs' ports and indices are free for the new ones.
+                child.end(time.monotonic() + self._timeout * self._state.is_leaving(index))
+                assert self._guardian is not None
+                self._guardian.clear_up(child.mark)
                 # The learner may still be reading the old child's queue or slots; they go with its last reference.
                 with self._launching:
                     self._children[index] = self._launch(index)
-                child.end(0)
+                child.release()
 
     def close(self) -> None:
         self._state.announce_closing()
         children, self._children = self._children, []
         for child in children:
             child.free(None)
-        deadline = time.monotonic() + _EXIT_GRACE_SECONDS
+        began = time.monotonic()
+        for index, child in enumerate(children):
+            # One that is stuck in a step is not waited for. One that is closing its envs has a step's time.
+            while child.process.is_alive() and time.monotonic() < began + _EXIT_GRACE_SECONDS:
+                child.discard_message()
+            child.end(began + self._timeout * self._state.is_leaving(index))
+        if self._guardian is not None:
+            self._guardian.close()
+            self._guardian = None
         for child in children:
-            child.end(max(0.0, deadline - time.monotonic()))
+            child.release()
         self._ready.clear()
         self._round.clear()
 

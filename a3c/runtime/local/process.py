@@ -17,10 +17,11 @@ from threadpoolctl import threadpool_limits
 from a3c.experience import Rollout
 from a3c.memory import SharedArrays
 from a3c.runtime.local.channel import Message, MessageQueue, Watcher
-from a3c.runtime.local.launching import die_with_parent
-from a3c.runtime.local.shared_state import SharedState
+from a3c.runtime.local.launching import die_with_parent, leave_the_terminal
+from a3c.runtime.local.shared_state import RunOver, SharedState
 from a3c.runtime.packed_worker import PackedWorker
 from a3c.runtime.supervision import Failure
+from a3c.streams import forgiving_output
 
 
 @dataclass
@@ -54,11 +55,16 @@ def isolate(seed: tuple[int, ...]) -> None:
 
 
 def run_worker(job: Assignment) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the main process decides how a run stops
+    leave_the_terminal()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     die_with_parent()
     multiprocessing.current_process().daemon = False  # so that an env may start processes
     os.environ.update(job.environ)  # the fork server's are those of its first run
+    with forgiving_output():
+        _work(job)
+
+
+def _work(job: Assignment) -> None:
     worker = None
     try:
         isolate(job.seed)
@@ -76,10 +82,14 @@ def run_worker(job: Assignment) -> None:
             entries = worker.produce(rollouts[slot], version, job.state.progress)
             sent[0] += 1  # first, because a message longer than the pipe is not written until the learner reads
             job.queue.put(Message(slot, [None if isinstance(entry, Rollout) else entry for entry in entries]))
+    except RunOver:
+        pass
     except Exception as error:
+        job.state.set_leaving(job.index, True)  # before the main process hears of it
         with suppress(OSError):
             job.control.send(Failure.of(error))
     finally:
+        job.state.set_leaving(job.index, True)
         if worker is not None:
             with suppress(Exception):
                 worker.close()
@@ -90,7 +100,7 @@ def _free_slots(job: Assignment, beat: Callable[[], None]) -> Iterator[int]:
     (sent, freed, _), watcher = (row.data for row in job.slots.arrays["counts"]), Watcher(job.has_own_core)
     sleep = partial(job.control.poll, 0.1)
     with suppress(EOFError, OSError):
-        while not job.state.closing:
+        while True:
             beat()
             if watcher.wait(lambda: freed[0] > sent[0], sleep):
                 if not (ticket := job.control.recv_bytes()):

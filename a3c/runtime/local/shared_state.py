@@ -13,6 +13,10 @@ from a3c.trees import Array
 _WRITING = -1
 
 
+class RunOver(BaseException):
+    """Not an `Exception`, since it is no failure."""
+
+
 class SharedState:
     def __init__(self, weight_count: int, workers: int) -> None:
         self._shared = SharedArrays(
@@ -52,21 +56,27 @@ class SharedState:
     def progress(self) -> float:
         return float(self._shared.arrays["progress"])
 
-    @property
-    def closing(self) -> bool:
-        return bool(self._shared.arrays["closing"])
-
     def announce_closing(self) -> None:
         self._shared.arrays["closing"][()] = True
 
     def heartbeat(self, worker: int) -> Callable[[], None]:
-        """A function with which that worker shows that it is alive."""
+        """A function with which that worker shows that it is alive, and learns that the run is over."""
         counter = self._shared.arrays["heartbeats"][worker].data  # a memoryview is quicker than NumPy
+        closing = self._shared.arrays["closing"].reshape(1).data
 
         def beat() -> None:
             counter[0] += 1
+            if closing[0]:
+                raise RunOver
 
         return beat
+
+    def set_leaving(self, worker: int, is_leaving: bool) -> None:
+        self._shared.arrays["heartbeats"][worker, 1] = is_leaving
+
+    def is_leaving(self, worker: int) -> bool:
+        """Whether it is closing its envs."""
+        return bool(self._shared.arrays["heartbeats"][worker, 1])
 
     def beats(self, worker: int) -> int:
         return int(self._shared.arrays["heartbeats"][worker, 0])

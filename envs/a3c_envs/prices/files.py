@@ -69,7 +69,7 @@ def _holds_prices(file: Path) -> bool:
 
 def _selected(selection: Path, available: set[str]) -> set[str]:
     with located(str(selection)):
-        symbols = _symbols(*sheets_in(selection, None).values())
+        symbols = _symbols(*sheets_in(selection, ReadOptions()).values())
     absent = [symbol for symbol in symbols if symbol.casefold() not in available]
     if absent:
         raise PriceError(

@@ -9,12 +9,13 @@ import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import chardet
 import pandas as pd
 
 from a3c_envs.prices.errors import FileProblem, NoPrices, PriceError
+from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.table import Sheet, TextSheet, TypedSheet
 from a3c_envs.prices.time_shapes import is_date
 
@@ -28,7 +29,7 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1250", "iso8859-2", "cp1254"),
     *("cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "cp949", "gb18030"),
 )
-_DECOMPRESS = {b"\x1f\x8b": gzip.decompress, b"BZh": bz2.decompress, b"\xfd7zXZ": lzma.decompress}
+_DECOMPRESS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _READ_FRAME: dict[bytes, Any] = {b"PAR1": pd.read_parquet, b"ARROW1": pd.read_feather, b"FEA1": pd.read_feather}
 
 
@@ -39,10 +40,10 @@ def frames_by_ticker(frames: Frames) -> dict[str, pd.DataFrame]:
     return named
 
 
-def sheets_in(file: Path, encoding: str | None) -> dict[str, Sheet]:
+def sheets_in(file: Path, options: ReadOptions) -> dict[str, Sheet]:
     """By name, which is "" where the file gives none."""
     try:
-        return _sheets(file.read_bytes(), encoding)
+        return _sheets(file.open("rb"), options)
     except FileProblem:
         raise
     except Exception as error:  # each library has errors of its own
@@ -50,23 +51,34 @@ def sheets_in(file: Path, encoding: str | None) -> dict[str, Sheet]:
         raise kind(getattr(error, "strerror", None) or f"it is damaged, or cannot be read ({error})") from None
 
 
-def _sheets(data: bytes, encoding: str | None) -> dict[str, Sheet]:
-    members = []
-    if data.startswith(b"PK\x03\x04"):
-        members = [name for name in zipfile.ZipFile(io.BytesIO(data)).namelist() if not re.search("/$|__MACOSX", name)]
+def _sheets(stream: IO[bytes], options: ReadOptions) -> dict[str, Sheet]:
+    limit, members = int(options.max_megabytes * 1e6), {}
+    with stream:  # skipping ahead takes no memory, however far a small file unpacks
+        size = len(data := stream.read(10**8))
+        size = size if size < 10**8 else stream.seek(limit) + len(stream.read(1))
+        data = stream.read() if 10**8 <= size <= limit and stream.seek(0) == 0 else data
+    if data.startswith(b"PK\x03\x04") and size <= limit:
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        members = {
+            each.filename: each.file_size for each in archive.infolist() if not re.search("/$|__MACOSX", each.filename)
+        }
+    if max(size, sum(members.values())) > limit:
+        raise FileProblem(
+            f"it holds over {options.max_megabytes:,g} MB; raise data.max_megabytes, if the memory allows"
+        )
     if data.startswith(b"\xd0\xcf\x11\xe0") or {"[Content_Types].xml", "content.xml"} & set(members):
         book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="calamine")
         return {name: TypedSheet([], cells) for name, cells in book.items() if len(cells)}
     if len(members) > 1:
         raise FileProblem(f"the archive holds {len(members)} files; unpack it and give the folder")
     if members:
-        return _sheets(zipfile.ZipFile(io.BytesIO(data)).read(members[0]), encoding)
+        return _sheets(archive.open(*members), options)
     for start in filter(data.startswith, _DECOMPRESS):
-        return _sheets(_DECOMPRESS[start](data), encoding)
+        return _sheets(_DECOMPRESS[start](io.BytesIO(data)), options)
     for start in filter(data.startswith, _READ_FRAME):
         frame = _READ_FRAME[start](io.BytesIO(data))
         return {"": TypedSheet.of(frame, frame.attrs.get(TICKER_ATTRIBUTE, ""))}
-    encoding = encoding or chardet.detect(data, max_bytes=200, include_encodings=_ENCODINGS)["encoding"]
+    encoding = options.encoding or chardet.detect(data, max_bytes=200, include_encodings=_ENCODINGS)["encoding"]
     text = data.decode(encoding or "utf-8", "replace").replace("\ufeff", "").rstrip("\0\x1a")  # DOS ends a file so
     if not text.strip():
         raise FileProblem("the file is empty")

@@ -23,3 +23,4 @@ class ReadOptions:
     """The exchange's zone, for times given as epochs or with a UTC offset."""
     adjust: bool = True
     """Scale all four prices by the adjusted close, where there is one."""
+    max_megabytes: float = 1000

@@ -58,7 +58,7 @@ def _read_file(file: Path, options: ReadOptions, is_in_folder: bool, skipped: li
     """A sheet that holds no prices is added to `skipped`. If several do, their titles name the tickers."""
     sheets, found, name = {}, {}, ticker_of(file)
     with located(str(file), skipped):
-        sheets = sheets_in(file, options.encoding)
+        sheets = sheets_in(file, options)
     for title, sheet in sheets.items():
         source = f"{file}, {listed([title])}" if len(sheets) > 1 else str(file)
         with located(source, skipped if len(sheets) > 1 or file.suffix.lower() in OTHER_FORMATS else None):

@@ -1,0 +1,44 @@
+"""Output that cannot harm a run, when its pipe or terminal has gone."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from typing import Any, TextIO, cast
+
+
+class _Forgiving:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._attempt(lambda: self._stream.write(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
+
+    def _attempt(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except OSError:
+            # From now on it goes nowhere, and so does what C code prints, and what is flushed at exit.
+            with suppress(OSError), open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
+def forgiving(stream: TextIO) -> TextIO:
+    return cast(TextIO, _Forgiving(stream))
+
+
+@contextmanager
+def forgiving_output() -> Iterator[None]:
+    """For a whole process of our own."""
+    with redirect_stdout(forgiving(sys.stdout)), redirect_stderr(forgiving(sys.stderr)):
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
