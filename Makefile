@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install run test test-slow lint bench soak
+.PHONY: install run test test-slow test-lowest test-windows lint bench soak
 
 install: .venv/.installed
 
@@ -14,6 +14,22 @@ test: .venv/.installed-test
 
 test-slow: .venv/.installed-test
 	$(BIN)/python -m pytest -m slow
+
+# The oldest version of each dependency that setup.cfg allows.
+test-lowest: install
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --no-deps --extra test setup.cfg \
+		--output-file .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
+	.venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile
+
+# On a real Windows Python, under Wine. The script says what it needs.
+test-windows: .venv-windows/python
+	.venv-windows/python -m pytest --timeout 900 tests/core tests/faults tests/prices tests/sweeps tests/trading
+
+.venv-windows/python: constraints.txt
+	tools/windows_python.sh .venv-windows
 
 # mypy reads the libraries of every extra.
 lint: .venv/.installed-test .venv/.installed-bench .venv/.installed-lint

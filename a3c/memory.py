@@ -1,6 +1,9 @@
 """Shared memory in a few large blocks, since each block costs every process a file descriptor."""
 
+import ctypes
 import math
+import multiprocessing
+import os
 import shutil
 from collections.abc import Sequence
 from itertools import accumulate
@@ -9,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.multiprocessing import reductions
 
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
@@ -35,10 +39,20 @@ def require_shared_memory(size: int, remedy: str = "") -> None:
 
 
 def shared_zeros(size: int, dtype: torch.dtype) -> torch.Tensor:
-    """The block has no name in the file system, so it goes with the last process, however that ends."""
+    """On Linux the block has no name in the file system, so it goes with the last process, however that ends."""
     require_shared_memory(size * dtype.itemsize)
     block: torch.Tensor = torch.zeros(max(size, 1), dtype=dtype).share_memory_()
     return block
+
+
+def leave_blocks_to_parent() -> None:
+    """For a worker. On macOS torch names each block and counts its users, and a worker that dies is never uncounted."""
+    if os.name != "posix" or multiprocessing.get_start_method() == "fork":
+        return
+    for name in [key for key in reductions.shared_cache if isinstance(key, bytes)]:
+        if (storage := reductions.storage_from_cache(torch.UntypedStorage, name)) is not None:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(storage))  # freeing it would uncount this worker again
+            storage._shared_decref()
 
 
 def move_into(block: torch.Tensor, tensors: Sequence[torch.Tensor]) -> None:

@@ -179,7 +179,8 @@ def _adam(
     )
     settings = {name: group[name] for name in ("lr", "weight_decay", "eps")}
     settings |= {name: group.get(name, False) for name in SWITCHES}
-    state = means, squares, [], list(steps.unbind())
+    no_maxima: list[Tensor] = []
+    state = means, squares, no_maxima, list(steps.unbind())
     adam(parameters, gradients, *state, fused=is_fusable, amsgrad=False, beta1=betas[0], beta2=betas[1], **settings)
 
 

@@ -4,6 +4,7 @@ python -m benchmarks.soak [--worker-kills 200] [--main-kills 20] [--minutes 10] 
 """
 
 import argparse
+import os
 import random
 import resource
 import signal
@@ -23,8 +24,13 @@ from a3c.tracking.checkpoints import load_checkpoint
 from benchmarks.measuring import ROOT, family, megabytes
 
 WORKERS = 2
-ENDLESS = f"--config a3c_cartpole stop_reward=null total_steps=1e15 workers.count={WORKERS} log.console=false"
+ENVS = 4
+ENDLESS = (
+    f"--config a3c_cartpole env.id=benchmarks.simulated_env:make stop_reward=null total_steps=1e15"
+    f" workers.count={WORKERS} workers.envs={ENVS} log.console=false"
+)
 HANG_SECONDS = 120
+MARK = "A3C_SOAK"
 
 
 def wait_for(condition: Callable[[], object], failure: str, seconds: float = HANG_SECONDS) -> float:
@@ -71,6 +77,16 @@ def workers_of(pid: int) -> list[psutil.Process]:
     return living([worker for child in psutil.Process(pid).children() for worker in child.children()])
 
 
+def simulators() -> list[psutil.Process]:
+    """Those of this soak test, whoever has adopted them."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_ours = process.name() == "sleep" and process.environ().get(MARK) == str(os.getpid())
+            found += [process] if is_ours else []
+    return living(found)
+
+
 def kill_workers(folder: RunFolder, kills: int, minutes: float, words: list[str], rng: random.Random) -> None:
     samples = []
     with running(*ENDLESS.split(), f"run_dir={folder.path}", "log.every_steps=5000", *words) as process:
@@ -79,6 +95,7 @@ def kill_workers(folder: RunFolder, kills: int, minutes: float, words: list[str]
         for kill in range(kills):
             time.sleep(max(0.0, began + (kill + rng.random()) * minutes * 60 / kills - time.monotonic()))
             wait_for(lambda: len(workers_of(process.pid)) == WORKERS, "a worker was not replaced")
+            wait_for(lambda: len(simulators()) == WORKERS * ENVS, "a killed worker's simulators are left")
             processes = living(family(process.pid))
             # Unique memory, since a share of the libraries' pages would vary with what else runs.
             private = sum(member.memory_full_info().uss for member in processes) / 2**20
@@ -88,6 +105,7 @@ def kill_workers(folder: RunFolder, kills: int, minutes: float, words: list[str]
         time.sleep(max(1.0, began + minutes * 60 - time.monotonic()))
         process.send_signal(signal.SIGTERM)
         status = process.wait(HANG_SECONDS)
+    wait_for(lambda: not simulators(), "a simulator outlived the run", 5)
     summary = folder.read_summary()
     if (status, summary["status"], summary["worker_restarts"]) != (0, "stopped", kills):
         raise SystemExit(f"FAILED: exit status {status} with {summary}")
@@ -106,7 +124,7 @@ def kill_main(folder: RunFolder, kills: int, rng: random.Random) -> None:
             wait_for_progress(folder)
             time.sleep(0.2 + rng.random())
             processes = family(process.pid)
-        slowest = max(slowest, wait_for(lambda: not living(processes), "an orphan is left", 5))  # noqa: B023
+        slowest = max(slowest, wait_for(lambda: not living(processes) + simulators(), "an orphan is left", 5))  # noqa: B023
         before, steps = steps, load_checkpoint(folder.checkpoints / "last.pt")["env_steps"]
         if steps <= before:
             raise SystemExit(f"FAILED: the checkpoint went from {before} to {steps} steps")
@@ -122,6 +140,7 @@ def main() -> None:
     parser.add_argument("--main-kills", type=int, default=20)
     parser.add_argument("--minutes", type=float, default=10)
     args, words = parser.parse_known_args()
+    os.environ[MARK] = str(os.getpid())
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
     with tempfile.TemporaryDirectory() as scratch:
         folder, rng = RunFolder(Path(scratch, "run")), random.Random(0)

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 
 from a3c.errors import InputError
+from a3c.lending import OPEN_LOAN, Loan
 from a3c.resources import usable_memory
 from a3c.trees import Array
 
 _LARGE_BYTES = 2**22
+_COPIED_SHARE = 0.05
+"""Of a large ring: the oldest rows, which training overwrites first while a checkpoint is written."""
 
 
 class Ring:
@@ -20,6 +23,7 @@ class Ring:
         self.data = np.zeros((capacity, *shape), dtype)
         self.count = 0
         self.oldest = 0
+        self._loan, self._first_lent = Loan(), 0
 
     def __len__(self) -> int:
         return self.count - self.oldest
@@ -32,6 +36,8 @@ class Ring:
         return np.arange(self.oldest, self.count)
 
     def extend(self, rows: Array) -> None:
+        if self.count + len(rows) - len(self.data) > self._first_lent:
+            self._loan.wait()
         self.count += len(rows)
         self.oldest = max(self.oldest, self.count - len(self.data))
         kept = rows[-len(self.data) :]
@@ -40,16 +46,18 @@ class Ring:
         self.data[first : first + fitting], self.data[: len(kept) - fitting] = kept[:fitting], kept[fitting:]
 
     def state_dict(self) -> dict[str, Any]:
-        """A large one is not copied, so save it before the next `extend`."""
-        if len(self) * self.data[0].nbytes < _LARGE_BYTES:
+        if len(self) * self.data[0].nbytes < _LARGE_BYTES or (loan := OPEN_LOAN.get()) is None:
             return {"rows": torch.from_numpy(self[self.numbers()]), "count": self.count}
-        rows = self.data[self.oldest % len(self.data) :][: len(self)]
-        later_rows = self.data[: len(self) - len(rows)]
-        return {"rows": torch.from_numpy(rows), "later_rows": torch.from_numpy(later_rows), "count": self.count}
+        self._loan, self._first_lent = loan, self.oldest + int(_COPIED_SHARE * len(self))
+        first = self.data[self._first_lent % len(self.data) :][: self.count - self._first_lent]
+        views = [torch.from_numpy(rows) for rows in (first, self.data[: self.count - self._first_lent - len(first)])]
+        loan.lent += views
+        copied = torch.from_numpy(self[np.arange(self.oldest, self._first_lent)])
+        return {"rows": copied, "later_rows": dict(enumerate(views)), "count": self.count}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Into any capacity."""
-        parts = [state[name].numpy() for name in ("rows", "later_rows") if name in state]
+        parts = [rows.numpy() for rows in (state["rows"], *state.get("later_rows", {}).values())]
         self.count = self.oldest = state["count"] - sum(map(len, parts))
         for rows in parts:
             self.extend(rows)
@@ -102,4 +110,5 @@ class Replay(Ring):
         return rewards
 
     def set_rewards(self, numbers: Array, rewards: Array) -> None:
+        self._loan.wait()
         self.data[numbers % len(self.data), -2] = rewards

@@ -65,7 +65,7 @@ def _run(name: str, words: list[str]) -> int:
     if args.overrides and not takes_overrides:
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
     is_many_runs = name in _TRAINING_COMMANDS and args.seeds is not None and "WANDB_SWEEP_ID" not in os.environ
-    if is_many_runs and os.environ.pop("WANDB_RUN_ID", None):
+    if is_many_runs and os.environ.pop("WANDB_RUN_ID", ""):
         print("warning: WANDB_RUN_ID is ignored, since each of these runs needs its own id", file=sys.stderr)
     with forgiving_output() if name in _TRAINING_COMMANDS else nullcontext():
         status: int = command.run(args)

@@ -13,6 +13,7 @@ from a3c.config.base import Float, Section
 Distribution = Literal[
     "constant",
     "categorical",
+    "categorical_w_probabilities",
     "int_uniform",
     "uniform",
     "q_uniform",
@@ -33,6 +34,7 @@ Distribution = Literal[
 _KEYS: dict[str, tuple[set[str], set[str]]] = {
     "constant": ({"value"}, set()),
     "categorical": ({"values"}, {"probabilities"}),
+    "probabilities": ({"values", "probabilities"}, set()),
     "uniform": ({"min", "max"}, set()),
     "normal": (set(), {"mu", "sigma"}),
     "beta": (set(), {"a", "b"}),
@@ -57,7 +59,7 @@ class Parameter(Section):
     @property
     def kind(self) -> Distribution:
         """As given, or as wandb infers it."""
-        if self.distribution is not None:
+        if self.distribution not in (None, "categorical_w_probabilities"):
             return self.distribution
         if "value" in self.model_fields_set:
             return "constant"
@@ -70,7 +72,7 @@ class Parameter(Section):
         kind, given = self.kind, self.model_fields_set - {"distribution"}
         if self.distribution is None and not given & {"value", "values", "min", "max"}:
             raise ValueError("needs value, values, min and max, or a distribution")
-        needed, optional = _KEYS[kind.removesuffix("_values").rpartition("_")[2]]
+        needed, optional = _KEYS[(self.distribution or kind).removesuffix("_values").rpartition("_")[2]]
         if missing := needed - given:
             raise ValueError(f"{kind} needs {' and '.join(sorted(missing, reverse=True))}")
         if unused := given - needed - optional - ({"q"} if kind.startswith("q_") else set()):
@@ -91,6 +93,12 @@ class Parameter(Section):
             raise ValueError("probabilities must have one number for each of values, and add up to 1")
         return self
 
+    def for_grid(self) -> "Parameter":
+        """In wandb's grids, a `q_uniform` counts up from `min` and stops short of `max`."""
+        if self.kind != "q_uniform" or not 0 < (self.max - self.min) / self.q < 1e6:
+            return self
+        return Parameter(values=[_tidy(value) for value in np.arange(self.min, self.max, self.q).tolist()])
+
     def at(self, position: float) -> Any:
         """The value at `position`: an index into `values`, or else a quantile in 0..1."""
         kind = self.kind
@@ -103,8 +111,7 @@ class Parameter(Section):
         value = self._quantile(kind.removeprefix("q_"), position)
         if not kind.startswith("q_"):
             return value
-        multiple = round(value / self.q) * self.q
-        return multiple if isinstance(multiple, int) else float(f"{multiple:.15g}")  # 0.3, not 0.30000000000000004
+        return _tidy(round(value / self.q) * self.q)
 
     def _quantile(self, kind: str, share: float) -> float:
         if kind == "beta":
@@ -120,6 +127,10 @@ class Parameter(Section):
             return math.exp(-self.max + share * (self.max - self.min))
         value = self.min + share * (self.max - self.min)
         return math.exp(value) if kind == "log_uniform" else value
+
+
+def _tidy(value: float) -> float:
+    return value if isinstance(value, int) else float(f"{value:.15g}")  # 0.3, not 0.30000000000000004
 
 
 @cache

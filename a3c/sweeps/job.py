@@ -35,6 +35,8 @@ class TrialOutcome:
     status: Status
     seed_scores: list[float] = field(default_factory=list)
     brackets: dict[int, float] = field(default_factory=dict)
+    curve: list[float] = field(default_factory=list)
+    """The first seed's metric, each time that it was logged."""
     env_steps: int = 0
     seconds: float = 0.0
     memory_mb: float | None = None
@@ -47,7 +49,9 @@ def run_job(job: TrialJob, stop: threading.Event | None = None) -> TrialOutcome:
     try:
         for index, config in enumerate(job.configs):
             if outcome.status == "finished":
-                _run_seed(config, _Judge(job.metric, Cutoffs() if index else job.cutoffs, stop), outcome)
+                judge = _Judge(job.metric, Cutoffs() if index else job.cutoffs, stop)
+                outcome.curve = outcome.curve if index else judge.curve
+                _run_seed(config, judge, outcome)
     except Exception as error:
         outcome.status, outcome.error = "failed", str(error)
         if not isinstance(error, InputError | TrainingError):

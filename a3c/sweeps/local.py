@@ -1,5 +1,6 @@
 """Run a sweep with no server."""
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -120,6 +121,9 @@ class LocalSweep:
         if outcome.status in ("finished", "pruned"):
             trial.score, trial.seed_scores = fmean(outcome.seed_scores), outcome.seed_scores
             trial.brackets = outcome.brackets
+        metric, curve = self.plan.metric, list(filter(math.isfinite, outcome.curve))
+        if outcome.status in ("pruned", "failed") and curve and metric.impute != "worst":
+            trial.imputed = curve[-1] if metric.impute == "latest" else max(curve, key=lambda at: metric.sign * at)
         self._save()
 
     def _save(self) -> None:

@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,10 +34,13 @@ class Plan:
     command_overrides: Mapping[str, Any]
     overrides: Mapping[str, Any]
     seeds: int
+    is_format_1: bool = False
 
-    @property
+    @cached_property
     def searched(self) -> dict[str, Parameter]:
-        return {".".join(path): item for path, item in self.parameters.items() if item.kind != "constant"}
+        is_grid = self.file.method == "grid" and not self.is_format_1  # whose grids took the multiples of `q`
+        varied = {".".join(path): item for path, item in self.parameters.items() if item.kind != "constant"}
+        return {name: item.for_grid() if is_grid else item for name, item in varied.items()}
 
     @property
     def common_config(self) -> Config:
@@ -52,11 +56,12 @@ class Plan:
 
     def config_at(self, point: Point) -> Config:
         swept: dict[str, Any] = {}  # shaped as wandb would send it
+        values = self.values_at(point)
         for path, parameter in self.parameters.items():
             target = swept
             for name in path[:-1]:
                 target = target.setdefault(name, {})
-            target[path[-1]] = parameter.at(point.get(".".join(path), 0))
+            target[path[-1]] = values.get(".".join(path), parameter.value)
         base = self.bases[swept.get(CONFIG_PARAMETER)]
         return layered(base, self.command_overrides, as_overrides(swept), self.overrides)
 
@@ -67,7 +72,10 @@ class Plan:
             name: next((load_config(file) for latest, file in retuned if base == latest), base)
             for name, base in self.bases.items()
         }
-        return replace(self, bases={name: base.updated({"defaults": "fixed"}) for name, base in bases.items()})
+        bases = {name: base.updated({"defaults": "fixed"}) for name, base in bases.items()}
+        rule = self.file.early_terminate
+        rule = rule if "strict" in rule.model_fields_set else rule.model_copy(update={"strict": False})
+        return replace(self, file=self.file.model_copy(update={"early_terminate": rule}), bases=bases, is_format_1=True)
 
     @property
     def adapted_keys(self) -> list[list[str]]:
@@ -77,8 +85,13 @@ class Plan:
     @property
     def fingerprint(self) -> str:
         """Equal for two plans whose trials can share a leaderboard."""
+        search = self.file.model_dump(include={"method", "early_terminate"}, exclude_defaults=True)
+        if self.is_format_1:  # in which `strict` was false by default
+            rule = search.pop("early_terminate", {})
+            rule |= {} if rule.pop("strict", True) is False else {"strict": True}
+            search |= {"early_terminate": rule} if rule else {}
         definition = [
-            self.file.model_dump(include={"method", "early_terminate"}, exclude_defaults=True),
+            search,
             [self.metric.name, self.metric.goal, self.seeds],
             {".".join(path): item.model_dump(exclude_unset=True) for path, item in self.parameters.items()},
             [base.model_dump(mode="json", exclude_defaults=True, exclude={"defaults"}) for base in self.bases.values()],
@@ -99,7 +112,9 @@ def load_plan(path: Path, config: str | None, overrides: Mapping[str, Any], seed
             del parameters[key]
             if parameter.kind != "constant":
                 logger.warning("%s is set on the command line, so it is not searched", name)
-        elif file.method == "grid" and not grid_positions(parameter):
+        elif file.method == "grid" and parameter.probabilities:
+            logger.warning("a grid tries every value, so the probabilities of %s are ignored", name)
+        elif file.method == "grid" and not grid_positions(parameter.for_grid()):
             raise InputError(f"{path}: parameters.{name}: a grid needs values, or a whole or quantised min and max")
 
     bases = _load_bases(path, parameters.get((CONFIG_PARAMETER,)), config or command_config)
@@ -138,6 +153,8 @@ def _load_bases(path: Path, parameter: Parameter | None, source: str | None) -> 
 
 def _metric_of(file: SweepFile, config: Config, path: Path) -> Metric:
     metric, task = file.metric, task_of(config)
+    if metric.impute_while_running in ("best", "latest"):
+        logger.warning("metric.impute_while_running is ignored: a trial counts as the worst until it has ended")
     if not metric.name:
         return Metric(name=task.score_tag, goal="maximize")
     try:

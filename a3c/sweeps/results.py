@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import stdev
@@ -12,12 +13,13 @@ from a3c.config import Config
 from a3c.config.yaml_text import dump_yaml
 from a3c.sweeps.plan import Plan
 from a3c.sweeps.state import Trial, ranked
-from a3c.tracking.files import write_atomically
+from a3c.tracking.files import FileInUseError, write_atomically
 from a3c.tracking.run_folder import RunFolder
 from a3c.tracking.wandb_values import flatten
 from a3c.training.task import task_of
 from a3c.user_text import spreadsheet_text
 
+logger = logging.getLogger("a3c")
 RESULTS_FILE = "results.csv"
 BEST_FILE = "best.yaml"
 
@@ -43,10 +45,15 @@ def baseline_score(plan: Plan, trial: Trial, folder: Path) -> float | None:
 
 
 def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
-    write_atomically(folder / RESULTS_FILE, _table(plan, trials, folder).encode(errors="backslashreplace"))
+    files = {RESULTS_FILE: _table(plan, trials, folder)}
     if best := best_trial(plan, trials):
         values = _config_of(plan, best, trials).given("json")
-        write_atomically(folder / BEST_FILE, f"# Trial {best.number} of {len(trials)}.\n{dump_yaml(values)}".encode())
+        files[BEST_FILE] = f"# Trial {best.number} of {len(trials)}.\n{dump_yaml(values)}"
+    for name, text in files.items():
+        try:
+            write_atomically(folder / name, text.encode(errors="backslashreplace"))
+        except FileInUseError:
+            logger.warning("warning: %s is open elsewhere, and out of date; close it, and repeat the command", name)
 
 
 def _config_of(plan: Plan, best: Trial, trials: Sequence[Trial]) -> Config:

@@ -35,6 +35,10 @@ def _random_point(plan: Plan, rng: random.Random) -> Point:
     }
 
 
+def _imputed(trial: Trial) -> Trial:
+    return trial if trial.imputed is None else trial.model_copy(update={"status": "finished", "score": trial.imputed})
+
+
 def _promising_point(plan: Plan, trials: Sequence[Trial], rng: random.Random) -> Point:
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
@@ -49,7 +53,7 @@ def _promising_point(plan: Plan, trials: Sequence[Trial], rng: random.Random) ->
         sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=rng.getrandbits(32))
         study = optuna.create_study(sampler=sampler)
         # TPE reads only the order of the scores. Ranks also place the pruned, the failed and those still running.
-        ranks = {trial.number: rank for rank, trial in enumerate(ranked(trials, plan.metric.sign))}
+        ranks = {trial.number: rank for rank, trial in enumerate(ranked(map(_imputed, trials), plan.metric.sign))}
         for trial in trials:
             study.add_trial(optuna.create_trial(params=trial.point, distributions=space, value=ranks[trial.number]))
         return study.ask(space).params

@@ -30,6 +30,8 @@ class Trial(BaseModel):
     score: float | None = None
     """The mean of `seed_scores`."""
     seed_scores: list[float] = Field(default_factory=list)
+    imputed: float | None = None
+    """What the search takes as the score of a pruned or failed trial, under `metric.impute`."""
     brackets: dict[int, float] = Field(default_factory=dict)
     """The metric at each hyperband bracket that was reached, by how many times it had been logged."""
     env_steps: int = 0

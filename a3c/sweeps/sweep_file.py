@@ -24,6 +24,9 @@ class Metric(Section):
     name: str
     goal: Literal["minimize", "maximize"] = "minimize"
     target: Float | None = None
+    impute: Literal["worst", "best", "latest"] = "worst"
+    """What a Bayesian search takes as the score of a trial that was pruned or failed."""
+    impute_while_running: Literal["false", False, "worst", "best", "latest"] = False
 
     @property
     def sign(self) -> int:
@@ -37,7 +40,7 @@ class EarlyTerminate(Section):
     max_iter: Int | None = Field(default=None, ge=1)
     s: Int | None = Field(default=None, ge=1)
     eta: Float = Field(default=3.0, gt=1)
-    strict: bool = False
+    strict: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -50,11 +53,16 @@ class EarlyTerminate(Section):
         return self
 
 
+class Controller(Section):
+    type: Literal["local", "cloud"]
+
+
 class SweepFile(Section):
     method: Literal["grid", "random", "bayes"]
     parameters: dict[str, Any] = Field(min_length=1)
     metric: Metric = Metric(name="")
     early_terminate: EarlyTerminate = EarlyTerminate.model_construct()
+    controller: Controller | None = None
     run_cap: Int | None = Field(default=None, ge=1)
     command: list[str] = Field(default_factory=list)
     program: str | None = None

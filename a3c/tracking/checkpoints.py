@@ -2,7 +2,7 @@
 
 Each has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. `best.pt` adds `score`.
 `last.pt`, and `previous.pt` before it, add `algorithm`, `counters`, `tracker` and `worker_restarts`, and from
-format 2 on `metrics` and `callbacks`, and a large replay buffer may go on from its `rows` in `later_rows`.
+format 2 on `metrics` and `callbacks`, and a large replay buffer goes on from its `rows` in the parts of `later_rows`.
 """
 
 import logging
@@ -23,6 +23,7 @@ from a3c.tracking.files import replacing
 from a3c.trees import leaves, map_tree
 
 _PLAIN = (type(None), bool, int, float, str)
+_MAPPED_BYTES = 2**26
 logger = logging.getLogger("a3c")
 
 
@@ -78,7 +79,8 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("a checksum does not match")
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        # A replay buffer would otherwise be in memory twice.
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=path.stat().st_size > _MAPPED_BYTES)
     except FileNotFoundError:
         raise DamagedCheckpointError(f"there is no checkpoint {path}") from None
     except Exception as error:  # damage can surface as nearly any exception

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,10 @@ from typing import BinaryIO
 from a3c.errors import TrainingError
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class FileInUseError(TrainingError):
+    """Windows replaces no file that another program has open."""
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
@@ -29,12 +34,22 @@ def replacing(path: Path, size: int, keep_old_as: Path | None = None) -> Iterato
             os.fsync(file.fileno())
         if keep_old_as is not None and path.exists():
             _duplicate(path, keep_old_as)
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise write_error(path, size, error) from None
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _replace(new: Path, path: Path) -> None:
+    for pause in (0.01, 0.1, 0.5, 1.0, 0.0):  # a virus scanner or an indexer soon lets go
+        try:
+            new.replace(path)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    raise FileInUseError(f"cannot replace {path}: it is protected, or open in another program. Close it, and try again")
 
 
 def _duplicate(path: Path, copy: Path) -> None:

@@ -2,18 +2,13 @@
 
 import json
 import logging
-import netrc
+import math
 import os
 import secrets
-import ssl
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import urlsplit
-from urllib.request import urlopen
 
 import wandb
 
@@ -29,7 +24,8 @@ STEP = "env_steps"
 IDENTITY_FILE = "wandb.json"
 """Which wandb run a folder belongs to. It is not in `config.yaml`, since that file also starts new runs."""
 _SWEEP_LOOKUP_SECONDS = 5
-_PROBE_SECONDS = 3
+_RETRY_SECONDS = 3
+_ANSWER_SECONDS = 10
 
 
 def users_settings() -> wandb.Settings:
@@ -43,20 +39,17 @@ def users_settings() -> wandb.Settings:
 
 
 def start_client(section: WandbConfig) -> None:
-    if section.mode == "online" and not _has_credentials(users_settings()):
+    if section.mode != "online":
+        return
+    host = users_settings().base_url
+    from wandb.sdk.lib import wbauth
+
+    try:  # the search that `wandb.login()` makes, which would also wait for the server and rewrite the user's settings
+        found = wbauth.authenticate_session(host=host, source="a3c", prompt=False, update_session=False)
+    except wandb.Error as error:
+        raise InputError(f"wandb refuses the stored login: {error}") from None
+    if found is None:
         raise InputError("wandb.mode: online needs an API key. Run `wandb login`, set WANDB_API_KEY, or use offline")
-
-
-def _has_credentials(settings: wandb.Settings) -> bool:
-    """Not `wandb.login()`, which waits for the server."""
-    if settings.api_key or settings.identity_token_file:
-        return True
-    server = urlsplit(settings.base_url)
-    for path in filter(None, (os.environ.get("NETRC"), "~/.netrc", "~/_netrc")):
-        with suppress(OSError, netrc.NetrcParseError, UnicodeError):
-            if netrc.netrc(os.path.expanduser(path)).hosts.keys() & {server.netloc, server.hostname}:
-                return True
-    return False
 
 
 def report_failed_start(error: BaseException) -> None:
@@ -75,23 +68,12 @@ def _settings(section: WandbConfig, on_stop: Callable[[], None]) -> wandb.Settin
     return wandb.Settings(init_timeout=timeout, finish_timeout=timeout, stop_fn=on_stop, console="off", quiet=True)
 
 
-def _server_answers() -> bool:
-    try:
-        with urlopen(f"{wandb.setup().settings.base_url}/healthz", timeout=_PROBE_SECONDS):
-            return True
-    except HTTPError as error:
-        with error:
-            return error.code < 500
-    except (OSError, HTTPException) as error:
-        return isinstance(getattr(error, "reason", None), ssl.SSLError)  # certificates are for wandb to judge
-
-
 class WandbRun:
     def __init__(self, config: Config, folder: RunFolder, on_stop: Callable[[], None]) -> None:
         self._config, self._folder, self._on_stop = config, folder, on_stop
         self._identity = self._read_identity()
         self._is_known = bool(self._identity)
-        self._past = [] if self._is_known and config.wandb.mode == "offline" else folder.read_history()
+        self._past = folder.read_history()
         if not self._is_known:
             section, given = config.wandb, wandb.setup().settings
             self._identity = {
@@ -105,9 +87,9 @@ class WandbRun:
 
     def open(self, run_ended: threading.Event) -> None:
         # `wandb.init` gets one attempt at an id, and the process cannot exit during it. So an outage is sat out first.
-        if self._config.wandb.mode == "online" and not _server_answers():
-            logger.warning("the wandb server does not answer; training goes on, and is sent when it does")
-            while not run_ended.wait(_PROBE_SECONDS) and not _server_answers():
+        if self._config.wandb.mode == "online" and (problem := self._server_problem()):
+            logger.warning("wandb cannot be used yet (%s); training goes on, and is sent when it can", problem)
+            while not run_ended.wait(_RETRY_SECONDS) and self._server_problem():
                 pass
         self._run = self._init()
         if not self._run.offline:
@@ -118,12 +100,19 @@ class WandbRun:
         # Not `log(step=)`, which drops the steps that a resumed run repeats.
         self._run.define_metric(STEP)
         self._run.define_metric("*", step_metric=STEP)
-        # A resumed run first sends what wandb lacks, because it was off or out of reach at the time.
+        # A resumed run first sends what wandb lacks. Offline that is all, as each `wandb sync` replaces the history.
         received = self._run.summary.get(STEP, 0)  # type: ignore[no-untyped-call]
         for record in self._past:
             if record[STEP] > received:
                 self._run.log(record)
         self._past = []
+
+    def _server_problem(self) -> str | None:
+        try:
+            wandb.Api(timeout=math.ceil(min(self._config.wandb.timeout_seconds, _ANSWER_SECONDS)))
+        except wandb.Error as error:
+            return str(error)
+        return None
 
     def _init(self) -> wandb.Run:
         section = self._config.wandb
@@ -156,8 +145,8 @@ class WandbRun:
             self._lookup.join(_SWEEP_LOOKUP_SECONDS)
 
     def _upload_best(self, score: float | None) -> None:
-        if not self._run.offline and not _server_answers():  # `log_artifact` would wait for it
-            logger.warning("the wandb server does not answer, so best.pt is not uploaded")
+        if not self._run.offline and (problem := self._server_problem()):  # `log_artifact` would wait for it
+            logger.warning("best.pt is not uploaded to wandb: %s", problem)
             return
         artifact = wandb.Artifact(f"model-{self._run.id}", "model", metadata={"score": score})
         artifact.add_file(str(self._folder.checkpoints / "best.pt"))

@@ -9,6 +9,7 @@ from typing import Any
 from a3c.algorithms.base import Metrics, resolve
 from a3c.config import Config
 from a3c.errors import TrainingError
+from a3c.lending import Loan
 from a3c.policy import Policy, policy_of
 from a3c.runtime.learner import Counters, Learner
 from a3c.tracking import RunFolder
@@ -34,6 +35,7 @@ class Monitor:
         self._callbacks = Callbacks(Run(config, folder.path, learner, self._latest), callbacks)
         self._frozen: Policy | None = None
         self._last_is_whole = True
+        self._loan = Loan()
         self._earlier_restarts = 0
         self._log_interval = config.log.every_steps or min(max(config.total_steps // 100, 1), _MAX_LOG_INTERVAL)
         self._previous_steps = self._logged_steps = self._validated_steps = 0
@@ -57,8 +59,10 @@ class Monitor:
         if self._crossed(self.config.checkpoint.every_steps):
             save_checkpoint(self.folder.checkpoints / f"step_{learner.counters.env_steps}.pt", self._snapshot())
         self._previous_steps = learner.counters.env_steps
-        if time.monotonic() - self._saved_at >= self.config.checkpoint.every_seconds:
-            self.save()
+        if not self._loan.is_being_read:
+            self._loan.wait()
+            if time.monotonic() - self._saved_at >= self.config.checkpoint.every_seconds:
+                self.save(may_return_early=True)
 
     def finish(self) -> None:
         """Log what has happened since the last record."""
@@ -124,10 +128,12 @@ class Monitor:
     def _snapshot(self) -> dict[str, Any]:
         return snapshot(self.config, self.learner.algorithm.policy, self.learner.counters.env_steps)
 
-    def save(self) -> None:
-        learner, folder = self.learner, self.folder.checkpoints
+    def save(self, may_return_early: bool = False) -> None:
+        self._loan.wait()
+        learner, self._loan = self.learner, Loan()
         self.best.save()
-        states = {"algorithm": learner.algorithm.state_dict(), "callbacks": self._callbacks.state_dict()}
+        with self._loan.opened():
+            states = {"algorithm": learner.algorithm.state_dict(), "callbacks": self._callbacks.state_dict()}
         if part := unstorable_part(states):
             raise TrainingError(f"a state_dict may hold only tensors and plain Python values, but {part}")
         checkpoint = {
@@ -138,6 +144,13 @@ class Monitor:
             "metrics": self._latest,
             "worker_restarts": self.worker_restarts,
         }
+        if may_return_early and self._loan.lent:
+            self._loan.read_in_background(self._write, checkpoint)
+        else:
+            self._write(checkpoint)
+
+    def _write(self, checkpoint: dict[str, Any]) -> None:
+        folder = self.folder.checkpoints
         save_checkpoint(folder / "last.pt", checkpoint, folder / "previous.pt" if self._last_is_whole else None)
         self._last_is_whole, self._saved_at = True, time.monotonic()
 

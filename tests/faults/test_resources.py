@@ -1,13 +1,17 @@
 """Too little disk, shared memory or memory, and a folder that is taken."""
 
+import contextlib
+import copy
 import gzip
 import sys
+import threading
 from pathlib import Path
 
 import pytest
+import torch
 
 import a3c
-from a3c.tracking.checkpoints import load_checkpoint
+from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
 from tests.processes import MAIN, run
 
 
@@ -79,24 +83,87 @@ def test_a_read_only_disk_is_not_called_full(tmp_path):
 
 
 @pytest.mark.parametrize("added", [700_000, 1_300_000], ids=["part full", "wrapped"])
-def test_a_large_buffer_is_saved_in_little_memory_and_loads_the_same(tmp_path, added):
-    code = f"""import pathlib, resource, numpy as np
+def test_a_large_buffer_is_saved_in_little_memory_while_it_grows_and_loads_the_same(tmp_path, added):
+    code = f"""import pathlib, resource, threading, numpy as np
 from a3c.algorithms.replay import Ring
+from a3c.lending import Loan
 from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
-ring, path = Ring(1_000_000, (32,)), pathlib.Path("last.pt")
+ring, path, loan, may_write = Ring(1_000_000, (32,)), pathlib.Path("last.pt"), Loan(), threading.Event()
+def grow(rows):
+    for first in range(ring.count, ring.count + rows, 10_000):
+        ring.extend(np.arange(first, first + 10_000, dtype=np.float32)[:, None].repeat(32, 1))
 save_checkpoint(path, {{"ring": ring.state_dict()}})
-for first in range(0, {added}, 10_000):
-    ring.extend(np.arange(first, first + 10_000, dtype=np.float32)[:, None].repeat(32, 1))
+grow({added})
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-save_checkpoint(path, {{"format_version": 2, "ring": ring.state_dict()}})
+with loan.opened():
+    state = {{"format_version": 2, "ring": ring.state_dict()}}
+loan.read_in_background(lambda state: may_write.wait() and save_checkpoint(path, state), state)
+grow(30_000)  # does not wait for the writing, or it would hang
+may_write.set()
+if {added} > 1_000_000:
+    grow(1_000_000)  # must wait for it
+loan.wait()
 print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / ring.data.nbytes)
-smaller = Ring(800_000, (32,))
+smaller = Ring(990_000, (32,))
 smaller.load_state_dict(load_checkpoint(path)["ring"])
-assert (smaller.count, len(smaller)) == ({added}, min({added}, 800_000))
+assert (smaller.count, len(smaller)) == ({added}, min({added}, 990_000))
 assert (smaller[smaller.numbers()][:, 5] == smaller.numbers()).all()"""
     result = run([sys.executable, "-c", code], tmp_path)
     assert result.returncode == 0, result.stderr
     assert float(result.stdout) < 0.1
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_run_goes_on_while_a_large_buffer_is_written_and_hears_of_a_failure(configure, monkeypatch, fails):
+    saved, went_on = [], threading.Event()
+
+    class Witness(a3c.Callback):
+        every_steps = 1
+
+        def on_step(self, run):
+            if saved and run.env_steps > saved[0]["env_steps"]:
+                went_on.set()
+
+    def save(path, checkpoint, keep_old_as):
+        if threading.current_thread().name == "a3c-checkpoint" and not saved:
+            saved.append(checkpoint)
+            weights = copy.deepcopy(checkpoint["algorithm"]["critics"])
+            assert went_on.wait(60)
+            torch.testing.assert_close(checkpoint["algorithm"]["critics"], weights, rtol=0, atol=0)
+            if fails:
+                raise a3c.TrainingError("the disk is full")
+        save_checkpoint(path, checkpoint, keep_old_as)
+
+    monkeypatch.setattr("a3c.algorithms.replay._LARGE_BYTES", 4_000)
+    monkeypatch.setattr("a3c.training.monitor.save_checkpoint", save)
+    settings = {"total_steps": 400, "sac.random_steps": 32, "checkpoint.every_seconds": 1e-6, "model.hidden": [8]}
+    config = configure(settings, "sac_pendulum")
+    with pytest.raises(a3c.TrainingError, match="disk is full") if fails else contextlib.nullcontext():
+        a3c.train(config, callbacks=[Witness()])
+    assert went_on.is_set()
+    assert a3c.resume(config.run_dir, {"total_steps": 480}).summary["env_steps"] == 480
+
+
+@pytest.mark.parametrize("method", ["forkserver", "spawn"])
+def test_runs_leave_no_block_under_the_sharing_that_macos_uses(tmp_path, method):
+    (tmp_path / "runs.py").write_text(f"""import gc, multiprocessing, os, pathlib, torch, a3c
+class KillsAWorker(a3c.Callback):
+    every_steps, has_killed = 500, False
+    def on_step(self, run):
+        if not self.has_killed:
+            self.has_killed = True
+            multiprocessing.active_children()[0].kill()
+if __name__ == "__main__":
+    torch.multiprocessing.set_sharing_strategy("file_system")
+    for algo in ("a3c", "hogwild"):
+        settings = {{"algo": algo, "workers.count": 1, "workers.start_method": "{method}", "total_steps": 8000}}
+        settings |= {{"workers.envs": 4, "rollout.steps": 8}}
+        result = a3c.train(a3c.load_config("a3c_cartpole", settings), callbacks=[KillsAWorker()])
+        assert result.summary["worker_restarts"] == 1
+        gc.collect()
+        print(len(list(pathlib.Path("/dev/shm").glob(f"torch_{{os.getpid()}}_*"))))""")
+    result = run([sys.executable, "runs.py"], tmp_path)
+    assert result.stdout.split() == ["0", "0"], result.stderr
 
 
 def test_a_buffer_must_fit_the_containers_limit(configure, monkeypatch):

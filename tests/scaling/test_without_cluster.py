@@ -112,3 +112,17 @@ def test_a_rollout_keeps_its_final_observations_on_the_way():
     arrived = expanded(compact)
     np.testing.assert_equal(vars(arrived), vars(rollout))
     assert arrived.observations.flags.writeable
+
+
+@pytest.mark.usefixtures("ray_must_not_start")
+@pytest.mark.parametrize(
+    ("device", "gpus", "on_node", "reserved"),
+    [("auto", 2, "auto", 1), ("auto", 0, "auto", 0), ("cuda:1", 2, "cuda", 1), ("cpu", 2, "cpu", 0)],
+)
+def test_a_trial_reserves_the_gpu_that_it_will_use(configure, monkeypatch, device, gpus, on_node, reserved):
+    from a3c.runtime.ray import trials
+
+    monkeypatch.setattr(trials, "node_cpus", lambda: [4])
+    monkeypatch.setattr(trials.ray, "cluster_resources", lambda: {"GPU": float(gpus)} if gpus else {})
+    config = trials._for_node(configure({"device": device}))
+    assert (config.device, trials._resources(config)["num_gpus"]) == (on_node, reserved)

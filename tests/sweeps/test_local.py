@@ -71,6 +71,39 @@ def test_sweep_survives_failures_and_leaves_a_leaderboard_a_table_and_a_config(c
     assert a3c.train(a3c.load_config(OUT / "best.yaml")).summary["mean_reward"] == 15
 
 
+def test_a_table_that_is_open_elsewhere_does_not_end_the_sweep(monkeypatch, caplog):
+    """Windows refuses by itself. Other systems are made to."""
+    write_sweep(pays(1, 2))
+    assert sweep("--count", "1") == 0
+    replace = Path.replace
+
+    def as_on_windows(new, path):
+        if Path(path).name == "results.csv":
+            raise PermissionError(13, "Access is denied")
+        return replace(new, path)
+
+    with (OUT / "results.csv").open(), monkeypatch.context() as patched:
+        if sys.platform != "win32":
+            patched.setattr(Path, "replace", as_on_windows)
+        assert sweep() == 0
+    assert (statuses(), len(results())) == (["finished"] * 2, 1)
+    assert "results.csv is open elsewhere" in caplog.text
+    assert (sweep(), len(results())) == (0, 2)
+
+
+@pytest.mark.parametrize(("impute", "expected"), [("worst", None), ("best", 3.0), ("latest", 2.0)])
+def test_a_failed_trial_is_imputed_from_what_it_logged(monkeypatch, impute, expected):
+    def fails_late(config, env, stop, sinks):
+        for step, value in enumerate((1.0, 3.0, 2.0, float("nan"))):
+            sinks[0].log(step, {METRIC: value})
+        raise a3c.TrainingError("diverged")
+
+    monkeypatch.setattr("a3c.sweeps.job.train_or_continue", fails_late)
+    write_sweep(pays(1), metric={"name": METRIC, "goal": "maximize", "impute": impute})
+    assert sweep() == 1
+    assert json.loads((OUT / "sweep.json").read_text())["trials"][0]["imputed"] == expected
+
+
 def test_repeating_the_command_continues_and_a_changed_sweep_starts_afresh():
     write_sweep({"env.kwargs.pay": {"min": 1.0, "max": 2.0}}, method="random")
     assert main(["sweep", "sweep.yaml", "--count", "2"]) == 0

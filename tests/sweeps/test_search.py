@@ -70,8 +70,53 @@ def test_grid_visits_every_combination_once(plan_of):
     steps = {"distribution": "q_uniform", "min": 3, "max": 9, "q": 4}
     plan = plan_of({"seed": {"min": 1, "max": 3}, "rollout.steps": steps, "algo": {"value": "a2c"}}, method="grid")
     configs = [plan.config_at(trial.point) for trial in search(plan, plan.grid_size)]
-    assert [(config.seed, config.rollout.steps) for config in configs] == [(s, n) for s in (1, 2, 3) for n in (4, 8)]
+    assert [(config.seed, config.rollout.steps) for config in configs] == [(s, n) for s in (1, 2, 3) for n in (3, 7)]
     assert {config.algo for config in configs} == {"a2c"}
+
+
+@pytest.mark.parametrize(
+    ("ends", "expected", "in_format_1"),
+    [((1, 9, 2), [1, 3, 5, 7], [2, 4, 6, 8]), ((0.1, 0.45, 0.1), [0.1, 0.2, 0.3, 0.4], [0.1, 0.2, 0.3, 0.4])],
+)
+def test_a_quantised_grid_is_wandbs_unless_the_sweep_began_before(plan_of, ends, expected, in_format_1):
+    rates = {"distribution": "q_uniform"} | dict(zip(("min", "max", "q"), ends, strict=True))
+    plan = plan_of({"optim.lr": rates}, method="grid")
+    for each, values in ((plan, expected), (plan.in_format_1(), in_format_1)):
+        assert [each.config_at(trial.point).optim.lr for trial in search(each, each.grid_size)] == values
+
+
+@pytest.mark.parametrize(
+    ("given", "now", "before", "fingerprint"),
+    [
+        ({}, True, False, "ea75e55a"),
+        ({"strict": False}, False, False, "ea75e55a"),
+        ({"strict": True}, True, True, "032b1795"),
+    ],
+)
+def test_hyperband_is_strict_unless_the_sweep_began_before(plan_of, given, now, before, fingerprint):
+    """The fingerprints are those that format 1's release gave."""
+    plan = plan_of({"seed": {"values": [1, 2]}}, early_terminate={"type": "hyperband", "min_iter": 2} | given)
+    earlier = plan.in_format_1()
+    assert (plan.file.early_terminate.strict, earlier.file.early_terminate.strict) == (now, before)
+    assert earlier.fingerprint == fingerprint
+
+
+def test_other_keys_that_wandb_knows_are_taken(plan_of):
+    shared = {"distribution": "categorical_w_probabilities", "values": [True, False], "probabilities": [0, 1]}
+    plan = plan_of({"model.shared": shared}, controller={"type": "local"})
+    assert {trial.values["model.shared"] for trial in search(plan, 20)} == {False}
+
+
+@pytest.mark.parametrize("imputes", [False, True])
+def test_bayes_believes_an_imputed_score(plan_of, imputes):
+    plan = plan_of({"loss.gamma": {"min": 0.0, "max": 1.0}}, method="bayes", metric={"name": "m", "goal": "maximize"})
+    trials = [
+        Trial(number=n, point={"loss.gamma": n / 40}, values={}, status="finished", score=-n) for n in range(30)
+    ] + [
+        Trial(number=n, point={"loss.gamma": n / 40}, values={}, status="failed", imputed=9.0 if imputes else None)
+        for n in range(30, 40)
+    ]
+    assert (next_point(plan, trials)["loss.gamma"] > 0.6) == imputes
 
 
 def test_random_search_follows_probabilities_and_the_seed(plan_of):
@@ -110,9 +155,9 @@ def test_values_reach_the_config_and_the_command_line_wins(plan_of, caplog):
 @pytest.mark.parametrize(
     ("parameters", "keys", "named"),
     [
-        ({"seed": {"value": 1}}, {"controller": {"type": "local"}}, "'controller'"),
+        ({"seed": {"value": 1}}, {"scheduler": {"job": "j"}}, "'scheduler'"),
         ({"seed": {"value": 1}}, {"method": "custom"}, "method"),
-        ({"seed": {"value": 1}}, {"metric": {"name": "m", "impute": "best"}}, "metric.impute"),
+        ({"seed": {"value": 1}}, {"metric": {"name": "m", "impute": "mean"}}, "metric.impute"),
         ({"seed": {"value": 1}}, {"metric": {"goal": "maximize"}}, "metric.name"),
         ({"seed": {"value": 1}}, {"early_terminate": {"type": "envelope"}}, "early_terminate.type"),
         ({"seed": {"value": 1}}, {"early_terminate": {"type": "hyperband"}}, "min_iter"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from unittest import mock
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import a3c
 from a3c.cli import main
 from a3c.tracking import RunFolder
+from tests.processes import run as run_command
 from tests.processes import wait_until
 from tests.sweeps.standin import StandIn
 
@@ -91,6 +93,32 @@ def test_online_run_needs_a_key_which_a_netrc_may_hold(server, configure, tmp_pa
     (tmp_path / ".netrc").write_text(f"machine 127.0.0.1:{server.server_port} login user password {key}\n")
     a3c.train(config)
     assert [run.exit_code for run in server.runs.values()] == [0]
+
+
+def test_a_login_stored_for_the_old_host_serves_the_new_one(server, tmp_path):
+    """Only the search for the key is run, which asks no server."""
+    import wandb
+
+    from a3c.config.wandb import WandbConfig
+    from a3c.tracking.wandb_client import start_client
+
+    del os.environ["WANDB_BASE_URL"]
+    netrc = f"machine api.wandb.ai login user password {os.environ.pop('WANDB_API_KEY')}\n"
+    with mock.patch("a3c.tracking.wandb_client.users_settings", wandb.Settings):
+        with pytest.raises(a3c.InputError, match="wandb login"):
+            start_client(WandbConfig(mode="online"))
+        (tmp_path / ".netrc").write_text(netrc)
+        start_client(WandbConfig(mode="online"))
+
+
+def test_a_resumed_offline_run_is_whole_after_wandb_sync(server, configure, tmp_path):
+    result = a3c.train(configure({"wandb.mode": "offline"}))
+    time.sleep(1)  # the folders are named by the second
+    a3c.resume(result.run_dir, {"total_steps": 2048})
+    synced = run_command(["wandb", "sync", *sorted(tmp_path.glob("wandb/offline-run-*"))], tmp_path, env=os.environ)
+    assert synced.returncode == 0, synced.stderr
+    (received,) = server.runs.values()
+    assert without_wandb_keys(received.history) == RunFolder(result.run_dir).read_history()
 
 
 def test_run_that_never_reached_the_server_is_sent_by_resuming_it(server, configure, caplog):

@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from a3c.experience import Rollout
-from a3c.memory import SharedArrays
+from a3c.memory import SharedArrays, leave_blocks_to_parent
 from a3c.runtime.local.channel import Message, MessageQueue, Watcher
 from a3c.runtime.local.launching import die_with_parent, leave_the_terminal
 from a3c.runtime.local.shared_state import RunOver, SharedState
@@ -58,6 +58,7 @@ def run_worker(job: Assignment) -> None:
     leave_the_terminal()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     die_with_parent()
+    leave_blocks_to_parent()
     multiprocessing.current_process().daemon = False  # so that an env may start processes
     os.environ.update(job.environ)  # the fork server's are those of its first run
     with forgiving_output():

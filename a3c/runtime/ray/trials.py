@@ -64,8 +64,11 @@ class RayTrials(Generic[Job, Result]):
         self._packed: dict[str, tuple[Any, Any]] = {}
         with ExitStack() as held:
             held.enter_context(connected(None if address == "local" else address, key="--ray"))
-            needed = _resources(_for_node(typical))["num_cpus"]
-            self.slots = parallel or sum(cpus // needed for cpus in node_cpus())
+            if typical.device.startswith("cuda:"):
+                logger.warning("warning: Ray gives each run a GPU of its own choice, not %s", typical.device)
+            needed = _resources(_for_node(typical))
+            fitting = sum(cpus // needed["num_cpus"] for cpus in node_cpus())
+            self.slots = parallel or (min(fitting, _cluster_gpus()) if needed["num_gpus"] else fitting)
             here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
                 ray.get_runtime_context().get_node_id(), soft=False
             )
@@ -153,15 +156,20 @@ def _for_node(config: Config) -> Config:
     """A trial keeps to one node. Many trials fill a cluster best with no workers, so `auto` is none."""
     count = 0 if config.workers.count == "auto" else config.workers.count
     workers = {"backend": "local", "address": None, "count": count}
-    return trial_files.with_absolute_paths(config.updated({"workers": workers, "log.console": False}))
+    device = config.device.partition(":")[0]  # a run sees only the GPU that it was given
+    return trial_files.with_absolute_paths(config.updated({"workers": workers, "device": device, "log.console": False}))
+
+
+def _cluster_gpus() -> int:
+    return int(ray.cluster_resources().get("GPU", 0))
 
 
 def _resources(config: Config) -> dict[str, int]:
     """Never more than one node has, since Ray would wait for such a node for ever."""
-    gpus, most = int(config.device.startswith("cuda")), max(node_cpus())
+    gpus, most = int(config.device == "cuda" or (config.device == "auto" and _cluster_gpus() > 0)), max(node_cpus())
     if not most:
         raise InputError("--ray: no node of the cluster offers a CPU")
-    if gpus and not ray.cluster_resources().get("GPU"):
+    if gpus and not _cluster_gpus():
         raise InputError(f"device: {config.device} is not available, as the Ray cluster has no GPU; use cpu")
     return {"num_cpus": min(int(config.workers.count) + config.threads, most), "num_gpus": gpus}
 

@@ -72,7 +72,7 @@ def _sheets(stream: IO[bytes], options: ReadOptions) -> dict[str, Sheet]:
     if len(members) > 1:
         raise FileProblem(f"the archive holds {len(members)} files; unpack it and give the folder")
     if members:
-        return _sheets(archive.open(*members), options)
+        return _sheets(archive.open(min(members)), options)
     for start in filter(data.startswith, _DECOMPRESS):
         return _sheets(_DECOMPRESS[start](io.BytesIO(data)), options)
     for start in filter(data.startswith, _READ_FRAME):
