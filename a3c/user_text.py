@@ -1,5 +1,6 @@
 """Keep users' text as text, in terminals and spreadsheets."""
 
+import json
 from collections.abc import Sequence
 
 
@@ -11,6 +12,12 @@ def printable(text: str) -> str:
 def spreadsheet_text(text: str) -> str:
     """Stop a spreadsheet from running a cell as a formula."""
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def brief(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def listed(names: Sequence[str], limit: int = 20) -> str:

@@ -9,6 +9,7 @@ rollout:
   steps: 8
 model:
   hidden: [32, 32]
+  activation: relu
   log_std_init: -1.0
 optim:
   lr: 3.0e-3

@@ -10,10 +10,11 @@ rollout:
 # Every training bar is seen many times. A small net, weight decay and entropy keep the agent from memorising them.
 model:
   hidden: [32, 32]
+  activation: relu  # with small weights tanh is nearly linear, and misses a signal in two inputs together
 optim:
   lr: 3.0e-3
   schedule: linear
-  weight_decay: 3.0e-3
+  weight_decay: 1.0e-3
 loss:
   entropy_coef: 0.05
   # A trade changes no prices, so an action matters for only a few bars, and later rewards are mostly noise.

@@ -9,10 +9,11 @@ rollout:
   steps: 8
 model:
   hidden: [32, 32]
+  activation: relu
 optim:
   lr: 3.0e-3
   schedule: linear
-  weight_decay: 3.0e-3
+  weight_decay: 1.0e-3
 loss:
   entropy_coef: 0.05
   gamma: 0.9

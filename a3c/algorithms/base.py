@@ -36,6 +36,10 @@ class RunContext:
     run_dir: Path | None = None
     stop: threading.Event = field(default_factory=threading.Event)
     """Set when the run is asked to end; a long update should then return early."""
+    pauses: list[float] = field(default_factory=list)
+    """An update appends the seconds that it waited for a person, which are then not counted as training time."""
+    summary: dict[str, Any] = field(default_factory=dict)
+    """The run's, by the time that `close` is called."""
 
 
 class WorkerTrainer(Protocol):

@@ -25,10 +25,10 @@ def run(args: argparse.Namespace) -> int:
     if refused := [key for key in overrides if not key.startswith("data.") or key in ("data.path", "data.features")]:
         raise InputError(f"{refused[0]} cannot change after training; predict takes --data and keys that help read it")
 
+    from a3c.reporting.terminal import print_table
+    from a3c.reporting.writing import Table
     from a3c.trading.ensemble import agents_in
     from a3c.trading.prediction import predict
-    from a3c.trading.tables import Table
-    from a3c.trading.terminal import print_table
     from a3c.trading.trained_agent import simulation_class
 
     agents = agents_in(args.run_dir.expanduser(), overrides)

@@ -1,18 +1,25 @@
-"""Write a run's report.html again."""
+"""Write a folder's report.html again."""
 
 import argparse
 from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dir", type=Path, help="a run folder, one of its evaluations, or a walk-forward folder")
+    parser.add_argument("run_dir", type=Path, help="a run, one of its evaluations, a walk-forward, a sweep or seeds")
 
 
 def run(args: argparse.Namespace) -> int:
-    from a3c.tracking import RunFolder
+    from a3c.tracking.run_folder import REPORT_FILE, RunFolder
     from a3c.training.task import task_of
 
     folder = args.run_dir.expanduser()
+    if (folder / "sweep.json").is_file() or (folder / "seeds.json").is_file():
+        from a3c.sweeps.comparison import Comparison
+        from a3c.sweeps.pages import write_comparison, write_sweep_report
+
+        is_sweep = (folder / "sweep.json").is_file()
+        print(write_sweep_report(folder) if is_sweep else write_comparison(Comparison([folder]), folder / REPORT_FILE))
+        return 0
     run = RunFolder.holding(folder)
     print(task_of(run.read_config(needs=())).write_report(run.path, folder))
     return 0

@@ -17,7 +17,7 @@ from a3c.errors import InputError, TrainingError
 from a3c.sweeps.agent import AgentTrial
 from a3c.sweeps.seed_processes import SeedProcesses
 from a3c.sweeps.seeds import SeedExecutor, Seeds, Summary, read_plan, run_seed
-from a3c.tracking.run_folder import RunFolder, to_json
+from a3c.tracking.run_folder import REPORT_FILE, RunFolder, to_json
 from a3c.training.continuing import gather_inputs
 from a3c.training.task import task_of
 from a3c.user_text import printable
@@ -27,7 +27,8 @@ _MAX_SEEDS = 1000
 
 def train_seeds(args: argparse.Namespace, overrides: Mapping[str, Any], stop: threading.Event) -> None:
     config, count = _plan(args, overrides)
-    with only_results_on_stdout(args.json), RunFolder.claim(config.run_dir, "seeds", new=True) as folder:
+    is_new = config.run_dir is None or read_plan(Path(config.run_dir).expanduser()) is None
+    with only_results_on_stdout(args.json), RunFolder.claim(config.run_dir, "seeds", new=is_new) as folder:
         seeds = Seeds(config, count, folder.path, may_change=args.resume is not None)
         with _executor(args, seeds.config, folder.path) as executor:
             print(f"Training {count} seeds in {folder.path}", file=sys.stderr, flush=True)
@@ -38,6 +39,7 @@ def train_seeds(args: argparse.Namespace, overrides: Mapping[str, Any], stop: th
     else:
         _print_means(seeds, result["means"])
         print(f"Folder: {folder.path}")
+        print(f"Each seed has its own {REPORT_FILE}. For the mean curve: a3c compare {shlex.quote(str(folder.path))}")
         if result["status"] != "finished":
             print(f"Continue with: a3c train --resume {shlex.quote(str(folder.path))}")
     if failed := [str(run["seed"]) for run in result["runs"] if run["status"] == "failed"]:

@@ -1,7 +1,6 @@
 """`a3c sweep`."""
 
 import argparse
-import json
 import re
 import shlex
 import sys
@@ -9,7 +8,7 @@ import threading
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from a3c.cli.ray_options import add_ray_arguments, check_ray_arguments
 from a3c.config import Config, parse_overrides
@@ -17,7 +16,7 @@ from a3c.errors import InputError, TrainingError
 from a3c.runtime.local.launching import exit_if_importing_main, process_context
 from a3c.runtime.signals import stop_on_signals
 from a3c.training.task import task_of
-from a3c.user_text import printable
+from a3c.user_text import brief, printable
 
 if TYPE_CHECKING:
     from a3c.sweeps.executor import Executor
@@ -66,8 +65,9 @@ def run(args: argparse.Namespace) -> int:
             for each in (plan, plan.in_format_1())
         )
         name = earlier if Path("runs", earlier).is_dir() else name
+        path = Path(config.run_dir or Path("runs", name)).expanduser()
         with (
-            RunFolder.claim(config.run_dir or str(Path("runs", name)), name, new=True) as folder,
+            RunFolder.claim(str(path), name, new=not (path / "sweep.json").exists()) as folder,
             _executor(args, config) as executor,
         ):
             sweep, count = LocalSweep(plan, folder.path), trial_count(plan, args.count)
@@ -101,23 +101,25 @@ def _show_progress(sweep: "LocalSweep", count: int, trial: "Trial") -> None:
     from a3c.sweeps.results import best_trial
 
     if trial.status == "running":
-        values = " ".join(f"{name}={_brief(value)}" for name, value in trial.values.items())
+        values = " ".join(f"{name}={brief(value)}" for name, value in trial.values.items())
         _tell(f"Trial {trial.number} of {count}: {values}")
     elif trial.status == "failed":
         _tell(f"warning: trial {trial.number} failed: {trial.error}")
     elif trial.ended and (best := best_trial(sweep.plan, sweep.trials)):
         _tell(
-            f"  {trial.status} in {trial.seconds:.1f} s: {sweep.plan.metric.name} {_brief(trial.score)}"
-            f" (best {_brief(best.score)}, trial {best.number})"
+            f"  {trial.status} in {trial.seconds:.1f} s: {sweep.plan.metric.name} {brief(trial.score)}"
+            f" (best {brief(best.score)}, trial {best.number})"
         )
 
 
 def _print_results(sweep: "LocalSweep") -> bool:
     """Whether any trial has a score."""
+    from a3c.sweeps.pages import write_sweep_report
     from a3c.sweeps.results import BEST_FILE, RESULTS_FILE, best_trial
 
     _print_leaderboard(sweep)
     print(f"All trials: {_path(sweep.folder / RESULTS_FILE)}")
+    print(f"Report: {_path(write_sweep_report(sweep.folder))}")
     if (best := best_trial(sweep.plan, sweep.trials)) is None:
         return False
     print(f"Train the best config: a3c train --config {_path(sweep.folder / BEST_FILE)}")
@@ -130,28 +132,16 @@ def _print_leaderboard(sweep: "LocalSweep") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from a3c.sweeps.results import baseline_name, baseline_score, seed_spread
+    from a3c.sweeps.results import leaderboard
     from a3c.sweeps.state import ranked
 
-    plan = sweep.plan
-    names = ["trial", "status", plan.metric.name, *filter(None, [baseline := baseline_name(plan)]), *plan.searched]
+    metric = sweep.plan.metric
+    _, names, rows = leaderboard(sweep.folder, ranked(sweep.trials, metric.sign)[:_LEADERBOARD_ROWS], metric.name)
     table = Table(*(Column(printable(name), overflow="fold") for name in names), box=None, pad_edge=False)
-    for trial in ranked(sweep.trials, plan.metric.sign)[:_LEADERBOARD_ROWS]:
-        score = "-" if trial.score is None else _brief(trial.score)
-        if (spread := seed_spread(trial)) is not None:
-            score += f" (sd {spread:.3g})"
-        values = [printable(_brief(trial.values[name])) for name in plan.searched]
-        beside = baseline_score(plan, trial, sweep.folder)
-        baselines = ["-" if beside is None else _brief(beside)] if baseline else []
-        table.add_row(str(trial.number), trial.status, score, *baselines, *values)
+    for row in rows:
+        table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 10_000  # in a file, a row is one line
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _path(path: Path) -> str:

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         if args.ray is not None or args.parallel is not None:
             raise InputError("--ray and --parallel go with --seeds; for one run's workers, set workers.backend=ray")
 
-        from a3c.tracking.run_folder import RunFolder, is_complete, to_json
+        from a3c.tracking.run_folder import REPORT_FILE, RunFolder, is_complete, to_json
         from a3c.training.task import task_of
 
         with only_results_on_stdout(args.json):
@@ -61,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
         if is_complete(result.summary):
             task_of(RunFolder(result.run_dir).read_config()).print_conclusion(result.summary)
         print(f"Run folder: {result.run_dir}")
+        print(f"Report: {result.run_dir / REPORT_FILE}")
         if not is_complete(result.summary):
             print(f"Continue with: a3c train --resume {shlex.quote(str(result.run_dir))}")
     return 0
@@ -88,6 +89,8 @@ def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
+    from a3c.tracking.timing import shares_in_words
+
     reward = "no episode ended" if summary["mean_reward"] is None else f"mean reward {summary['mean_reward']:.4g}"
     restarts = f", {summary['worker_restarts']} worker restarts" if summary["worker_restarts"] else ""
     cause = f" by a {summary['stopped_by']}" if "stopped_by" in summary else ""
@@ -99,6 +102,6 @@ def _print_summary(summary: dict[str, Any]) -> None:
     parts = "compiled: acting only" if compiled["acting"] else "not compiled"
     print("  compiled: acting and learning" if compiled["learning"] else f"  {parts}, because {compiled['reason']}")
     if summary["updates"]:
-        for side in ("workers", "learner"):
-            shares = ", ".join(f"{name} {share:.0%}" for name, share in spent[side].items() if share)
-            print(f"  {side}: {shares}{' (the bottleneck)' if side == spent['bottleneck'] else ''}")
+        print(f"  bottleneck: the {spent['bottleneck']}")
+        for text in shares_in_words(spent):
+            print(f"  time of the {text}")

@@ -73,6 +73,8 @@ class TeacherConfig(Section):
     """`skip`: a return must exceed this share of the recent mean m; in general, m - (1 - share) abs(m)."""
     equal_margin: Float = Field(default=0.1, ge=0)
     """`equal`: returns closer than this share of abs(m) are a tie."""
+    instruction: str = Field(default="Choose the clip in which the agent does the task better.", max_length=2000)
+    """`human`: what the labelling page asks the person to judge."""
     port: Int = Field(default=0, ge=0, le=65_535)
     """`human`: the labelling page's port on 127.0.0.1; 0 takes any free one."""
     clips: Int = Field(default=200, ge=2, le=10_000)

@@ -47,11 +47,17 @@ class Feedback:
         return self._last_round + self.config.pebble.every_steps
 
     def is_due(self) -> bool:
+        return self._is_time_for_a_round() or self.teacher.has_second_thoughts or self.labels.are_revised
+
+    def _is_time_for_a_round(self) -> bool:
         unfinished = self.labels.spent < self.config.pebble.budget or len(self.labels) > self.fitted_on
         return unfinished and self.replay.count >= self.next_round
 
     def hold_round(self) -> bool:
         """Ask and refit; returns whether the reward has changed. A round that is stopped stays due."""
+        self.teacher.reconsider(self.labels)
+        if not self._is_time_for_a_round():
+            return self._fit()
         pebble = self.config.pebble
         # Rounds that were missed, as when a finished run's budget is raised, are not held in a burst.
         step = self.replay.count - (self.replay.count - self.next_round) % pebble.every_steps
@@ -61,20 +67,33 @@ class Feedback:
         )
         if allowed > self.labels.spent:
             self._ask(allowed - self.labels.spent)
-        is_news = len(self.labels) > self.fitted_on
-        if is_news:
-            self._fit_metrics = self.model.fit(self.labels.pairs(), self.labels.values(), self.rng, self.stop)
+        is_news = self._fit()
         if self.stop.is_set():
             return False
-        self._last_round, self._allowed, self.fitted_on = step, allowed, len(self.labels)
+        self._last_round, self._allowed = step, allowed
         if not self.fitted_on:
             logger.warning("no query has been answered after %d steps, so the agent goes on exploring", step)
+        return is_news
+
+    def _fit(self) -> bool:
+        labels = self.labels
+        is_news = len(labels) > (0 if labels.are_revised else self.fitted_on)
+        if is_news:
+            self._fit_metrics = self.model.fit(labels.pairs(), labels.values(), self.rng, self.stop)
+        if self.stop.is_set():
+            return False
+        self.fitted_on, labels.are_revised = len(labels), False
         return is_news
 
     def _ask(self, count: int) -> None:
         method = self.config.pebble.selection if self.fitted_on else "uniform"
         available = self.teacher.can_judge(self.segments.available())
-        pairs = draw_pairs(available, count * (1 if method == "uniform" else CANDIDATES_A_QUERY), self._asked, self.rng)
+        wanted = count * (1 if method == "uniform" else CANDIDATES_A_QUERY)
+        # Answers that a kill kept out of the checkpoint are not in `_asked`.
+        unknown = max(self.labels.spent - len(self._asked), 0)
+        pairs = draw_pairs(available, wanted + unknown, self._asked, self.rng)
+        if len(pairs) and unknown:
+            pairs = pairs[~self.teacher.has_answered(self.replay.inputs(self.segments.steps(pairs)))][:wanted]
         if len(pairs) < count:
             logger.warning(
                 "only %d of %d queries can be made from the %d segments at hand; "
@@ -90,7 +109,8 @@ class Feedback:
         )
         spent = self.labels.spent
         self.teacher.answer(Queries(pairs[chosen], steps[chosen], inputs[chosen]), self.labels)
-        self._asked.update((min(pair), max(pair)) for pair in pairs[chosen][: self.labels.spent - spent].tolist())
+        answered = pairs[chosen][: max(self.labels.spent - spent, 0)]
+        self._asked.update((min(pair), max(pair)) for pair in answered.tolist())
 
     def metrics(self) -> dict[str, float]:
         return self.labels.metrics() | self._fit_metrics

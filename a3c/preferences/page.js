@@ -1,22 +1,48 @@
-const POLL_MS = 300;
-const PAUSE_SECONDS = 0.5; // on the last frame, so that the restart is not taken for motion
+const UNSEEN_MS = 600; // a new pair takes no answer for this long, so that a double-click labels only one
+const RETRY_MS = 1000;
+const REST_SECONDS = 0.5; // on the last frame, so that the restart is not taken for motion
+const SLOW = 0.25;
+const NAMES = { left: "Left", right: "Right", equal: "Equal", skip: "Skip" };
+const RESUME = "Your answers are saved, and a resumed run prints a new address.";
+const ENDINGS = {
+  finished: "Training has finished. You can close this page.",
+  stopped: `The run was stopped. ${RESUME}`,
+  failed: "The run failed:",
+};
 const element = (id) => document.getElementById(id);
-const buttons = [...element("choices").querySelectorAll("button")];
+const isOn = (id) => element(id).getAttribute("aria-pressed") === "true";
+const count = (number) => number.toLocaleString("en");
 
-let shown = null; // the query on screen, if it can be answered
-let answered = null;
-let wake = () => {};
+let state = null;
+let shown = null; // the pair on screen: its id and sheets, and how long it has been seen and played
+let spentTurn = null; // the turn in which this page last sent something
 
-function show(query) {
-  shown = query;
-  element("choices").disabled = !query;
-  element("clips").classList.toggle("waiting", !query);
-  document.title = query ? "Which is better? · a3c" : "Waiting · a3c";
+// Rewriting the same text would make a screen reader repeat it.
+function write(id, text) {
+  if (element(id).textContent !== text) element(id).textContent = text;
 }
 
-function say(text) {
-  // Rewriting the same text would make a screen reader repeat it.
-  if (element("status").textContent !== text) element("status").textContent = text;
+function complain(text) {
+  element("problem").hidden = !text;
+  write("problem", text);
+}
+
+const mayAnswer = () => shown?.seen >= UNSEEN_MS && shown.id !== spentTurn;
+const mayUndo = () => Boolean(state?.last) && state.turn !== spentTurn;
+
+// Not `disabled`, which would take the keyboard's focus away.
+function markButtons() {
+  for (const button of element("choices").children) button.ariaDisabled = String(!mayAnswer());
+  element("undo").ariaDisabled = String(!mayUndo());
+  element("clips").classList.toggle("waiting", !shown);
+}
+
+function statusText() {
+  const place = state.round_size - state.left;
+  if (state.ending) return `${ENDINGS[state.ending] ?? ENDINGS.finished} ${state.error ?? ""}`.trim();
+  if (state.left) return place < 0 ? "An earlier pair again" : `Pair ${place + 1} of ${state.round_size} in this round`;
+  if (state.answered >= state.budget) return "That was the last pair. Training goes on; you can close this page.";
+  return "The agent is training. The next pairs will appear here.";
 }
 
 async function loadSheet(query, side) {
@@ -24,74 +50,79 @@ async function loadSheet(query, side) {
   return response.ok ? createImageBitmap(await response.blob()) : null;
 }
 
+// The server holds the request until something changes, so this also works in a hidden tab, whose timers are slowed.
 async function refresh() {
-  const response = await fetch("state");
+  const response = await fetch(state ? `state/${state.turn}` : "state");
   if (!response.ok) throw new Error(response.statusText);
-  const state = await response.json();
-  if (state.query !== shown?.id) {
-    show(null);
-    if (state.query && state.query !== answered) {
-      const sheets = await Promise.all([0, 1].map((side) => loadSheet(state.query, side)));
-      if (sheets.every(Boolean)) {
-        show({ id: state.query, sheets, frames: state.frames, rate: state.frames_per_second, since: performance.now() });
-      }
-    }
-  }
-  const count = (number) => number.toLocaleString("en");
-  element("answered").textContent = `${count(state.answered)} of ${count(state.budget)} answers`;
+  state = await response.json();
+  if (state.query !== shown?.id) shown = null;
+  markButtons();
+  document.title = `${state.query ? "Which is better?" : state.ending ? "Ended" : "Waiting"} · a3c`;
+  write("env", state.env ?? "");
+  write("instruction", state.instruction);
+  write("status", statusText());
+  write("last", state.last ? `Last answer: ${NAMES[state.last]}` : "");
+  write("answered", `${count(state.answered)} of ${count(state.budget)} answers`);
+  write("steps", `${count(state.steps)} of ${count(state.total_steps)} steps`);
   element("budget").value = state.answered / state.budget;
-  element("steps").textContent = `${count(state.steps)} of ${count(state.total_steps)} steps`;
   element("training").value = state.steps / state.total_steps;
-  const place = state.answered - state.round_start;
-  if (place < state.round_size) say(`Pair ${place + 1} of ${state.round_size} in this round`);
-  else if (state.answered >= state.budget) say("That was the last pair. Training goes on; you can close this page.");
-  else say("The agent is training. The next pairs will appear here.");
+  if (state.query && !shown) {
+    const sheets = await Promise.all([0, 1].map((side) => loadSheet(state.query, side)));
+    if (sheets.every(Boolean)) shown = { id: state.query, sheets, seen: 0, played: 0 };
+    element("pause").ariaPressed = "false";
+  }
 }
 
-async function answer(choice) {
-  if (!shown) return;
-  answered = shown.id;
-  show(null);
+async function send(choice) {
+  spentTurn = state.turn;
+  markButtons();
   const headers = { "Content-Type": "application/json" };
-  const body = JSON.stringify({ query: answered, choice });
+  const body = JSON.stringify({ query: spentTurn, choice });
   const response = await fetch("label", { method: "POST", headers, body }).catch(() => null);
-  if (!response?.ok) answered = null; // if it is still open, it is shown again
-  wake();
+  if (response?.ok) return complain("");
+  const reason = (await response?.text()) ?? "the run cannot be reached";
+  complain(`Your ${choice === "undo" ? "undo" : `answer “${NAMES[choice]}”`} was not saved: ${reason}.`);
+  spentTurn = null;
 }
 
 // Both clips follow one clock. A sheet holds its frames in a grid that is ceil(sqrt(frames)) wide.
-function draw() {
+let drawnAt = 0;
+function draw(now) {
   requestAnimationFrame(draw);
+  const passed = Math.min(now - drawnAt, 200); // nothing is drawn while the tab is hidden
+  drawnAt = now;
+  markButtons();
   if (!shown) return;
-  const { sheets, frames, rate, since } = shown;
-  const seconds = ((performance.now() - since) / 1000) % (frames / rate + PAUSE_SECONDS);
-  const frame = Math.min(Math.floor(seconds * rate), frames - 1);
+  shown.seen += passed;
+  shown.played += isOn("pause") ? 0 : (passed / 1000) * (isOn("slow") ? SLOW : 1);
+  const { frames, frames_per_second: rate } = state;
+  const frame = Math.min(Math.floor((shown.played % (frames / rate + REST_SECONDS)) * rate), frames - 1);
   const columns = Math.ceil(Math.sqrt(frames));
   ["left", "right"].map(element).forEach((canvas, side) => {
-    const size = sheets[side].width / columns;
+    const size = shown.sheets[side].width / columns;
     if (canvas.width !== size || canvas.height !== size) canvas.width = canvas.height = size;
-    canvas.getContext("2d").drawImage(sheets[side], -(frame % columns) * size, -Math.floor(frame / columns) * size);
+    canvas.getContext("2d").drawImage(shown.sheets[side], -(frame % columns) * size, -Math.floor(frame / columns) * size);
   });
   element("playhead").value = (frame + 1) / frames;
 }
 
-for (const button of buttons) button.addEventListener("click", () => answer(button.dataset.choice));
+for (const button of element("choices").children) button.onclick = () => mayAnswer() && send(button.dataset.choice);
+for (const id of ["pause", "slow"]) element(id).onclick = () => (element(id).ariaPressed = String(!isOn(id)));
+element("undo").onclick = (event) => event.detail < 2 && mayUndo() && send("undo");
 document.addEventListener("keydown", (event) => {
-  const button = buttons.find((each) => each.getAttribute("aria-keyshortcuts") === event.key);
-  if (!button || event.altKey || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
+  if (event.altKey || event.ctrlKey || event.metaKey) return;
+  const button = [...document.querySelectorAll("button")].find((each) => each.ariaKeyShortcuts.toLowerCase() === event.key.toLowerCase());
   // A held key must not label pairs that nobody has watched.
-  if (!event.repeat) answer(button.dataset.choice);
+  if (button || (event.repeat && event.key === "Enter")) event.preventDefault();
+  if (button && !event.repeat) button.click();
 });
 
-draw();
-for (;;) {
+requestAnimationFrame(draw);
+while (!state?.ending) {
   await refresh().catch(() => {
-    show(null);
-    say("The run has ended or cannot be reached. A resumed run prints a new address.");
-  });
-  await new Promise((resolve) => {
-    wake = resolve;
-    setTimeout(resolve, POLL_MS);
+    if (state?.ending) return;
+    state = shown = null;
+    write("status", `The run cannot be reached: it was killed, or the connection was lost. ${RESUME}`);
+    return new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   });
 }

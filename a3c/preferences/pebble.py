@@ -26,7 +26,7 @@ _TEACHERS_KEYS = {
     "myopic": ["myopia"],
     "skip": ["skip_margin"],
     "equal": ["equal_margin"],
-    "human": ["port", "clips", "frame_size", "frames_per_second"],
+    "human": ["instruction", "port", "clips", "frame_size", "frames_per_second"],
 }
 
 

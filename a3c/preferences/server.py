@@ -12,7 +12,7 @@ from socketserver import TCPServer
 from typing import Any
 
 from a3c.errors import InputError
-from a3c.preferences.open_query import LABELS, OpenQuery
+from a3c.preferences.open_query import LABELS, UNDO, OpenQuery, StaleError
 
 _FILES = {
     "": ("page.html", "text/html; charset=utf-8"),
@@ -60,11 +60,13 @@ class _Handler(BaseHTTPRequestHandler):
         query, route = self.server.query, self._route()
         if route is None:
             self._refuse()
+        elif self.path.partition("?")[0].count("/") == 1:  # the page's own addresses are relative to the last slash
+            self._send(HTTPStatus.TEMPORARY_REDIRECT, Location=f"/{self.server.secret}/")
         elif route in _FILES:
             name, kind = _FILES[route]
             self._send(HTTPStatus.OK, files("a3c.preferences").joinpath(name).read_bytes(), kind)
-        elif route == "state":
-            self._send(HTTPStatus.OK, json.dumps(query.state()).encode(), "application/json")
+        elif match := re.fullmatch(r"state(?:/(\w+))?", route):
+            self._send(HTTPStatus.OK, json.dumps(query.state(match[1])).encode(), "application/json")
         elif (match := re.fullmatch(r"clip/(\w+)/([01])", route)) and (clip := query.clip(match[1], int(match[2]))):
             self._send(HTTPStatus.OK, clip, "image/jpeg")
         else:
@@ -75,9 +77,18 @@ class _Handler(BaseHTTPRequestHandler):
         if self._route() != "label" or self.headers.get_content_type() != "application/json":
             self._refuse()
         elif (answer := self._read_answer()) is None:
-            self._send(HTTPStatus.BAD_REQUEST, f"send a query and a choice from {list(LABELS)}".encode())
+            self._send(HTTPStatus.BAD_REQUEST, f"send a query and a choice from {[*LABELS, UNDO]}".encode())
         else:
-            self._send(HTTPStatus.OK if self.server.query.answer(*answer) else HTTPStatus.CONFLICT)
+            self._send(*self._submit(*answer))
+
+    def _submit(self, turn: str, choice: str) -> tuple[HTTPStatus, bytes]:
+        try:
+            self.server.query.answer(turn, choice)
+        except StaleError:
+            return HTTPStatus.CONFLICT, b"another tab was first, or the run has moved on"
+        except Exception as error:
+            return HTTPStatus.INTERNAL_SERVER_ERROR, str(error).encode(errors="replace")
+        return HTTPStatus.OK, b""
 
     def _route(self) -> str | None:
         """The path after the secret; None unless the request comes from the page itself."""
@@ -85,24 +96,26 @@ class _Handler(BaseHTTPRequestHandler):
         # The name defeats DNS rebinding. The port is free, so that the page works through an SSH tunnel.
         is_local = re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", host)
         is_own = self.headers.get("Origin") in (None, f"http://{host}")
-        secret, slash, route = self.path.removeprefix("/").partition("/")
-        knows_secret = slash and secrets.compare_digest(secret.encode(), self.server.secret.encode())
+        secret, _, route = self.path.partition("?")[0].removeprefix("/").partition("/")
+        knows_secret = secrets.compare_digest(secret.encode(), self.server.secret.encode())
         return route if is_local and is_own and knows_secret else None
 
     def _read_answer(self) -> tuple[str, str] | None:
         try:
             length = int(self.headers.get("Content-Length", ""))
             values = json.loads(self.rfile.read(length) if 0 < length <= _MAX_BODY_BYTES else b"")
-            return (values["query"], values["choice"]) if values["choice"] in LABELS else None
+            return (values["query"], values["choice"]) if values["choice"] in (*LABELS, UNDO) else None
         except (ValueError, KeyError, TypeError, RecursionError):
             return None
 
     def _refuse(self) -> None:
         self._send(HTTPStatus.FORBIDDEN, b"Open the whole address that the training run printed.")
 
-    def _send(self, status: HTTPStatus, body: bytes = b"", kind: str = "text/plain") -> None:
+    def _send(
+        self, status: HTTPStatus, body: bytes = b"", kind: str = "text/plain; charset=utf-8", **more: str
+    ) -> None:
         self.send_response(status)
-        for name, value in (_HEADERS | {"Content-Type": kind, "Content-Length": str(len(body))}).items():
+        for name, value in (_HEADERS | more | {"Content-Type": kind, "Content-Length": str(len(body))}).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)

@@ -32,6 +32,17 @@ class Teacher(ABC):
         """Those of the stored segments that may be asked about."""
         return segments
 
+    def has_answered(self, inputs: Array) -> Array:
+        """For each pair in [N, 2, H, D], where the run itself may not know: after a kill."""
+        return np.zeros(len(inputs), np.bool_)
+
+    @property
+    def has_second_thoughts(self) -> bool:
+        return False
+
+    def reconsider(self, labels: Labels) -> None:  # noqa: B027 (optional)
+        """Answer again what was taken back since the last round."""
+
     @abstractmethod
     def answer(self, queries: Queries, labels: Labels) -> None:
         """Add an answer to each query to `labels`; fewer only if the run is stopped."""
@@ -43,7 +54,7 @@ class Teacher(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
     def recover(self, labels: Labels) -> None:  # noqa: B027 (optional)
-        """On resuming, add the answers that were given after the checkpoint."""
+        """On resuming, bring `labels` up to date with what was answered after the checkpoint."""
 
     def close(self) -> None:  # noqa: B027 (optional)
         """Release what the teacher holds."""

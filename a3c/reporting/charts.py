@@ -1,143 +1,84 @@
-"""The geometry of line charts, which the template draws as inline SVG."""
+"""Charts as plain Plotly figures, which `charts.js` draws. Plotly's own classes would take longer than a short run."""
 
+import html
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
-
-MARGIN_LEFT, MARGIN_RIGHT, MARGIN_TOP, MARGIN_BOTTOM = 58, 14, 10, 24
-
-
-class Line(NamedTuple):
-    label: str
-    style: str
-    """A CSS class."""
-    x: Sequence[float]
-    y: Sequence[float]
-    area: bool = False
-    """The points outline a band."""
-
-
-class Path(NamedTuple):
-    label: str
-    style: str
-    commands: str
-
-
-class Tick(NamedTuple):
-    at: float
-    label: str
-
-
-class Shade(NamedTuple):
-    x: float
-    width: float
-    style: str
-    opacity: float
+Figure = dict[str, Any]
+# Each can be read on white and on near-black.
+BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#2f7de1", "#e07b12", "#1fa06b", "#dc4b45", "#9b6fd4", "#8894a6"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, "#17a5b8", "#d45fa8", "#a58a1f", "#a2674b", GREY)
+DASHES = ("solid", "dash", "dot", "dashdot")
+_MAX_POINTS = 1000
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
-    width: int
-    height: int
-    paths: list[Path]
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
-    shades: list[Shade] = field(default_factory=list)
-    left: int = MARGIN_LEFT
-    top: int = MARGIN_TOP
+    traces: list[Figure]
+    layout: Figure = field(default_factory=dict)
+    height: int = 220
+    axis: str = ""
+    """Charts that name the same one are zoomed together."""
 
     @property
-    def right(self) -> int:
-        return self.width - MARGIN_RIGHT
-
-    @property
-    def bottom(self) -> int:
-        return self.height - MARGIN_BOTTOM
+    def figure(self) -> Figure:
+        return {"data": self.traces, "layout": self.layout, "height": self.height, "axis": self.axis}
 
 
-class Axis:
-    """Maps values to pixels."""
-
-    def __init__(self, low: float, high: float, start: float, end: float, *, log: bool = False) -> None:
-        if high - low <= 1e-9 * max(abs(low), abs(high)):
-            pad = abs(low) / 20 or 0.05
-            low, high = low - pad, high + pad
-        self.low, self.high, self._start, self._end, self._log = low, high, start, end, log
-
-    def __call__(self, value: float) -> float:
-        if self._log:
-            share = math.log(value / self.low) / math.log(self.high / self.low)
-        else:
-            share = (value - self.low) / (self.high - self.low)
-        return round(self._start + share * (self._end - self._start), 1)
-
-    def round_values(self) -> list[float]:
-        """About five values that are easy to read."""
-        if self._log and self.high > 8 * self.low:
-            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            digits = (1, 2, 5) if len(powers) <= 4 else (1,)
-            values = [digit * 10.0**power for power in powers[:: 1 + len(powers) // 8] for digit in digits]
-        else:
-            rough = (self.high - self.low) / 6
-            unit = 10.0 ** math.floor(math.log10(rough))
-            step = next(digit * unit for digit in (1, 2, 5, 10) if digit * unit >= rough)
-            values = [count * step for count in range(math.floor(self.low / step), math.ceil(self.high / step) + 1)]
-        return [value for value in values if self.low <= value <= self.high]
+def as_text(text: str) -> str:
+    """Plotly reads some HTML in every label."""
+    return html.escape(text, quote=False)
 
 
-def short_number(value: float) -> str:
-    for size, suffix in ((1e15, None), (1e9, "G"), (1e6, "M"), (1e4, "k")):
-        if abs(value) >= size:
-            return f"{value:.2g}" if suffix is None else f"{value / (1e3 if suffix == 'k' else size):.6g}{suffix}"
-    return f"{value:z.6g}"
+def line(
+    label: str, x: Sequence[Any], y: Sequence[float], colour: str, width: float = 1.5, dash: str = "solid", **more: Any
+) -> Figure:
+    mode, style = "lines" if len(x) > 1 else "markers", {"color": colour, "width": width, "dash": dash}
+    return {"name": as_text(label), "x": list(x), "y": _finite(y), "mode": mode, "line": style, **more}
 
 
-def percent(value: float) -> str:
-    return f"{100 * value:z.4g}%"
+def band(
+    label: str, x: Sequence[Any], low: Sequence[float], high: Sequence[float], colour: str, **more: Any
+) -> list[Figure]:
+    shared = {"hoverinfo": "skip", "legendgroup": label, **more}
+    return [
+        line(label, x, low, colour, 0, **shared | {"showlegend": False}),
+        line(label, x, high, colour, 0, fill="tonexty", fillcolor=f"{colour}30", **shared),
+    ]
 
 
-def line_chart(
-    title: str,
-    lines: Sequence[Line],
-    *,
-    size: tuple[int, int],
-    dates: Sequence[str] | None = None,
-    y_label: Callable[[float], str] = short_number,
-    log: bool = False,
-    positions: Sequence[float] = (),
-) -> Chart:
-    """With `dates`, x counts bars, so that nights and weekends leave no gaps. `positions` shade the background."""
-    width, height = size
-    xs, ys = (np.concatenate([getattr(line, name) for line in lines]) for name in "xy")
-    across = Axis(float(xs.min()), float(xs.max()), MARGIN_LEFT, width - MARGIN_RIGHT)
-    up = Axis(float(ys.min()), float(ys.max()), height - MARGIN_BOTTOM - 4, MARGIN_TOP + 4, log=log)
-    paths = []
-    for line in lines:
-        points = " ".join(f"{across(x):g},{up(y):g}" for x, y in zip(line.x, line.y, strict=True))
-        # Closing a lone point draws it as a dot.
-        paths.append(Path(line.label, line.style, f"M{points}{'Z' if line.area or len(line.x) == 1 else ''}"))
-    if dates is None:
-        x_ticks = [Tick(across(value), short_number(value)) for value in across.round_values()]
-    else:
-        indices = np.unique(np.linspace(0, len(dates) - 1, max(width // 170, 2) + 1).round().astype(int)).tolist()
-        x_ticks = [Tick(across(index), dates[index][:16].replace("T", " ")) for index in indices]
-    y_ticks = [Tick(up(value), y_label(value)) for value in up.round_values()]
-    return Chart(title, width, height, paths, x_ticks, y_ticks, _shades(positions, across))
+def level(label: str, at: float) -> Figure:
+    """A labelled horizontal line, for a layout's `shapes`."""
+    return _rule(label, textposition="start", yanchor="top") | {"xref": "paper", "x0": 0, "x1": 1, "y0": at, "y1": at}
 
 
-def _shades(positions: Sequence[float], across: Axis) -> list[Shade]:
-    """A position is held up to its own bar's close, so it is shaded from the point before."""
-    largest = max(map(abs, positions), default=0) or 1
-    shades, start = [], 0
-    for level, run in groupby(round(position / largest, 1) for position in positions):
-        stop = start + len(list(run))
-        if level:
-            left, right = across(max(start - 1, 0)), across(stop - 1)
-            shades.append(Shade(left, round(right - left, 1), "long" if level > 0 else "short", abs(level)))
-        start = stop
-    return shades
+def moment(label: str, at: Any) -> Figure:
+    """A labelled vertical line, for a layout's `shapes`."""
+    return _rule(label, textposition="start", yanchor="bottom", xanchor="right", textangle=0) | {
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "x0": at,
+        "x1": at,
+    }
+
+
+def _rule(label: str, **placing: Any) -> Figure:
+    text = {"text": as_text(label), "font": {"size": 11}, **placing}
+    return {"type": "line", "line": {"color": GREY, "width": 1.2, "dash": "dash"}, "label": text}
+
+
+def thinned(points: Sequence[Any]) -> Sequence[Any]:
+    """The last point is always kept."""
+    return points[:: -math.ceil(len(points) / _MAX_POINTS)][::-1]
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _finite(values: Iterable[float]) -> list[float | None]:
+    return [value if is_number(value) else None for value in values]

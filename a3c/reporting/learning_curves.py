@@ -1,37 +1,59 @@
 """The charts of logged metrics."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from a3c.reporting.charts import Chart, Line, line_chart
+from a3c.reporting.charts import BLUE, Chart, Figure, is_number, line, thinned
 
-_WIDTH = 490
-_MAX_POINTS = 1000
-_LEARNING_CURVES = {
+Records = Sequence[Mapping[str, Any]]
+TITLES = {
     "episode/reward_100": "Mean reward of the last 100 training episodes",
     "eval/reward": "Mean reward in evaluation",
     "validation/sharpe": "Sharpe ratio on the validation dates",
+    "episode/length": "Episode length",
     "train/entropy": "Policy entropy",
     "train/explained_variance": "Explained variance of the value",
-    "train/loss_total": "Total loss",
+    "train/approx_kl": "KL divergence of an update",
+    "train/clip_fraction": "Share of clipped ratios",
+    "train/temperature": "Entropy temperature",
+    "train/loss_policy": "Policy loss",
+    "train/loss_value": "Value loss",
+    "preferences/queries": "Queries answered",
+    "preferences/ties": "Ties among the answers",
+    "preferences/skipped": "Queries skipped",
+    "reward_model/accuracy": "Reward model's accuracy on its labels",
+    "reward_model/correlation": "Correlation of learned and true reward",
+    "time/steps_per_second": "Steps a second",
 }
+"""In their order on the page. An env's or a callback's own metrics come after the rewards, under their tags."""
+_LEFT_TO_TENSORBOARD = ("train/", "time/", "reward_model/", "validation/")
+_DULL_IF_CONSTANT = ("episode/length", "preferences/ties", "preferences/skipped")
+_REPEATING = ("env_steps", "episode/reward", "episode/count", "episode/curr_profit")
 
 
-def learning_charts(histories: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Chart]:
-    """One chart for each tag that was logged, with a line for each named history."""
+class History(NamedTuple):
+    label: str
+    records: Records
+    colour: str = BLUE
+    dash: str = "solid"
+
+
+def curve(records: Records, tag: str) -> list[tuple[int, float]]:
+    return [(row["env_steps"], row[tag]) for row in records if is_number(row.get(tag))]
+
+
+def learning_charts(histories: Sequence[History], marks: Mapping[str, list[Figure]]) -> list[Chart]:
+    """One chart for each tag that helps, with a line for each history. `marks` are a tag's `level`s and `moment`s."""
+    logged = {tag for history in histories for row in history.records for tag in row}
+    own = sorted(tag for tag in logged - {*TITLES, *_REPEATING} if not tag.startswith(_LEFT_TO_TENSORBOARD))
     charts = []
-    for tag, title in _LEARNING_CURVES.items():
+    for tag in [*list(TITLES)[:4], *own, *list(TITLES)[4:]]:
         lines = []
-        for label, history in histories.items():
-            points = [(row["env_steps"], row[tag]) for row in history if _is_number(row.get(tag))]
-            if points:
-                steps, values = zip(*points[:: -math.ceil(len(points) / _MAX_POINTS)], strict=True)
-                lines.append(Line(label, "agent" if len(histories) == 1 else "seed", steps, values))
-        if lines:
-            charts.append(line_chart(title, lines, size=(_WIDTH, 200)))
-    return charts[:4]
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+        for label, records, colour, dash in histories:
+            if points := curve(records, tag):
+                steps, values = zip(*thinned(points), strict=True)
+                lines.append(line(label, steps, values, colour, dash=dash))
+        is_constant = len({value for each in lines for value in each["y"]}) == 1 and len(lines[0]["y"]) > 1
+        if lines and not (is_constant and tag in _DULL_IF_CONSTANT):
+            charts.append(Chart(TITLES.get(tag, tag), lines, {"shapes": marks.get(tag, [])}, 200))
+    return charts

@@ -1,14 +1,17 @@
-"""Gather a run's stored results and fill in the page. Nothing is recomputed, so no inputs or weights are needed."""
+"""Gather a run's stored results for its page. Nothing is recomputed, so no inputs or weights are needed."""
 
 import hashlib
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from a3c.reporting.learning_curves import learning_charts
+from a3c.reporting.charts import Figure, level, moment
+from a3c.reporting.hints import optimiser_hints, reward_hints, speed_limit
+from a3c.reporting.learning_curves import History, curve, learning_charts
+from a3c.reporting.writing import write_page
 from a3c.tracking import RunFolder
-from a3c.tracking.files import write_atomically
+from a3c.tracking.run_folder import REPORT_FILE
+from a3c.tracking.timing import shares_in_words
 
 
 class RunPage:
@@ -16,30 +19,25 @@ class RunPage:
 
     template = "reporting/report.html"
 
-    def __init__(self, run_dir: Path) -> None:
-        self.run = RunFolder(run_dir)
+    def __init__(self, run_dir: Path, score_tag: str = "episode/reward_100") -> None:
+        self.run, self.score_tag = RunFolder(run_dir), score_tag
         self.config, self.summary = self.run.read_config(needs=()), self.run.read_summary()
+        self.records = self.run.read_history()
 
-    def write(self, folder: Path) -> Path:
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader("a3c", ""),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        path = folder / "report.html"
-        write_atomically(path, environment.get_template(self.template).render(self.values()).encode(errors="replace"))
-        return path
+    def write(self, folder: Path, shares_library: bool = False) -> Path:
+        return write_page(folder / REPORT_FILE, self.template, self.values(), shares_library)
 
     def values(self) -> dict[str, Any]:
         config_bytes = (self.run.path / "config.yaml").read_bytes()
         return {
             "name": self.run.path.resolve().name,
-            "outcome": "",
+            "outcome": "failed" if "error" in self.summary else "",
             "headline": self.headline(),
+            "error": self.summary.get("error"),
             "facts": self.facts(),
-            "learning": learning_charts(self.histories()),
+            "hints": self.hints(),
+            "learning": learning_charts(self.histories(), self.marks()),
+            "speed": self.speed(),
             "hashes": {"config.yaml": hashlib.sha256(config_bytes).hexdigest()},
             "config_text": config_bytes.decode(errors="replace"),
         }
@@ -63,10 +61,38 @@ class RunPage:
         if "env_steps" in summary:
             facts["Training"] = f"{summary['env_steps']:,} steps, {summary['status']}"
         if summary.get("steps_per_second"):
-            facts["Speed"] = f"{summary['steps_per_second']:,.0f} steps/s"
+            facts["Training time"] = (
+                f"{_duration(summary['train_seconds'])}, {summary['steps_per_second']:,.0f} steps/s"
+            )
+        if seconds := summary.get("time_spent", {}).get("person_seconds"):
+            facts["Waiting for answers"] = _duration(seconds)
         if (reward := summary.get("eval", {}).get("reward")) is not None:
-            facts["Evaluation reward"] = f"{reward:,.2f}"
+            facts["Evaluation reward"] = f"{reward:,.2f}, by best.pt on new episodes"
         return facts
 
-    def histories(self) -> dict[str, list[dict[str, Any]]]:
-        return {self.run.path.name: self.run.read_history()}
+    def hints(self) -> list[str]:
+        return [*reward_hints(self.records, self.summary), *optimiser_hints(self.records, self.summary)]
+
+    def speed(self) -> list[str]:
+        if not self.summary.get("updates") or not (spent := self.summary.get("time_spent")):
+            return []
+        reason = self.summary.get("compiled", {}).get("reason")
+        uncompiled = [f"Learning was not compiled, because {reason}."] if reason else []
+        return [speed_limit(spent), *(f"Time of the {text}." for text in shares_in_words(spent)), *uncompiled]
+
+    def histories(self) -> list[History]:
+        return [History(self.run.path.resolve().name, self.records)]
+
+    def marks(self) -> dict[str, list[Figure]]:
+        goal, best = self.config.stop_reward, self.best_steps()
+        marks = [] if goal is None else [level(f"goal {goal:g}", goal)]
+        return {self.score_tag: marks + ([] if best is None else [moment("best.pt", best)])}
+
+    def best_steps(self) -> int | None:
+        """When `best.pt` was taken. Of equal scores, the latest is kept."""
+        best = self.summary.get("best_score")
+        return next((steps for steps, score in curve(self.records, self.score_tag)[::-1] if score == best), None)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))

@@ -57,6 +57,9 @@ class Learner:
         self._reported: Metrics = {}
         self._error: BaseException | None = None
         self._receiving = False
+        self._paused = 0.0
+        self.pauses: list[float] = []
+        """See `RunContext.pauses`."""
         self.is_cut_short = False
         """Set between updates, it ends the run as if its steps were used up."""
 
@@ -129,6 +132,7 @@ class Learner:
                 made_by_workers.append(entry)
             else:
                 self._add_timing(entry)
+        self._paused = 0.0
         for update in made_by_workers:
             self._reported = update.metrics or self._reported
             self._count(update.steps, self._reported, None)
@@ -139,10 +143,21 @@ class Learner:
             began = time.perf_counter()
             metrics = self.algorithm.update(batch, self._progress)
             lag = counters.updates - sum(batch.versions.tolist()) / batch.width
-            counters.time_spent.learning += time.perf_counter() - began
+            counters.time_spent.learning += time.perf_counter() - began - self._take_pauses()
             self._count(batch.size, {**metrics, "train/policy_lag": lag}, self.algorithm.policy)
 
+    def _take_pauses(self) -> float:
+        assert self._origin is not None
+        seconds = sum(self.pauses)
+        self.pauses.clear()
+        self._origin += seconds
+        self._paused += seconds
+        self.counters.time_spent.person += seconds
+        return seconds
+
     def _add_timing(self, timing: Timing) -> None:
+        if self._paused:  # the workers waited through it too
+            timing = timing._replace(waiting=max(timing.waiting - self._paused, 0.0))
         if self._origin is None:
             collecting = timing.env + timing.acting + timing.learning
             self._origin = time.perf_counter() - collecting - self.counters.train_seconds

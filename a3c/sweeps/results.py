@@ -11,13 +11,15 @@ from typing import Any
 
 from a3c.config import Config
 from a3c.config.yaml_text import dump_yaml
+from a3c.errors import InputError
+from a3c.reporting.writing import Table
 from a3c.sweeps.plan import Plan
-from a3c.sweeps.state import Trial, ranked
+from a3c.sweeps.state import SweepState, Trial, ranked
 from a3c.tracking.files import FileInUseError, write_atomically
 from a3c.tracking.run_folder import RunFolder
 from a3c.tracking.wandb_values import flatten
 from a3c.training.task import task_of
-from a3c.user_text import spreadsheet_text
+from a3c.user_text import brief, spreadsheet_text
 
 logger = logging.getLogger("a3c")
 RESULTS_FILE = "results.csv"
@@ -32,16 +34,41 @@ def seed_spread(trial: Trial) -> float | None:
     return stdev(trial.seed_scores) if len(trial.seed_scores) > 1 else None
 
 
-def baseline_name(plan: Plan) -> str | None:
-    return task_of(plan.common_config).baseline_metric(plan.metric.name)
-
-
-def baseline_score(plan: Plan, trial: Trial, folder: Path) -> float | None:
+def _baseline_score(name: str | None, trial: Trial, folder: Path) -> float | None:
     """Each trial has its own, since a sweep may vary the dates or the costs."""
-    if trial.score is None or (name := baseline_name(plan)) is None:
+    if trial.score is None or name is None:
         return None
     score: float | None = flatten(RunFolder(folder / trial.run_dirs[0]).read_summary(), "/").get(name)
     return score
+
+
+def stored_metric(folder: Path, state: SweepState) -> tuple[str, int]:
+    """The name and the sign of a sweep's metric, without its file."""
+    if state.metric:
+        return state.metric
+    try:
+        with (folder / RESULTS_FILE).open(newline="", encoding="utf-8") as file:
+            header, *rows = csv.reader(file)
+        scores = [float(row[2]) for row in rows if row[1] == "finished"]  # best first
+        return header[2], -1 if scores and scores[0] < scores[-1] else 1
+    except (OSError, ValueError, IndexError):
+        raise InputError(f"{folder / RESULTS_FILE} is missing or changed; repeat the sweep's command") from None
+
+
+def leaderboard(folder: Path, trials: Sequence[Trial], metric: str) -> Table:
+    """Of `trials`, in their order."""
+    runs = (RunFolder(folder / trial.run_dirs[0]) for trial in trials if trial.score is not None)
+    run = next((run for run in runs if run.path.is_dir()), None)
+    baseline, rows = run and task_of(run.read_config(needs=())).baseline_metric(metric), []
+    for trial in trials:
+        score = "-" if trial.score is None else brief(trial.score)
+        if (spread := seed_spread(trial)) is not None:
+            score += f" (sd {spread:.3g})"
+        beside = _baseline_score(baseline, trial, folder)
+        baselines = ["-" if beside is None else brief(beside)] if baseline else []
+        rows.append([str(trial.number), trial.status, score, *baselines, *map(brief, trial.values.values())])
+    searched = trials[0].values if trials else {}
+    return Table("Leaderboard", ["trial", "status", metric, *filter(None, [baseline]), *searched], rows)
 
 
 def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
@@ -64,14 +91,15 @@ def _config_of(plan: Plan, best: Trial, trials: Sequence[Trial]) -> Config:
 
 def _table(plan: Plan, trials: Sequence[Trial], folder: Path) -> str:
     text = io.StringIO()
-    writer, baseline = csv.writer(text), list(filter(None, [baseline_name(plan)]))
+    writer = csv.writer(text)
+    baseline = list(filter(None, [task_of(plan.common_config).baseline_metric(plan.metric.name)]))
     header = ["trial", "status", plan.metric.name, "seed_std", *plan.searched]
     writer.writerow(map(_cell, [*header, "trial_steps", "seconds", "memory_mb", "run_dir", "error", *baseline]))
     for trial in ranked(trials, plan.metric.sign):
         swept = ["null" if trial.values[name] is None else trial.values[name] for name in plan.searched]
         costs = [trial.env_steps, round(trial.seconds, 2), trial.memory_mb and round(trial.memory_mb, 1)]
         row = [trial.number, trial.status, trial.score, seed_spread(trial), *swept, *costs]
-        beside = [baseline_score(plan, trial, folder)] if baseline else []
+        beside = [_baseline_score(name, trial, folder) for name in baseline]
         writer.writerow(map(_cell, [*row, " ".join(trial.run_dirs), trial.error, *beside]))
     return text.getvalue()
 

@@ -154,11 +154,12 @@ def mean_with_interval(values: Sequence[float]) -> dict[str, Any]:
     mean, count = fmean(values), len(values)
     if count < 2 or not math.isfinite(mean):
         return {"mean": mean, "interval": None, "seeds": count}
-    margin = _student_quantile(count - 1) * stdev(values) / math.sqrt(count)
+    margin = student_quantile(count - 1) * stdev(values) / math.sqrt(count)
     return {"mean": mean, "interval": [mean - margin, mean + margin], "seeds": count}
 
 
-def _student_quantile(freedom: int) -> float:
+def student_quantile(freedom: float) -> float:
+    """For a 95% interval."""
     # With t = sqrt(freedom) tan(angle), the angle's density is proportional to cos(angle) ** (freedom - 1).
     edges = np.linspace(0, math.pi / 2, 100_001)
     mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))

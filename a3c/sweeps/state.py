@@ -50,19 +50,16 @@ class SweepState(BaseModel):
     format_version: int = FORMAT_VERSION
     fingerprint: str
     adapted_keys: list[list[str]] = Field(default_factory=list)
+    metric: tuple[str, int] | None = None
+    """Its name and sign. Format 1 had them only in `results.csv`."""
     trials: list[Trial] = Field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / STATE_FILE, f"{self.model_dump_json(indent=1)}\n".encode())
 
 
-def load_state(folder: Path, plan: Plan) -> tuple[SweepState, Plan]:
-    """Also the plan as that sweep understands it."""
+def read_state(folder: Path) -> SweepState:
     path = folder / STATE_FILE
-    if not path.exists():
-        if any(folder.glob("trial-[0-9][0-9][0-9]*")):
-            raise InputError(f"run_dir: {folder} holds trials but no {STATE_FILE}; choose another folder")
-        return SweepState(fingerprint=plan.fingerprint, adapted_keys=plan.adapted_keys), plan
     try:
         stored = json.loads(path.read_bytes())
         version = int(stored["format_version"])
@@ -71,6 +68,18 @@ def load_state(folder: Path, plan: Plan) -> tuple[SweepState, Plan]:
         raise InputError(f"{path} is damaged ({type(error).__name__}); give the sweep another run_dir") from None
     if state is None:
         raise InputError(f"{path} has sweep format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c")
+    return state
+
+
+def load_state(folder: Path, plan: Plan) -> tuple[SweepState, Plan]:
+    """Also the plan as that sweep understands it."""
+    metric = plan.metric.name, plan.metric.sign
+    if not (folder / STATE_FILE).exists():
+        if any(folder.glob("trial-[0-9][0-9][0-9]*")):
+            raise InputError(f"run_dir: {folder} holds trials but no {STATE_FILE}; choose another folder")
+        return SweepState(fingerprint=plan.fingerprint, adapted_keys=plan.adapted_keys, metric=metric), plan
+    state = read_state(folder)
+    state.metric, version = metric, state.format_version
     plan = plan if version > 1 else plan.in_format_1()
     if state.fingerprint != plan.fingerprint or (version > 1 and state.adapted_keys != plan.adapted_keys):
         raise InputError(

@@ -23,6 +23,7 @@ GIVEN_DATA = "given_data"
 """The copy of what `train(data=)` was given."""
 EVALUATIONS = "evaluations"
 """Within a run folder: one folder for each result that `evaluate` keeps."""
+REPORT_FILE = "report.html"
 _LOCK = ".lock"
 _CONTENTS = (
     "given_data",
@@ -32,7 +33,7 @@ _CONTENTS = (
     "history.jsonl",
     "checkpoints",
     "tensorboard",
-    "report.html",
+    REPORT_FILE,
 )
 
 
@@ -81,13 +82,14 @@ class RunFolder:
         return cls(parent.parent if parent.name == EVALUATIONS and not (folder / "config.yaml").exists() else folder)
 
     def begin(self, config: Config) -> None:
-        """Describe a run that is starting or continuing. Until it ends, it has no summary."""
+        """Describe a run that is starting or continuing. Until it ends, it has no summary or report."""
         self._write_json("run.json", {"format_version": FORMAT_VERSION})
         # Without its own folder, so that the file can start another run and the folder can be moved.
         values = config.model_dump(mode="json") | {"run_dir": None}
         write_atomically(self.path / "config.yaml", dump_yaml(values).encode())
         self.checkpoints.mkdir(exist_ok=True)
-        (self.path / "summary.json").unlink(missing_ok=True)
+        for name in ("summary.json", REPORT_FILE):
+            (self.path / name).unlink(missing_ok=True)
 
     def read_config(self, needs: Collection[str] | None = None) -> Config:
         """`needs` is as for `stored_config`."""

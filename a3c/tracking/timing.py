@@ -1,5 +1,6 @@
 """Where a run's time went."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,8 @@ class TimeSpent:
     learning: float = 0.0
     bookkeeping: float = 0.0
     learner_waiting: float = 0.0
+    person: float = 0.0
+    """Waiting for a person, which is in none of the others."""
 
     def add(self, timing: Timing) -> None:
         self.env += timing.env
@@ -29,7 +32,15 @@ class TimeSpent:
         workers = _shares(env=self.env, acting=self.acting, learning=self.worker_learning, waiting=self.worker_waiting)
         learner = _shares(learning=self.learning, bookkeeping=self.bookkeeping, waiting=self.learner_waiting)
         bottleneck = "learner" if workers["waiting"] > learner["waiting"] else "workers"
-        return {"workers": workers, "learner": learner, "bottleneck": bottleneck}
+        person = {"person_seconds": self.person} if self.person else {}
+        return {"workers": workers, "learner": learner, "bottleneck": bottleneck, **person}
+
+
+def shares_in_words(time_spent: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{side}: {', '.join(f'{name} {share:.0%}' for name, share in time_spent[side].items() if share)}"
+        for side in ("workers", "learner")
+    ]
 
 
 def _shares(**seconds: float) -> dict[str, float]:

@@ -11,19 +11,24 @@ import numpy as np
 from a3c.tracking.files import write_atomically
 from a3c.trading.assessment import Assessment
 from a3c.trading.metrics import drawdowns
-from a3c.trading.storage import BACKTEST_FILE, save_backtest
+from a3c.trading.storage import BACKTEST_FILE, Tested, save_backtest
 from a3c.user_text import spreadsheet_text
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.scaler import Rows
 from a3c_envs.trading.split import iso_times
 
 TRADE_COLUMNS = ("date", "ticker", "from_position", "to_position", "price", "shares", "cost", "equity")
-CHART_POINTS = 1200
+CHART_POINTS = 2000
 CHARTED_TICKERS = 24
+_CHARTED_WEIGHTS = 150_000
 
 
 def write_outputs(
-    folder: Path, assessment: Assessment, result: dict[str, Any], seeds: Mapping[int, Floats] | None = None
+    folder: Path,
+    assessment: Assessment,
+    result: dict[str, Any],
+    seeds: Mapping[int, Floats] | None = None,
+    checkpoint: Tested | None = None,
 ) -> None:
     """`seeds` holds each plan's own equity, when the assessment is of one plan a seed."""
     low, median, high = assessment.random_band
@@ -43,7 +48,7 @@ def write_outputs(
     else:
         rows = sorted((*row, seed) for plan, seed in enumerate(seeds) for row in _trades(assessment, plan))
         _write_csv(folder / "trades.csv", [*TRADE_COLUMNS, "seed"], rows)
-    save_backtest(folder, result, _curves(assessment, equities))
+    save_backtest(folder, result, _curves(assessment, equities), checkpoint)
 
 
 def remove_outputs(folder: Path) -> None:
@@ -79,7 +84,19 @@ def _curves(assessment: Assessment, equities: Mapping[str, Floats]) -> dict[str,
             for name in ("agent", "buy_and_hold", "moving_average")
         },
         "tickers": [_ticker_curves(assessment, index) for index in range(min(len(period.tickers), CHARTED_TICKERS))],
+        "weights": _weights(assessment) if "equal_weight" in assessment.backtests else None,
     }
+
+
+def _weights(assessment: Assessment) -> dict[str, Any]:
+    period = assessment.period
+    _, ends = _buckets(len(period.times), min(_CHARTED_WEIGHTS // len(period.tickers), CHART_POINTS))
+    rows = []
+    for index, slots in enumerate(period.slots):
+        # Through a ticker's holiday, its last weight stands.
+        latest = np.searchsorted(slots, ends, "right")
+        rows.append((np.append(0.0, assessment.agent.positions(index))[latest] * (ends <= slots[-1])).round(4).tolist())
+    return {"dates": iso_times(period.times[ends]), "by_ticker": rows}
 
 
 def _ticker_curves(assessment: Assessment, index: int) -> dict[str, Any]:
@@ -94,9 +111,9 @@ def _ticker_curves(assessment: Assessment, index: int) -> dict[str, Any]:
     }
 
 
-def _buckets(bars: int) -> tuple[Rows, Rows]:
+def _buckets(bars: int, points: int = CHART_POINTS) -> tuple[Rows, Rows]:
     """The first and last bar behind each point of a chart."""
-    edges = np.linspace(0, bars, min(bars, CHART_POINTS) + 1).round().astype(np.int64)
+    edges = np.linspace(0, bars, min(bars, points) + 1).round().astype(np.int64)
     return edges[:-1], edges[1:] - 1
 
 

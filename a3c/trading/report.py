@@ -1,42 +1,52 @@
 """The report of a trading run, of one of its evaluations, or of a walk-forward."""
 
+import csv
 import math
-from collections.abc import Mapping
+from collections import deque
 from pathlib import Path
 from typing import Any
 
-from a3c.reporting.charts import Chart, Line, line_chart, percent
+from a3c.reporting.charts import DASHES, PALETTE, Figure, level, moment
+from a3c.reporting.hints import optimiser_hints
+from a3c.reporting.learning_curves import History
 from a3c.reporting.page import RunPage
+from a3c.reporting.writing import Link, Table
 from a3c.tracking import RunFolder
 from a3c.trading import tables
+from a3c.trading.charts import BacktestCharts
 from a3c.trading.data_checks import grouped
 from a3c.trading.storage import load_backtest
 from a3c.trading.terminal import REFIT_SENTENCE
+from a3c.user_text import spreadsheet_text
 
-WIDE = 1000
-_DRAWN = ("cash", "moving_average", "equal_weight", "ridge", "benchmark", "trained_agent", "buy_and_hold", "test")
-"""From the back to the front."""
+LISTED_TRADES = 20_000
+_TRADE_NUMBERS = ("from_position", "to_position", "price")
 
 
 class TradingPage(RunPage):
     template = "trading/report.html"
 
     def __init__(self, run_dir: Path, folder: Path) -> None:
-        super().__init__(run_dir)
-        self.backtest = load_backtest(folder)
+        super().__init__(run_dir, "validation/sharpe")
+        # A run that failed when it was resumed still has the test of its earlier weights.
+        self._folder, self.backtest = folder, load_backtest(folder)
+        if "error" in self.summary and self.backtest and not self.backtest.get("checkpoint"):
+            self.backtest = None
         self.result = self.summary if self.backtest is None else self.backtest["result"]
 
     def values(self) -> dict[str, Any]:
         values, result = super().values(), self.result
         return values | {
-            "outcome": result["verdict"]["outcome"] if self.backtest else "",
-            "backtest": _backtest_sections(result, self.backtest["curves"]) if self.backtest else None,
+            "outcome": result["verdict"]["outcome"] if self.backtest else values["outcome"],
+            "backtest": self._backtest_sections(self.backtest["curves"]) if self.backtest else None,
             "notes": [*result.get("notes", []), *grouped(result.get("warnings", []))],
             "findings": result.get("findings", []),
             "hashes": values["hashes"] | result.get("hashes", {}),
         }
 
     def headline(self) -> str:
+        if self.backtest is None and "error" in self.summary:
+            return f"Failed after {self.summary['env_steps']:,} env steps, so there is no verdict."
         if self.backtest is None and self.config.trading.refit:
             return REFIT_SENTENCE
         if self.backtest is None:
@@ -47,6 +57,8 @@ class TradingPage(RunPage):
         result, trading, facts = self.result, self.config.trading, {}
         if "period" in result:
             facts["Test dates"] = f"{result['period']['first']} to {result['period']['last']}"
+        if tested := self._tested():
+            facts["Tested"] = tested[0] + ("" if tested[1] is None else f", from step {tested[1]:,}")
         costs = trading.model_dump() | result.get("charged", {})
         others = len({**costs["cost_bps_by_ticker"], **costs["borrow_fee_by_ticker"]})
         facts["Costs"] = f"{costs['cost_bps']:g} bps a side, {100 * costs['borrow_fee']:g}% a year on shorts"
@@ -57,64 +69,79 @@ class TradingPage(RunPage):
             del facts["Seed"]
             facts["Walk-forward"] = f"{len(result['folds'])} folds, {len(result['seeds'])} seeds"
         if "validation" in self.summary:
-            facts.pop("Speed", None)
             facts["Validation Sharpe"] = tables.validation_text(self.summary["validation"])
         return facts
 
-    def histories(self) -> dict[str, list[dict[str, Any]]]:
+    def hints(self) -> list[str]:
+        return list(optimiser_hints(self.records, self.summary))
+
+    def histories(self) -> list[History]:
         if "folds" not in self.result:
             return super().histories()
-        folders = [self.run.path / run["run_dir"] for fold in self.result["folds"] for run in fold["runs"]]
-        return {folder.name: RunFolder(folder).read_history() for folder in folders if folder.is_dir()}
+        return [
+            History(
+                f"Fold {number + 1}, seed {run['seed']}",
+                RunFolder(self.run.path / run["run_dir"]).read_history(),
+                PALETTE[number % len(PALETTE)],
+                DASHES[place % len(DASHES)],
+            )
+            for number, fold in enumerate(self.result["folds"])
+            for place, run in enumerate(fold["runs"])
+        ]
 
+    def marks(self) -> dict[str, list[Figure]]:
+        held, tested = self.summary.get("validation", {}).get("buy_and_hold_sharpe"), self._tested()
+        marks = [] if held is None else [level("buy-and-hold", held)]
+        if tested is None or tested[1] is None:
+            return {self.score_tag: marks + super().marks()[self.score_tag]}
+        return {self.score_tag: [*marks, moment(f"{tested[0]}, tested", tested[1])]}
 
-def _backtest_sections(result: Mapping[str, Any], curves: Mapping[str, Any]) -> dict[str, Any]:
-    period = result["period"]
-    by_seed = [tables.seed_table(result), tables.fold_table(result)] if "folds" in result else []
-    labels = {"agent" if key == "test" else key: tables.label_of(result, key) for key in _DRAWN if key in result}
-    return {
-        "equity": equity_chart(curves, labels),
-        "drawdown": drawdown_chart(curves, labels),
-        "benchmark": tables.benchmark_sentence(result) if "benchmark" in result else None,
-        "is_portfolio": "equal_weight" in result,
-        "strategies": tables.strategy_table(result),
-        "luck": tables.luck_table(result),
-        "tables": [*by_seed, tables.ticker_table(result), tables.cost_table(result)],
-        "positions": position_charts(curves),
-        "uncharted": len(result["tickers"]) - len(curves["tickers"]),
-        "bars_per_year": period["bars_per_year"],
-        "standard_error": math.sqrt(period["bars_per_year"] / period["bars"]),
-    }
+    def _tested(self) -> tuple[str, int | None] | None:
+        """The checkpoint's name and env steps. A run's own test is of its best."""
+        if self.backtest is None or "folds" in self.result:
+            return None
+        given = self.backtest.get("checkpoint")
+        return (given["name"], given["env_steps"]) if given else ("best.pt", self.best_steps())
 
+    def _backtest_sections(self, curves: dict[str, Any]) -> dict[str, Any]:
+        result, charts = self.result, BacktestCharts(self.result, curves)
+        period, by_seed = result["period"], [tables.seed_table(result), self._fold_table()] if "folds" in result else []
+        return {
+            "equity": charts.equity(),
+            "drawdown": charts.drawdown(),
+            "weights": charts.weights(),
+            "positions": charts.positions(),
+            "benchmark": tables.benchmark_sentence(result) if "benchmark" in result else None,
+            "is_portfolio": "equal_weight" in result,
+            "has_seeds": "folds" in result,
+            "strategies": tables.strategy_table(result),
+            "luck": tables.luck_table(result),
+            "tables": [*by_seed, tables.ticker_table(result), tables.cost_table(result)],
+            "uncharted": len(result["tickers"]) - len(curves["tickers"]),
+            "bars_a_point": period["bars"] / len(curves["dates"]),
+            "bars_per_year": period["bars_per_year"],
+            "standard_error": math.sqrt(period["bars_per_year"] / period["bars"]),
+            "trades": self._trades(),
+            "most_trades": LISTED_TRADES,
+        }
 
-def equity_chart(curves: Mapping[str, Any], labels: dict[str, str]) -> Chart:
-    equity, bars = curves["equity"], list(range(len(curves["dates"])))
-    outline = equity["random_low"] + equity["random_high"][::-1]
-    lines = [Line("Random policies, 5th to 95th percentile", "band", bars + bars[::-1], outline, area=True)]
-    seeds = [name for name in equity if name.startswith("seed_")]
-    lines += [
-        Line(name.replace("seed_", "Seed "), f"seed s{n % 4}", bars, equity[name]) for n, name in enumerate(seeds)
-    ]
-    labels = labels | ({"agent": f"{labels['agent']}, all seeds"} if seeds else {})
-    lines += [Line(label, name, bars, equity[name]) for name, label in labels.items()]
-    return line_chart("Equity, from 1 (log scale)", lines, size=(WIDE, 320), dates=curves["dates"], log=True)
+    def _fold_table(self) -> Table:
+        table = tables.fold_table(self.result)
+        for row, fold in zip(table.rows, self.result["folds"], strict=True):
+            row[1:-1] = (Link(text, run["run_dir"]) for text, run in zip(row[1:-1], fold["runs"], strict=True))
+        return table._replace(title=f"{table.title}, with links to their reports")
 
-
-def drawdown_chart(curves: Mapping[str, Any], labels: dict[str, str]) -> Chart:
-    drawdown, bars = curves["drawdown"], range(len(curves["dates"]))
-    lines = [Line(label, name, bars, drawdown[name]) for name, label in labels.items() if name in drawdown]
-    return line_chart("Drawdown", lines, size=(WIDE, 170), dates=curves["dates"], y_label=percent)
-
-
-def position_charts(curves: Mapping[str, Any]) -> list[Chart]:
-    return [
-        line_chart(
-            each["ticker"],
-            [Line("", "price", range(len(each["close"])), each["close"])],
-            size=(WIDE, 150),
-            dates=each["dates"],
-            log=True,
-            positions=each["position"],
-        )
-        for each in curves["tickers"]
-    ]
+    def _trades(self) -> list[list[Any]] | None:
+        if not (path := self._folder / "trades.csv").is_file():
+            return None
+        names = {spreadsheet_text(row["ticker"]): row["ticker"] for row in self.result["tickers"]}
+        with path.open(newline="", encoding="utf-8", errors="replace") as file:
+            rows = deque(csv.DictReader(file), LISTED_TRADES)
+        try:
+            return [
+                [row["date"], names[row["ticker"]], *(float(f"{float(row[key]):.6g}") for key in _TRADE_NUMBERS)]
+                + ([row["seed"]] if "seed" in row else [])
+                for row in rows
+            ]
+        except (KeyError, TypeError, ValueError):  # as when a spreadsheet has saved it in its own form
+            return None

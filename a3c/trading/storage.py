@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from a3c.errors import InputError
 from a3c.tracking.files import write_atomically
@@ -12,8 +12,15 @@ BACKTEST_FILE = "backtest.json"
 FORMAT_VERSION = 1
 
 
-def save_backtest(folder: Path, result: dict[str, Any], curves: dict[str, Any]) -> None:
-    document = {"format_version": FORMAT_VERSION, "result": result, "curves": curves}
+class Tested(TypedDict):
+    """The checkpoint that `evaluate` was given."""
+
+    name: str
+    env_steps: int
+
+
+def save_backtest(folder: Path, result: dict[str, Any], curves: dict[str, Any], checkpoint: Tested | None) -> None:
+    document = {"format_version": FORMAT_VERSION, "result": result, "curves": curves, "checkpoint": checkpoint}
     write_atomically(folder / BACKTEST_FILE, to_json(document).encode())
 
 

@@ -1,7 +1,9 @@
 """A result as tables of plain text, which the terminal and the report both show."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from a3c.reporting.writing import Table
 
 Result = Mapping[str, Any]
 
@@ -34,27 +36,22 @@ FIGURES = {
 BRIEF = ("total_return", "sharpe", "max_drawdown", "trades")
 
 
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-
-
 def cells(figures: Result, names: Iterable[str]) -> list[str]:
     return [format(figures[name], FIGURES[name][1]) for name in names]
 
 
-def _headings(names: Iterable[str], prefix: str = "") -> list[str]:
-    return [prefix + FIGURES[name][0] for name in names]
+def _headings(names: Iterable[str], prefix: str = "", of: Result | None = None) -> list[str]:
+    """`of` is the result, whose trades may be a mean over seeds."""
+    a_seed = " a seed" if of and len(of.get("seeds", ())) > 1 else ""
+    return [prefix + FIGURES[name][0] + a_seed * (name == "trades") for name in names]
 
 
-def _against_benchmark(title: str, label: str, rows: Iterable[tuple[str, Result]]) -> Table:
-    benchmark = BRIEF[:-1]
-    return Table(
-        title,
-        [label, *_headings(BRIEF, "Agent "), *_headings(benchmark, "B&H ")],
-        [[name, *cells(row["test"], BRIEF), *cells(row["buy_and_hold"], benchmark)] for name, row in rows],
-    )
+def _against_benchmark(result: Result, title: str, label: str, rows: Iterable[tuple[str, Result]]) -> Table:
+    """Each figure stands beside buy-and-hold's, so that a narrow screen shows both."""
+    columns = [(side, name) for name in BRIEF for side in ("test", "buy_and_hold")][:-1]
+    header = [_headings([name], "Agent " if side == "test" else "B&H ", result)[0] for side, name in columns]
+    body = [[title, *(cells(row[side], [name])[0] for side, name in columns)] for title, row in rows]
+    return Table(title, [label, *header], body)
 
 
 def label_of(result: Result, key: str) -> str:
@@ -68,24 +65,24 @@ def label_of(result: Result, key: str) -> str:
 def ticker_table(result: Result) -> Table:
     rows = [(row["ticker"] + (" (unseen)" if row["unseen"] else ""), row) for row in result["tickers"]]
     if "profit" in rows[0][1]["test"]:
-        return _holdings_table(rows)
-    return _against_benchmark("Agent against buy-and-hold (B&H)", "Ticker", [*rows, ("Overall", result)])
+        return _holdings_table(result, rows)
+    return _against_benchmark(result, "Agent against buy-and-hold (B&H)", "Ticker", [*rows, ("Overall", result)])
 
 
-def _holdings_table(rows: Sequence[tuple[str, Result]]) -> Table:
+def _holdings_table(result: Result, rows: Sequence[tuple[str, Result]]) -> Table:
     def row(name: str, own: Result, held: str) -> list[str]:
         return [
             name,
             f"{own['profit']:+z,.1%}",
             f"{own['weight']:+z.1%}",
             f"{own['exposure']:.1%}",
-            f"{own['trades']:,}",
+            f"{own['trades']:,.0f}",
             held,
         ]
 
     total = {key: sum(each["test"][key] for _, each in rows) for key in ("profit", "weight", "exposure", "trades")}
     body = [row(name, each["test"], *cells(each["buy_and_hold"], ["total_return"])) for name, each in rows]
-    header = ["Ticker", "Return added", "Mean weight", "Exposure", "Trades", "Its own return"]
+    header = ["Ticker", "Return added", "Mean weight", "Exposure", *_headings(["trades"], of=result), "Its own return"]
     return Table("What each ticker added to the portfolio", header, [*body, row("Overall", total, "")])
 
 
@@ -95,12 +92,12 @@ def cost_table(result: Result) -> Table:
         rows.append(
             ("1x, filled one bar later", {"test": result["one_bar_later"], "buy_and_hold": result["buy_and_hold"]})
         )
-    return _against_benchmark("The same trades at other costs", "Costs", rows)
+    return _against_benchmark(result, "The same trades at other costs", "Costs", rows)
 
 
 def strategy_table(result: Result, names: Sequence[str] = tuple(FIGURES)) -> Table:
     rows = [[label_of(result, key), *cells(result[key], names)] for key in STRATEGIES if key in result]
-    return Table("Baselines on the same dates and costs", ["Strategy", *_headings(names)], rows)
+    return Table("Baselines on the same dates and costs", ["Strategy", *_headings(names, of=result)], rows)
 
 
 def benchmark_sentence(result: Result) -> str:
@@ -127,13 +124,13 @@ def fold_table(result: Result) -> Table:
     seeds = [f"Seed {row['seed']}" for row in result["seeds"]]
     rows = [
         [
-            f"{fold['first']} to {fold['last']}",
+            f"{number}: {fold['first']} to {fold['last']}",
             *(cells(run["test"], ["sharpe"])[0] for run in fold["runs"]),
             *cells(fold["buy_and_hold"], ["sharpe"]),
         ]
-        for fold in result["folds"]
+        for number, fold in enumerate(result["folds"], 1)
     ]
-    return Table("Sharpe ratio in each fold", ["Test dates", *seeds, "B&H"], rows)
+    return Table("Sharpe ratio in each fold", ["Fold and test dates", *seeds, "B&H"], rows)
 
 
 def luck_table(result: Result) -> Table:
@@ -142,7 +139,7 @@ def luck_table(result: Result) -> Table:
 
     def row(label: str, key: str, style: str, needs: str = "", condition: str = "") -> list[str]:
         estimate, low, high = (format(verdict[key][part], style) for part in ("estimate", "low", "high"))
-        return [label, estimate, f"{interval} {low} to {high}", needs, passed(condition)]
+        return [label, estimate, passed(condition), f"{interval} {low} to {high}", needs]
 
     def passed(condition: str) -> str:
         return {True: "passed", False: "failed", None: ""}[verdict.get("conditions", {}).get(condition)]
@@ -155,8 +152,8 @@ def luck_table(result: Result) -> Table:
         row("Mean yearly return, less buy-and-hold's", "return_difference", "+z.1%"),
     ]
     share, most = f"{verdict['random_p_value']:.0%}", f"at most {1 - verdict['confidence']:.0%}"
-    rows.append(["Share of random policies as good", share, "same turnover and exposure", most, passed("random")])
+    rows.append(["Share of random policies as good", share, passed("random"), "same turnover and exposure", most])
     if deflated := verdict["deflated_sharpe"]:
         detail, least = f"picked from {deflated['trials']} trials", f"{verdict['confidence']:.0%} or more"
-        rows.append(["Deflated Sharpe ratio", f"{deflated['probability']:.1%}", detail, least, passed("sweep")])
-    return Table("Could it be luck?", ["Measure", "Value", "", "An edge needs", ""], rows)
+        rows.append(["Deflated Sharpe ratio", f"{deflated['probability']:.1%}", passed("sweep"), detail, least])
+    return Table("Could it be luck?", ["Measure", "Value", "Result", "Detail", "An edge needs"], rows)

@@ -24,6 +24,7 @@ from a3c.trading.preparing import fixed_settings, new_record
 from a3c.trading.record import RECORD_FILE, Record
 from a3c.trading.report import TradingPage
 from a3c.trading.simulation import Agent
+from a3c.trading.storage import Tested
 from a3c.trading.terminal import print_result
 from a3c.trading.trained_agent import (
     BESIDE_VALIDATION,
@@ -159,7 +160,9 @@ class TradingTask(Task):
             checkpoint.parent.parent,
             os.fspath(request.data) if isinstance(request.data, os.PathLike) else request.data,
         )
-        result = evaluate_agent(self.config, policy, run_dir, data)
+        result = evaluate_agent(
+            self.config, policy, run_dir, data, Tested(name=checkpoint.name, env_steps=request.env_steps)
+        )
         if result["output_dir"]:
             self.write_report(run_dir, Path(result["output_dir"]))
         return result
@@ -167,8 +170,8 @@ class TradingTask(Task):
     def print_evaluation(self, result: Mapping[str, Any]) -> None:
         print_result(result)
 
-    def write_report(self, run_dir: Path, folder: Path) -> Path:
-        return TradingPage(run_dir, folder).write(folder)
+    def write_report(self, run_dir: Path, folder: Path, shares_library: bool = False) -> Path:
+        return TradingPage(run_dir, folder).write(folder, shares_library)
 
     def gather_inputs(self) -> list[Path]:
         return input_files(self.config.data, self.config.trading)

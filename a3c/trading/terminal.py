@@ -1,43 +1,17 @@
-"""Print trading results. Text from users' files is never read as markup or as terminal codes."""
+"""Print trading results."""
 
-import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
+from a3c.reporting.terminal import plain, print_table
+from a3c.tracking.run_folder import REPORT_FILE
 from a3c.trading import tables
-from a3c.user_text import printable
 
-_MAX_ROWS = 40
 REFIT_SENTENCE = "Refitted on all the dates, so there is no verdict. The predict command gives its orders."
 _COLOURS = {"edge": "bold green", "worse": "bold red", "inconclusive": "bold yellow"}
-
-
-def plain(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
-
-
-def print_table(table: tables.Table, *, max_rows: int | None = _MAX_ROWS) -> None:
-    """A long table keeps its first rows and its last, which is the total."""
-    rows = table.rows
-    if max_rows is not None and len(rows) > max_rows:
-        rows = [*rows[: max_rows - 2], [f"({len(rows) - max_rows + 1} more)"], rows[-1]]
-    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(table.header):
-        if index:
-            shown.add_column(plain(heading), justify="right", overflow="fold")
-        else:
-            shown.add_column(plain(heading), overflow="fold", no_wrap=max(len(row[0]) for row in rows) <= 24)
-    for row in rows:
-        shown.add_row(*map(plain, row))
-    console = Console(width=None if sys.stdout.isatty() else 200)
-    console.print()
-    console.print(plain(table.title, "bold"), soft_wrap=True)
-    console.print(shown)
 
 
 def print_result(result: Mapping[str, Any]) -> None:
@@ -67,4 +41,4 @@ def print_result(result: Mapping[str, Any]) -> None:
     elif result.get("refit"):
         console.print(plain(REFIT_SENTENCE))
     if result.get("output_dir"):
-        console.print(plain(f"Trades and equity: {result['output_dir']}"))
+        console.print(plain(f"Report, beside the trades and the equity: {Path(result['output_dir'], REPORT_FILE)}"))

@@ -30,6 +30,7 @@ from a3c.trading.portfolio import Portfolio
 from a3c.trading.record import Record
 from a3c.trading.selection import selection_of
 from a3c.trading.simulation import Agent, Backtest, Plan, Simulation
+from a3c.trading.storage import Tested
 from a3c.trading.verdict import as_fallback
 from a3c.user_text import listed
 from a3c_envs.prices.formats import Frames
@@ -186,7 +187,11 @@ def dataset_of(config: Config, record: Record, data_path: str | Frames | None) -
 
 
 def evaluate_agent(
-    config: Config, policy: Agent, run_dir: Path, data_path: str | Frames | None = None
+    config: Config,
+    policy: Agent,
+    run_dir: Path,
+    data_path: str | Frames | None = None,
+    checkpoint: Tested | None = None,
 ) -> dict[str, Any]:
     """The test's result, with `mean_reward`: the log of final over initial equity, averaged over the accounts.
 
@@ -207,7 +212,7 @@ def evaluate_agent(
     if not own_test or "test" not in stored:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            write_outputs(folder, assessment, result)
+            write_outputs(folder, assessment, result, checkpoint=checkpoint)
         except (OSError, TrainingError):
             output_dir = None
             result["notes"].append(f"The trades and the equity curve could not be saved in {folder}.")

@@ -97,7 +97,11 @@ def _weigh(
     comparison: Comparison, bars: int, traded: bool, passes: dict[str, bool], objections: Sequence[str]
 ) -> tuple[str, str]:
     own, difference, alpha = comparison.sharpe, comparison.sharpe_difference, comparison.alpha
-    result = f"the agent's Sharpe ratio was {own.estimate:.2f}" if traded else "the agent stayed in cash,"
+    result = (
+        f"the agent's Sharpe ratio was {own.estimate:.2f}"
+        if traded
+        else "the agent stayed in cash, a Sharpe ratio of 0"
+    )
     facts = (
         f"on {bars:,} held-out bars {result} against {own.estimate - difference.estimate:.2f} for buy-and-hold"
         f" ({CONFIDENCE:.0%} interval of the difference: {difference.low:+.2f} to {difference.high:+.2f})"

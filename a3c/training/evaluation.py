@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,7 @@ def evaluate_by_task(
             "give other prices as --data" if refused[0] == "data.path" else f"it takes the keys of {', '.join(allowed)}"
         )
         raise InputError(f"{refused[0]} cannot change in an evaluation; {hint}")
+    request = replace(request, env_steps=checkpoint["env_steps"])
     with one_torch_thread():
         result = task.evaluate(policy_of(config, network, greedy=greedy, seed=request.seed), path, request)
     return task, {"checkpoint": str(path), "env_steps": checkpoint["env_steps"], "greedy": greedy, **result}

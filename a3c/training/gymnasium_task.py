@@ -142,10 +142,10 @@ class GymnasiumTask(Task):
         if result["cut_short"]:
             print(_cut_short(result["cut_short"], result["max_steps"]))
 
-    def write_report(self, run_dir: Path, folder: Path) -> Path:
+    def write_report(self, run_dir: Path, folder: Path, shares_library: bool = False) -> Path:
         from a3c.reporting.page import RunPage
 
-        return RunPage(run_dir).write(folder)
+        return RunPage(run_dir, self.score_tag).write(folder, shares_library)
 
     def gather_inputs(self) -> list[Path]:
         env_source(self.config.env).probe()

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -131,17 +131,19 @@ class _Given(NamedTuple):
 def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
     # The run has an event of its own, so that its failure does not set the caller's.
     halt = threading.Event()
+    outcome: dict[str, Any] = {}
     with ExitStack() as cleanup:
         if given.stop is None:
             cleanup.enter_context(stop_on_signals(halt))
         cleanup.enter_context(threadpool_limits(1, "blas"))
         cleanup.enter_context(one_torch_thread())
         prepare_wandb(config)
-        monitor = _open(config, given, halt, resuming, cleanup)
+        monitor = _open(config, given, RunContext(stop=halt, summary=outcome), resuming, cleanup)
         config, folder, learner = monitor.config, monitor.folder, monitor.learner
         start_step, start_episodes = learner.counters.env_steps, learner.tracker.episodes
         summary: dict[str, Any] = {"status": "failed"}
         monitor.sinks = list(given.sinks)
+        cleanup.callback(lambda: outcome.update(summary))
         cleanup.callback(lambda: _close_sinks(monitor.sinks, summary))
         try:
             monitor.sinks += [HistorySink(folder, start_step), TensorBoardSink(folder, start_step)]
@@ -156,16 +158,22 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
             summary |= monitor.task.conclude(load_policy(folder.path), folder.path, is_complete(summary), halt)
         except BaseException as error:
             summary = _summary(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
-            for attempt in (monitor.save, lambda: folder.write_summary(summary)):
+            for attempt in (monitor.save, lambda: folder.write_summary(summary), lambda: _write_report(monitor)):
                 with suppress(Exception):  # the first error is the one to report
                     attempt()
             raise
         folder.write_summary(summary)
-        monitor.task.write_report(folder.path, folder.path)
+        _write_report(monitor)
     return TrainResult(folder.path, summary)
 
 
-def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, cleanup: ExitStack) -> Monitor:
+def _write_report(monitor: Monitor) -> None:
+    """A sweep's trials, and a walk-forward's folds, keep one copy of the charting library between them."""
+    path, is_trial = monitor.folder.path, monitor.config.wandb.ensure_reward
+    monitor.task.write_report(path, path, is_trial or (path.resolve().parent / "run.json").exists())
+
+
+def _open(config: Config, given: _Given, context: RunContext, resuming: bool, cleanup: ExitStack) -> Monitor:
     """Build and check everything, and only then write to the run folder."""
     kind = algorithm_class(config.algo)
     config = kind.settle(config)
@@ -190,7 +198,7 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
         path, checkpoint = load_for_acting(Path(config.init_from).expanduser())
         earlier = config_in(checkpoint, POLICY_KEYS)
     defaults = Defaults(config, kind, probe, earlier)
-    algorithm = build_algorithm(defaults.config, probe.spaces, RunContext(device, folder.path, halt))
+    algorithm = build_algorithm(defaults.config, probe.spaces, replace(context, device=device, run_dir=folder.path))
     cleanup.callback(algorithm.close)
     task.config = config = defaults.with_workers(algorithm)
     count = int(config.workers.count)
@@ -209,8 +217,9 @@ def _open(config: Config, given: _Given, halt: threading.Event, resuming: bool, 
         total_steps=config.total_steps,
         batch=config.rollout.batch,
         threads=config.threads,
-        stop=halt,
+        stop=context.stop,
     )
+    learner.pauses = context.pauses
     monitor = Monitor(config, folder, task, learner, given.callbacks)
     learner.on_update = monitor.on_update
     cleanup.callback(setattr, learner, "on_update", None)  # without the cycle, shared memory is freed at once

@@ -40,6 +40,8 @@ class EvaluationRequest:
     video: str | os.PathLike[str] | None
     data: Any
     max_steps: int | None
+    env_steps: int = 0
+    """Those that the checkpoint was trained for."""
 
 
 class Task(ABC):
@@ -116,8 +118,8 @@ class Task(ABC):
     def print_evaluation(self, result: Mapping[str, Any]) -> None: ...
 
     @abstractmethod
-    def write_report(self, run_dir: Path, folder: Path) -> Path:
-        """In `folder`, which is the run's own or one that `evaluate` made within it."""
+    def write_report(self, run_dir: Path, folder: Path, shares_library: bool = False) -> Path:
+        """In `folder`, the run's own or one that `evaluate` made within it. `shares_library` is `write_page`'s."""
 
     @abstractmethod
     def gather_inputs(self) -> list[Path]:

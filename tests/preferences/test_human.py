@@ -15,7 +15,9 @@ from PIL import Image
 
 import a3c
 from a3c.algorithms.base import RunContext
-from a3c.preferences.open_query import OpenQuery
+from a3c.preferences.journal import Journal
+from a3c.preferences.open_query import OpenQuery, Question
+from a3c.preferences.reward_model import RewardModel
 from a3c.preferences.server import LabelServer
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint
@@ -53,12 +55,17 @@ def test_a_clip_shows_its_own_segment_and_the_pool_is_bounded(tmp_path, length):
 def test_waiting_for_a_person_is_no_hang_and_filming_ends_with_the_budget(tmp_path, launch):
     settings = {"workers.count": 1, "workers.timeout_seconds": 2}
     url, future, _ = launch(a3c.train, config(tmp_path, **settings), Follow)
+    began = time.monotonic()
     wait_until(lambda: state(url)["query"])
     time.sleep(3)
     for choice in ("left", "right", "equal", "skip", "left"):
         answer(url, choice)
     summary = future.result(60).summary
+    took = time.monotonic() - began + RunFolder(tmp_path).read_history()[0]["time/train_seconds"]
     assert (summary["status"], summary["worker_restarts"]) == ("finished", 0)
+    assert summary["time_spent"]["person_seconds"] >= 3
+    spent = load_checkpoint(tmp_path / "checkpoints/last.pt")["counters"]["time_spent"]
+    assert max(summary["train_seconds"], spent["worker_waiting"], spent["learning"]) < took - 3
     assert [line["label"] for line in saved_answers(tmp_path)] == [0, 1, 0.5, None, 0]
     clips = load_checkpoint(tmp_path / "checkpoints/last.pt")["algorithm"]["feedback"]["teacher"]
     assert 60 < max(clips["clips"]) < 120
@@ -91,12 +98,34 @@ def test_labels_survive_a_kill_and_a_stop(tmp_path, launch):
     answer(url, "left")
     assert future.result(60).status == "finished"
     assert [line["label"] for line in saved_answers(tmp_path)] == [0, 1, 0.5, None, 0]
+    assert len({str(sorted(line["pair"])) for line in saved_answers(tmp_path)}) == 5
     last = RunFolder(tmp_path).read_history()[-1]
     assert [last[f"preferences/{name}"] for name in ("queries", "skipped", "ties")] == [5, 1, 1]
 
     shutil.rmtree(tmp_path / "labels")
     with pytest.raises(a3c.InputError, match="holds 0 answers, but 5 were given"):
         a3c.resume(tmp_path)
+
+
+def test_a_rounds_last_answer_can_be_taken_back_while_the_agent_trains(tmp_path, launch, monkeypatch):
+    fitted, fit = [], RewardModel.fit
+    monkeypatch.setattr(RewardModel, "fit", lambda *given: fitted.append(given[2].tolist()) or fit(*given))
+    url, future, stop = launch(a3c.train, config(tmp_path, total_steps=10**7, **{"pebble.budget": 4}), Follow)
+    for _ in range(4):
+        answer(url, "left")
+    wait_until(lambda: fitted)
+    for choice in ("right", None):
+        assert request(f"{url}label", {"query": state(url)["turn"], "choice": "undo"})[0] == 200
+        if choice:
+            answer(url, choice)
+            wait_until(lambda: len(fitted) == 2)
+    stop.set()
+    future.result(60)
+    assert fitted[:2] == [[0, 0, 0, 0], [0, 0, 0, 1]]
+
+    url, future, stop = launch(a3c.resume, tmp_path)
+    answer(url, "equal")
+    wait_until(lambda: fitted[-1] == [0, 0, 0, 0.5])
 
 
 def test_a_new_run_neither_adopts_nor_overwrites_labels_in_its_folder(tmp_path, launch):
@@ -118,10 +147,11 @@ def test_a_new_run_neither_adopts_nor_overwrites_labels_in_its_folder(tmp_path, 
     assert (tmp_path / "new/labels" / old.name).read_text() == old.read_text()
 
 
-def test_only_the_page_itself_can_answer_and_only_once():
-    query, saved, stop = OpenQuery(), [], Event()
+def test_only_the_page_itself_can_answer_and_only_once(tmp_path):
+    query, stop = OpenQuery(Journal(tmp_path, "abc")), Event()
+    query.begin_round([Question(np.zeros((2, 1, 1)), (b"left", b"right"))])
     with closing(LabelServer(query, 0)) as server, ThreadPoolExecutor() as pool:
-        asking = pool.submit(query.ask, (b"left", b"right"), saved.append, stop)
+        asking = pool.submit(query.wait, stop)
         try:
             url, (host, port) = server.url, server.server_address
             good = {"query": wait_until(lambda: state(url)["query"]), "choice": "right"}
@@ -138,9 +168,9 @@ def test_only_the_page_itself_can_answer_and_only_once():
                 assert request(f"{url}label", body)[0] == 400
             assert request(f"{url}label", good | {"query": "stale"})[0] == 409
             assert request(f"{url}server.py")[0] == request(f"{url}clip/stale/0")[0] == 404
-            assert not saved
+            assert not query.answers()
             assert [request(f"{url}label", good)[0] for _ in range(2)] == [200, 409]
-            assert (asking.result(30), saved) == (True, [1])
+            assert [label for _, label in asking.result(30)] == [1]
             with pytest.raises(a3c.InputError, match=r"teacher\.port"):
                 LabelServer(query, port)
         finally:

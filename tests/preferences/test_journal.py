@@ -20,6 +20,16 @@ def test_format_1_is_read_and_extended_exactly(tmp_path):
     assert np.array_equal(journal.read(PAIR.shape)[1][0], PAIR)
 
 
+def test_an_undo_is_kept_and_moves_the_file_to_format_2(tmp_path):
+    journal = Journal(tmp_path, "abc")
+    journal.path.write_text(FORMAT_1)
+    journal.append(PAIR, 0.0)
+    journal.undo()
+    journal.append(PAIR, 1.0)
+    assert labels(journal) == [0.5, 1]
+    assert journal.path.read_text().startswith(FORMAT_1.replace('": 1,', '": 2,'))
+
+
 @pytest.mark.parametrize(("content", "kept"), [(FORMAT_1 + '{"label": 1, "pa', [0.5]), (FORMAT_1[:9], [])])
 def test_a_line_cut_off_by_a_kill_is_dropped(tmp_path, content, kept):
     journal = Journal(tmp_path, "abc")
@@ -32,7 +42,7 @@ def test_a_line_cut_off_by_a_kill_is_dropped(tmp_path, content, kept):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('": 1,', '": 2,', "line 1: .*upgrade a3c"),
+        ('": 1,', '": 3,', "line 1: .*upgrade a3c"),
         ("abc", "xyz", "line 1: .*another run"),
         ("0.5", "7", "line 2: the label"),
         ("2.0", "NaN", "line 2: the pair"),

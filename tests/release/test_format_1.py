@@ -242,6 +242,16 @@ def test_a_stopped_walk_forward_keeps_its_finished_fold_and_the_other_can_be_fin
     assert_holds(summary, {key: backtest[key] for key in ("period", "buy_and_hold")})
 
 
+def test_a_sweep_is_reported_and_compared(stored, capsys):
+    folder = next(stored("sweep").rglob("sweep.json")).parent
+    with (folder / "results.csv").open(newline="") as file:
+        header, best, *_ = csv.reader(file)
+    assert main(["report", str(folder)]) == 0
+    assert f"<h1>Trial {best[0]} of" in (folder / "report.html").read_text(encoding="utf-8")
+    result = printed_json(capsys, "compare", folder)
+    assert (result["metric"], result["groups"][0]["mean"]) == (header[2], pytest.approx(float(best[2])))
+
+
 def test_a_sweep_goes_on_without_running_a_finished_trial_again(stored, monkeypatch):
     monkeypatch.chdir(folder := stored("sweep"))
     state = folder / "state"

@@ -3,7 +3,6 @@
 import csv
 import json
 import pickle
-import re
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -15,7 +14,7 @@ import pytest
 
 import a3c
 from a3c.cli import main
-from a3c.trading.terminal import plain
+from a3c.reporting.terminal import plain
 from a3c.trading.walk_forward import run_job, walk_forward
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import PLAIN, TINY, config_for, rows
@@ -45,8 +44,8 @@ class Page(HTMLParser):
     def within(self, tag):
         return [text for owner, text in self.texts if owner == tag]
 
-    def paths(self, style):
-        return [each["d"] for tag, each in self.tags if tag == "path" and each["class"].split()[0] == style]
+    def figures(self):
+        return [json.loads(text) for text in self.within("script") if text.startswith('{"axis"')]
 
 
 @pytest.fixture(scope="module")
@@ -92,11 +91,11 @@ def test_other_prices_get_a_report_of_their_own(run, tmp_path, capsys):
 def test_the_report_is_one_offline_file_with_the_verdict_on_top(run):
     page = Page(run.run_dir / "report.html")
     assert page.within("h1") == [run.summary["verdict"]["sentence"]]
-    assert not [tag for tag, attributes in page.tags if tag == "script" or {"src", "href"} & set(attributes)]
+    assert not [tag for tag, attributes in page.tags if {"src", "href"} & set(attributes)]
     assert {"Drawdown", "Sharpe ratio on the validation dates"} <= set(page.within("figcaption"))
     assert run.summary["hashes"]["prices.csv"] in page.within("code")
-    assert len(page.paths("agent")[0].split()) == run.summary["period"]["bars"]
-    assert not re.search("nan|inf", " ".join(each.get("d", "") for _, each in page.tags))
+    agent = next(trace["y"] for trace in page.figures()[0]["data"] if trace["name"] == "Agent")
+    np.testing.assert_allclose(agent, pd.read_csv(run.run_dir / "equity.csv")["agent"], 1e-6)
 
 
 def test_users_text_stays_text(run, capsys):
@@ -177,7 +176,6 @@ def test_walk_forward_stitches_every_seed(tmp_path, capsys):
     assert summary["verdict"]["sentence"] in printed
     assert len(equity) == 240
     np.testing.assert_allclose(equity["agent"], (equity["seed_0"] + equity["seed_1"]) / 2)
-    assert {"Seed 0", "Seed 1"} <= set(Page(folder / "report.html").within("title"))
 
     stitched = pd.read_csv(folder / "trades.csv")
     for seed in (0, 1):

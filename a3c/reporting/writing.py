@@ -1,0 +1,55 @@
+"""Fill in a page's template, and give the page its charting library."""
+
+import os
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from a3c.tracking.files import write_atomically
+
+
+class Link(NamedTuple):
+    """A table's cell, which leads to the report in a folder beside the page."""
+
+    text: str
+    folder: str
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[Any]]
+    """Of text, or on a page also of `Link`s."""
+
+
+def write_page(path: Path, template: str, values: Mapping[str, Any], shares_library: bool = False) -> Path:
+    """With `shares_library`, the page is one of many that read it from the folder above theirs."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("a3c", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    shared = share_library(path.resolve().parent.parent).name if shares_library else None
+    page = environment.get_template(template).render(values, shared_library=shared, library=_library)
+    write_atomically(path, page.encode(errors="replace"))
+    return path
+
+
+def share_library(folder: Path) -> Path:
+    path = folder / f"plotly-{metadata.version('plotly')}.min.js"
+    if not path.exists():
+        own = path.with_name(f".{os.getpid()}-{path.name}")  # several agents may get here at once
+        write_atomically(own, _library().encode())
+        own.replace(path)
+    return path
+
+
+def _library() -> str:
+    from plotly.offline import get_plotlyjs
+
+    return str(get_plotlyjs())

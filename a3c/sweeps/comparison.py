@@ -1,0 +1,176 @@
+"""Group runs that differ only by seed, and ask whether the groups differ by more than their seeds do."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, variance
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from a3c.config import Config
+from a3c.config.validation import is_within, values_by_key
+from a3c.errors import InputError
+from a3c.reporting.charts import is_number
+from a3c.reporting.learning_curves import Records, curve
+from a3c.sweeps.results import stored_metric
+from a3c.sweeps.seeds import mean_with_interval, student_quantile
+from a3c.sweeps.state import STATE_FILE, read_state
+from a3c.tracking.run_folder import RunFolder, is_complete
+from a3c.tracking.wandb_values import final_values, flatten, missing_metric_message
+from a3c.training.task import task_of
+from a3c.trees import Array
+
+_NOT_OF_THE_EXPERIMENT = ("seed", "run_dir", "defaults", "log", "wandb", "checkpoint")
+_NOT_OF_THE_EXPERIMENT += tuple(f"trading.{key}" for key in ("run_test", "sweep_id", "sweep_trials", "sweep_variance"))
+_POINTS, _RESAMPLES = 200, 1000
+
+
+class Run(NamedTuple):
+    path: Path
+    config: Config
+    summary: dict[str, Any]
+    records: Records
+
+    @property
+    def values(self) -> dict[str, Any]:
+        last = {tag: value for record in self.records for tag, value in record.items()}
+        return final_values(last, self.summary)
+
+
+class MeanCurve(NamedTuple):
+    x: Array
+    mean: Array
+    interval: Array | None
+    """`[2, points]`."""
+
+
+@dataclass
+class Group:
+    name: str
+    settings: dict[str, Any]
+    runs: list[Run]
+
+    def scores(self, metric: str) -> list[float]:
+        """One for each seed with a complete run. A seed that was run twice is no further evidence."""
+        by_seed: dict[int, list[float]] = {}
+        for run in self.runs:
+            if is_complete(run.summary) and is_number(score := run.values.get(metric)):
+                by_seed.setdefault(run.config.seed, []).append(score)  # type: ignore[arg-type]
+        return [fmean(scores) for scores in by_seed.values()]
+
+    def mean_curve(self, metric: str, across: str) -> MeanCurve | None:
+        """With a 95% bootstrap interval over the runs. One that ended sooner counts with its last value."""
+        curves = [
+            np.array(points).T
+            for run in self.runs
+            if (points := [(row[across], row[metric]) for row in run.records if _has(row, across, metric)])
+        ]
+        if not curves:
+            return None
+        x = np.unique(np.linspace(max(own[0, 0] for own in curves), max(own[0, -1] for own in curves), _POINTS))
+        values = np.array([np.interp(x, *own) for own in curves])
+        counts = np.random.default_rng(0).multinomial(len(values), [1 / len(values)] * len(values), _RESAMPLES)
+        interval = np.quantile(counts @ values / len(values), [0.025, 0.975], axis=0)
+        return MeanCurve(x, values.mean(0), interval if len(values) > 1 else None)
+
+
+def _has(row: Any, *tags: str) -> bool:
+    return all(is_number(row.get(tag)) for tag in tags)
+
+
+def difference(scores: Sequence[float], best: Sequence[float]) -> dict[str, Any] | None:
+    """Welch's 95% interval for the difference of the means. With few seeds, a bootstrap would be far too narrow."""
+    if not scores or not best:
+        return None
+    gap = fmean(scores) - fmean(best)
+    if min(len(scores), len(best)) < 2:
+        return {"mean": gap, "interval": None, "exceeds_noise": None}
+    parts = [(variance(each) / len(each), len(each) - 1) for each in (scores, best)]
+    margin = 0.0
+    if spread := sum(part for part, _ in parts):
+        freedom = 1 / sum((part / spread) ** 2 / own for part, own in parts)
+        margin = student_quantile(max(freedom, 1)) * math.sqrt(spread)
+    return {"mean": gap, "interval": [gap - margin, gap + margin], "exceeds_noise": abs(gap) > margin}
+
+
+class Comparison:
+    """`groups` are best first."""
+
+    def __init__(self, folders: Sequence[Path], metric: str | None = None, minimize: bool = False) -> None:
+        found = {path.resolve(): (folder, path) for folder in folders[::-1] for path in _runs_in(folder)}
+        by_settings: dict[str, Group] = {}
+        for folder, path in sorted(found.values(), key=lambda pair: folders.index(pair[0])):
+            stored = RunFolder(path)
+            run = Run(path, stored.read_config(needs=()), stored.read_summary(), stored.read_history())
+            values = flatten(values_by_key(run.config), ".")
+            settings = {key: value for key, value in values.items() if not is_within(key, _NOT_OF_THE_EXPERIMENT)}
+            group = by_settings.setdefault(
+                json.dumps(settings, sort_keys=True), Group(_name(folder, path), settings, [])
+            )
+            group.runs.append(run)
+        self.groups = list(by_settings.values())
+        self.metric, self.sign = (metric, 1) if metric else self._usual_metric(folders)
+        self.sign = -1 if minimize else self.sign
+        if not any(curve(run.records, self.metric) or _has(run.values, self.metric) for run in self._runs()):
+            problem = missing_metric_message(self.metric, next(self._runs()).values)
+            raise InputError(f"{problem}; choose one with --metric".replace("the sweep's", "the"))
+        self.groups.sort(key=lambda group: -self.sign * fmean(group.scores(self.metric) or [-self.sign * math.inf]))
+        first = self.groups[0].settings
+        keys = dict.fromkeys(key for group in self.groups for key, value in group.settings.items() if value != {})
+        self.keys = [key for key in keys if any(group.settings.get(key) != first.get(key) for group in self.groups)]
+
+    def _runs(self) -> Iterator[Run]:
+        return (run for group in self.groups for run in group.runs)
+
+    def _usual_metric(self, folders: Sequence[Path]) -> tuple[str, int]:
+        """That of the sweeps, if all are sweeps that agree. Or else the one that chose `best.pt`."""
+        swept = {stored_metric(each, read_state(each)) if (each / STATE_FILE).exists() else None for each in folders}
+        if len(swept) == 1 and (only := swept.pop()):
+            return only
+        tags = {task_of(run.config).score_tag for run in self._runs()}
+        return tags.pop() if len(tags) == 1 else "episode/reward_100", 1
+
+    def warnings(self) -> Iterator[str]:
+        scoring = [key for run in self._runs() for key in task_of(run.config).score_keys]
+        if changed := [key for key in self.keys if is_within(key, scoring)]:
+            yield f"The groups differ in {', '.join(changed)}, so their scores may not measure the same thing."
+        if left_out := sum(not is_complete(run.summary) for run in self._runs()):
+            yield f"{left_out} of the runs did not come to their end. They are in the curves, but not in the scores."
+        if any(len({run.config.seed for run in group.runs}) < len(group.runs) for group in self.groups):
+            yield "Some runs repeat another's settings and seed. In the scores, such runs count as one."
+        if len(self.groups) > 3:
+            yield "The best of many groups is flattered by luck. Confirm it on new seeds."
+
+    def result(self) -> dict[str, Any]:
+        best, groups = self.groups[0].scores(self.metric), []
+        for group in self.groups:
+            scores = group.scores(self.metric)
+            groups.append(
+                {
+                    "name": group.name,
+                    "runs": [str(run.path) for run in group.runs],
+                    "settings": {key: group.settings.get(key) for key in self.keys},
+                    "scores": scores,
+                    **(mean_with_interval(scores) if scores else {"mean": None, "interval": None, "seeds": 0}),
+                    "difference": None if group is self.groups[0] else difference(scores, best),
+                }
+            )
+        goal = "maximize" if self.sign > 0 else "minimize"
+        return {"metric": self.metric, "goal": goal, "groups": groups, "warnings": list(self.warnings())}
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    """Itself, or those in it. A walk-forward is a run folder too, but its histories are in its folds."""
+    inner = sorted(path.parent for path in folder.glob("*/run.json"))
+    if not inner and not (folder / "run.json").is_file():
+        raise InputError(f"{folder} is not a run, and holds none: give run folders, --seeds folders or sweeps")
+    return inner if inner and not RunFolder(folder).history_file.exists() else [folder]
+
+
+def _name(folder: Path, run: Path) -> str:
+    given = Path(folder.resolve().name) if folder.is_absolute() or folder == Path() else folder
+    own = run.name.partition("-seed-")[0].partition("_seed")[0]
+    return given.as_posix() if run == folder or run.name.startswith("seed_") else (given / own).as_posix()

@@ -1,0 +1,188 @@
+"""The reports in headless Chromium."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+import a3c
+from a3c.cli import main
+from a3c.tracking.checkpoints import load_checkpoint
+from a3c.trading.walk_forward import walk_forward
+from a3c_envs.synthetic import generate_prices, write_csv
+from tests.trading.helpers import PLAIN, TINY, config_for, rows
+
+MARKUP = "<b>x</b></script>%{y}&amp;"
+
+
+def show(page, path):
+    page.on("request", lambda request: request.url.startswith("file:") or pytest.fail(f"{request.url} was asked for"))
+    page.goto(Path(path).resolve().as_uri())
+    page.wait_for_selector("body[data-drawn]")
+
+
+def chart(page, title):
+    return page.locator("figure").filter(has=page.locator("figcaption", has_text=title)).locator(".chart").first
+
+
+def pointed_at(page, plot, x, y=None):
+    """The tooltip, with the mouse at those values of the axes."""
+    plot.scroll_into_view_if_needed()
+    script = """(plot, [x, y]) => {
+        const {xaxis, yaxis} = plot._fullLayout, box = plot.getBoundingClientRect();
+        return [box.x + xaxis._offset + xaxis.d2p(x), box.y + yaxis._offset + (y === null ? 30 : yaxis.d2p(y))];
+    }"""
+    page.mouse.move(0, 0)
+    plot.locator(".hoverlayer > *").first.wait_for(state="detached")
+    page.mouse.move(*plot.evaluate(script, [x, y]))
+    plot.locator(".hoverlayer text").first.wait_for()
+    return " ".join(plot.locator(".hoverlayer text").all_text_contents())
+
+
+def prices(bars=400):
+    old, young = generate_prices(bars=bars, tickers=2)
+    return [replace(old, ticker=MARKUP), rows(young, slice(bars - 50, None))]
+
+
+@pytest.fixture(scope="module")
+def trading(tmp_path_factory):
+    """An agent that has learned nothing takes every position."""
+    folder = tmp_path_factory.mktemp("trading")
+    config = config_for(folder, prices(), run_dir=str(folder / "run"))
+    return a3c.train(config.updated({"total_steps": 2048, "checkpoint.every_steps": 1024, "optim.lr": 1e-9})).run_dir
+
+
+def test_what_was_held_on_a_date_can_be_found(page, trading):
+    show(page, trading / "report.html")
+    trades = pd.read_csv(trading / "trades.csv")
+    own = trades[trades["ticker"] == MARKUP]
+    for position, words in ((1, "long 100.0%"), (-1, "short 100.0%"), (0, "flat")):
+        date = own[own["to_position"] == position]["date"].iloc[-1]
+        tooltip = pointed_at(page, chart(page, MARKUP), date)
+        assert date in tooltip
+        assert words in tooltip
+    assert "Flat" in page.inner_text(".key")
+    assert page.inner_text("#trade-count") == f"{len(trades)} of {len(trades)} trades"
+    page.fill("#trade-search", f"<b> {date}")
+    assert page.locator("#trades tbody td").all_inner_texts()[:4:3] == [date, "flat"]
+    assert page.locator("#trades tbody td").nth(1).inner_text() == MARKUP
+
+
+def test_one_zoom_moves_every_chart_and_the_trades(page, trading):
+    show(page, trading / "report.html")
+    ranges = (
+        "[...document.querySelectorAll('.chart[data-axis=dates]')].map(each => String(each._fullLayout.xaxis.range))"
+    )
+    whole, everything = page.evaluate(ranges), page.inner_text("#trade-count")
+    assert (len(whole), len(set(whole))) == (4, 1)
+    chart(page, "Equity").scroll_into_view_if_needed()
+    box = chart(page, "Equity").bounding_box()
+    page.mouse.move(box["x"] + 300, box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 500, box["y"] + 100, steps=4)
+    page.mouse.up()
+    page.wait_for_selector(f"#trade-count:not(:text-is('{everything}'))")
+    zoomed = set(page.evaluate(ranges))
+    assert (len(zoomed), zoomed == set(whole)) == (1, False)
+    page.wait_for_timeout(400)  # or the drag would count as a first click
+    page.mouse.dblclick(box["x"] + 400, box["y"] + 100)
+    page.wait_for_selector(f"#trade-count:text-is('{everything}')")
+
+
+def test_the_tested_checkpoint_is_named_and_marked(page, trading):
+    best = load_checkpoint(trading / "checkpoints/best.pt")["env_steps"]
+    other = a3c.evaluate(trading / "checkpoints/step_1024.pt", overrides={"trading.cost_bps": 1})["output_dir"]
+    for folder, name, steps in ((trading, "best.pt", best), (Path(other), "step_1024.pt", 1024)):
+        show(page, folder / "report.html")
+        assert f"{name}, from step {steps:,}" in page.inner_text("header")
+        curve = chart(page, "validation dates")
+        assert f"{name}, tested" in curve.text_content()
+        assert curve.evaluate("plot => plot.layout.shapes.at(-1).x0") == steps
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_phone_shows_readable_labels_and_the_key_columns(page, trading, scheme):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.emulate_media(color_scheme=scheme)
+    show(page, trading / "report.html")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    labels = page.locator(".xtick text, .ytick text")
+    assert min(labels.evaluate_all("all => all.map(each => each.getBoundingClientRect().height)")) >= 11
+    red = int(re.search(r"\d+", labels.first.evaluate("each => getComputedStyle(each).fill"))[0])
+    assert (red > 128) == (scheme == "dark")
+    for heading in ("Sharpe", "Result", "Agent Sharpe", "B&H Sharpe"):
+        box = page.get_by_role("columnheader", name=heading, exact=True).first.bounding_box()
+        assert box["x"] + box["width"] <= 390, heading
+
+
+def test_a_portfolios_weights_are_drawn_over_time(page, tmp_path):
+    files = {"data.path": tmp_path / "prices.csv", "run_dir": tmp_path / "run"}
+    old, young, other = *prices(), generate_prices(bars=400, tickers=3)[2]
+    write_csv([old, young, other], files["data.path"])
+    folder = a3c.train(a3c.load_config("a3c_portfolio", TINY | PLAIN | files)).run_dir
+    show(page, folder / "report.html")
+    trade = pd.read_csv(folder / "trades.csv").query("ticker == @MARKUP").iloc[0]
+    plot = chart(page, "Weights over time")
+    name = next(name for name in plot.evaluate("plot => plot.data[0].y") if "script" in name)
+    morning = f"{trade['date']} 06:00"
+    assert f"{MARKUP}: {trade['to_position']:.1%}" in pointed_at(page, plot, morning, name)
+
+
+def test_a_walk_forward_draws_and_links_its_folds(page, tmp_path):
+    folder, _ = walk_forward(config_for(tmp_path, prices(600), run_dir=str(tmp_path / "run")), folds=2, seeds=2)
+    show(page, folder / "report.html")
+    assert page.get_by_role("columnheader", name="Trades a seed", exact=True).count() == 1
+    assert all(text in chart(page, "Equity").text_content() for text in ("Fold 1", "Fold 2", "Seed 0", "Seed 1"))
+    curves = chart(page, "validation dates")
+    assert curves.locator(".legendtext").all_text_contents() == [f"Fold {f}, seed {s}" for f in (1, 2) for s in (0, 1)]
+    assert len(set(curves.evaluate("plot => plot.data.map(each => each.line.color + each.line.dash)"))) == 4
+    page.locator("table a").last.click()
+    page.wait_for_selector("body[data-drawn] .main-svg")
+    assert page.inner_text(".run") == "fold2_seed1"
+
+
+def test_any_run_shows_its_goal_speed_and_metrics(page, configure):
+    class Level(a3c.Callback):
+        every_steps = 1024
+
+        def on_step(self, run):
+            run.log({f"my/{MARKUP}": 1})
+
+    settings = {"algo": "ppo", "total_steps": 4096, "stop_reward": 400, "eval.every_steps": 2048, "eval.episodes": 2}
+    show(page, a3c.train(configure(settings), callbacks=[Level()]).run_dir / "report.html")
+    titles = page.locator("figcaption").all_inner_texts()
+    for title in ("Episode length", "KL divergence of an update", "Share of clipped ratios", f"my/{MARKUP}"):
+        assert title in titles
+    evaluation = chart(page, "Mean reward in evaluation")
+    assert all(text in evaluation.text_content() for text in ("goal 400", "best.pt"))
+    assert evaluation.evaluate("plot => plot._fullLayout.yaxis.range[1]") >= 400
+    assert all(text in page.inner_text("body") for text in ("Training time", "The speed was limited by"))
+
+
+def test_a_sweep_keeps_one_library_for_its_trials_and_shows_each_parameter(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = ["env.id=tests.sweeps.envs:Paying", "total_steps=256", "workers.count=0", "workers.envs=2"]
+    parameters = {"env.kwargs.pay": {"values": [1, 3]}, "env.kwargs.label": {"values": [MARKUP, "b"]}}
+    Path("sweep.yaml").write_text(yaml.dump({"method": "grid", "parameters": parameters}))
+    assert main(["sweep", "sweep.yaml", "--config=a3c_cartpole", "run_dir=out", *words]) == 0
+    assert sum(path.stat().st_size > 10**6 for path in Path("out").rglob("*")) == 2  # its own page, and the trials'
+    Path("out/report.html").unlink()
+    assert main(["report", "out"]) == 0
+    show(page, "out/report.html")
+    assert page.locator("tbody tr").first.locator("td").all_inner_texts()[:2] == ["finished", "15"]
+    assert MARKUP in chart(page, "against env.kwargs.label").locator(".xtick").all_text_contents()
+    assert chart(page, "against env.kwargs.pay").locator(".point").count() == 4
+    page.locator("table a").first.click()
+    page.wait_for_selector("body[data-drawn] .main-svg")
+
+    Path("out/trial-001").rename("<i>moved")
+    show(page, "<i>moved/report.html")
+    assert "a3c report" in page.locator(".chart").first.inner_text()
+    assert main(["compare", "<i>moved", "out", "--metric", "episode/reward_100"]) == 0
+    show(page, "comparison.html")
+    for across in ("by env steps", "by seconds of training"):
+        assert "<i>moved" in chart(page, across).locator(".legendtext").all_text_contents()
+    assert "env.kwargs.pay" in page.locator("table").last.inner_text()
