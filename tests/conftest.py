@@ -1,4 +1,7 @@
 import itertools
+import multiprocessing
+import os
+import sys
 
 import pytest
 import torch
@@ -12,6 +15,15 @@ SMALL = {"defaults": "fixed", "env.id": "CartPole-v1", "total_steps": 1024, "wor
 def pytest_sessionstart():
     """Compile before any test's clock runs."""
     assert load_kernels() is None
+
+
+def pytest_runtest_setup(item):
+    has = {"posix": os.name == "posix", "linux": sys.platform == "linux"}
+    has |= {method: method in multiprocessing.get_all_start_methods() for method in ("fork", "forkserver")}
+    given = getattr(item, "callspec", None)
+    for need in [mark.name for mark in item.iter_markers()] + [given and given.params.get("start_method")]:
+        if not has.get(need, True):
+            pytest.skip(f"needs {need}")
 
 
 @pytest.fixture(autouse=True)

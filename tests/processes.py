@@ -14,6 +14,18 @@ import psutil
 ROOT = Path(__file__).parent.parent
 MAIN = [sys.executable, str(ROOT / "main.py")]
 ENVIRON = {**os.environ, "PYTHONPATH": str(ROOT)}
+OWN_GROUP = (
+    {"start_new_session": True} if os.name == "posix" else {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+)
+
+
+def kill_group(process):
+    with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+        os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+
+
+def open_handles():
+    return psutil.Process().num_fds() if os.name == "posix" else psutil.Process().num_handles()
 
 
 def run(command, cwd, timeout=150, env=ENVIRON):
@@ -41,12 +53,11 @@ def alive(processes):
 def training(run_dir, *words):
     command = [*MAIN, "--config", "a3c_cartpole", f"run_dir={run_dir}", "stop_reward=null", "total_steps=1e12", *words]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with psutil.Popen([*command, "log.every_steps=1000"], env=ENVIRON, start_new_session=True, **pipes) as process:
+    with psutil.Popen([*command, "log.every_steps=1000"], env=ENVIRON, **OWN_GROUP, **pipes) as process:
         try:
             yield process
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process)
 
 
 def wait_for_updates(run_dir):

@@ -2,8 +2,10 @@
 
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -170,11 +172,13 @@ class Faulty(Constant):
 class Simulated(Constant):
     """Owns a process. In `folder` it notes that process's id, and later that `close` was called."""
 
+    command: ClassVar = [sys.executable, "-S", "-c", "import time; time.sleep(1000)"]
+
     def __init__(self, folder, closing_seconds=0.0, detached=False, chatty=False):
         super().__init__()
         self.closing_seconds, self.chatty = closing_seconds, chatty
         nowhere = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        self.simulator = subprocess.Popen(["sleep", "1000"], start_new_session=detached, **nowhere)
+        self.simulator = subprocess.Popen(self.command, start_new_session=detached, **nowhere)
         self.note = Path(folder, f"{self.simulator.pid}.simulator")
         self.note.touch()
 

@@ -24,7 +24,11 @@ class BacktestCharts:
 
     def _chart(self, title: str, traces: list[Figure], height: int, **layout: Any) -> Chart:
         form = "%a %Y-%m-%d" + (" %H:%M" if len(self._dates[0]) > 10 else "")
-        across = {"type": "date", "range": [self._dates[0], self._dates[-1]], "hoverformat": form}
+        across = {
+            "type": "date",
+            "range": [self._result["period"][end] for end in ("first", "last")],
+            "hoverformat": form,
+        }
         return Chart(title, traces, {"xaxis": across, **layout}, height, axis="dates")
 
     def _strategies(self, curves: Mapping[str, Sequence[float]]) -> list[Figure]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import shutil
 import subprocess
 import sys
@@ -57,8 +56,9 @@ def test_bad_input_exits_with_2(words, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_progress_bar(tmp_path):
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     command = [*MAIN, "--config", "a3c_cartpole", "total_steps=60000", "workers.count=0"]
     subprocess.run(command, cwd=tmp_path, env=ENVIRON | {"TERM": "xterm"}, stderr=terminal, timeout=150, check=True)
     shown = os.read(screen, 100_000).decode(errors="ignore")
@@ -88,7 +88,10 @@ def test_json_output_is_clean_beside_a_chatty_env_from_the_current_folder(tmp_pa
 
 def test_a_script_can_be_piped_in(tmp_path):
     script = "import a3c; print(a3c.train(a3c.load_config('a3c_cartpole', {'total_steps': 1})).status)"
-    assert run(["sh", "-c", 'echo "$1" | "$0" -', sys.executable, script], tmp_path).stdout == "finished\n"
+    assert (
+        subprocess.check_output([sys.executable, "-"], input=script, cwd=tmp_path, env=ENVIRON, text=True, timeout=150)
+        == "finished\n"
+    )
 
 
 def test_a_policy_reloaded_in_a_fresh_process_acts_identically(configure, tmp_path):

@@ -74,6 +74,7 @@ def test_the_settings_of_a_loaded_state_are_honoured_or_refused():
 
 
 @pytest.mark.parametrize("shared", [a3c.SharedAdam, a3c.SharedRMSprop])
+@pytest.mark.posix
 def test_restored_state_is_still_shared_and_counts_past_float32(shared):
     model = network().share_memory()
     optimizer = shared(model.parameters()).share_memory()

@@ -4,7 +4,6 @@ import threading
 
 import gymnasium as gym
 import numpy as np
-import psutil
 import pytest
 import torch
 
@@ -25,6 +24,7 @@ from a3c.training.assembly import build_algorithm, build_transport, build_worker
 from a3c.training.sizing import auto_worker_count
 from a3c.vector import EnvSource, Spaces, env_source
 from a3c.vector.source import Probe
+from tests.processes import open_handles
 from tests.tiny_envs import Constant
 
 CARTPOLE = Spaces(gym.make("CartPole-v1").observation_space, gym.spaces.Discrete(2))
@@ -63,7 +63,7 @@ def test_repeated_runs_hold_no_descriptors(configure):
     counts = []
     for _ in range(3):
         a3c.train(configure({"workers.count": 2}))
-        counts.append(psutil.Process().num_fds())
+        counts.append(open_handles())
     assert counts[2] <= counts[0]
 
 
@@ -84,7 +84,7 @@ def test_train_works_off_the_main_thread_and_stops_on_request(configure):
     assert results == ["stopped"]
 
 
-@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+@pytest.mark.parametrize("start_method", ["fork", "forkserver", "spawn"])
 def test_workers_trajectories_differ_even_with_numpys_global_generator(start_method):
     class GlobalNoise(Constant):
         def step(self, action):

@@ -23,6 +23,7 @@ def with_small_disk(folder, size, script, *command):
     return run(["unshare", "-rm", "sh", "-c", mounting, folder, *command], "/")
 
 
+@pytest.mark.linux
 def test_a_full_disk_leaves_the_previous_checkpoint_whole(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     words = ["--config", "a3c_cartpole", f"run_dir={disk}/run", "workers.count=0", "checkpoint.every_seconds=0.01"]
@@ -34,6 +35,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(tmp_path):
     assert not list((tmp_path / "run").rglob("*.partial"))
 
 
+@pytest.mark.linux
 def test_too_little_shared_memory_says_what_is_needed(tmp_path):
     words = ["--config", "a3c_cartpole", f"run_dir={tmp_path}/run", "workers.envs=4096", "workers.start_method=fork"]
     result = with_small_disk("/dev/shm", "1m", '"$@"; status=$?; ls /dev/shm; exit $status', *MAIN, *words)
@@ -73,6 +75,7 @@ def test_a_folder_that_holds_a_run_is_refused_untouched(configure):
     assert contents() == before
 
 
+@pytest.mark.linux
 def test_a_read_only_disk_is_not_called_full(tmp_path):
     script = (
         "import sys, pathlib; from a3c.tracking.files import write_atomically as w; w(pathlib.Path(sys.argv[1]), b'x')"
@@ -83,6 +86,7 @@ def test_a_read_only_disk_is_not_called_full(tmp_path):
 
 
 @pytest.mark.parametrize("added", [700_000, 1_300_000], ids=["part full", "wrapped"])
+@pytest.mark.linux
 def test_a_large_buffer_is_saved_in_little_memory_while_it_grows_and_loads_the_same(tmp_path, added):
     code = f"""import pathlib, resource, threading, numpy as np
 from a3c.algorithms.replay import Ring
@@ -145,6 +149,7 @@ def test_a_run_goes_on_while_a_large_buffer_is_written_and_hears_of_a_failure(co
 
 
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
+@pytest.mark.linux
 def test_runs_leave_no_block_under_the_sharing_that_macos_uses(tmp_path, method):
     (tmp_path / "runs.py").write_text(f"""import gc, multiprocessing, os, pathlib, torch, a3c
 class KillsAWorker(a3c.Callback):
@@ -186,6 +191,7 @@ EXCESSIVE = {
 def test_an_excessive_file_is_refused_within_a_cap_on_memory(tmp_path, name):
     (tmp_path / name).write_bytes(EXCESSIVE[name]())
     words = ["--config", name] if name.endswith(".yaml") else ["data", name]
-    result = run(["sh", "-c", 'ulimit -d 1500000 && exec "$@"', "sh", *MAIN, *words], tmp_path)
+    cap = ["sh", "-c", 'ulimit -d 1500000 && exec "$@"', "sh"] if sys.platform == "linux" else []
+    result = run([*cap, *MAIN, *words], tmp_path)
     assert result.returncode == 2, result.stderr
     assert ("over the limit" if name.endswith(".yaml") else "raise data.max_megabytes") in result.stderr

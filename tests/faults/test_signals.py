@@ -19,18 +19,19 @@ def hanging(tmp_path, fault):
 @pytest.mark.parametrize(
     ("send", "number", "words"),
     [
-        (os.killpg, signal.SIGINT, ["workers.count=2"]),
-        (os.kill, signal.SIGTERM, ["algo=hogwild", "workers.count=2", "workers.start_method=fork"]),
-        (os.killpg, signal.SIGTERM, ["algo=a2c", "workers.count=2"]),
-        (os.killpg, signal.SIGHUP, ["workers.count=2"]),
-        (os.killpg, signal.SIGINT, ["algo=ppo", "workers.count=0"]),
+        ("killpg", "SIGINT", ["workers.count=2"]),
+        ("kill", "SIGTERM", ["algo=hogwild", "workers.count=2", "workers.start_method=fork"]),
+        ("killpg", "SIGTERM", ["algo=a2c", "workers.count=2"]),
+        ("killpg", "SIGHUP", ["workers.count=2"]),
+        ("killpg", "SIGINT", ["algo=ppo", "workers.count=0"]),
     ],
 )
+@pytest.mark.posix
 def test_a_signal_stops_the_run_cleanly(tmp_path, send, number, words):
     with training(tmp_path, *words) as process:
         wait_for_updates(tmp_path)
         children = process.children(recursive=True)
-        send(process.pid, number)
+        getattr(os, send)(process.pid, getattr(signal, number))
         output, errors = process.communicate(timeout=30)
         assert process.returncode == 0, errors
         wait_until(lambda: not alive(children), 5)
@@ -43,6 +44,7 @@ def test_a_signal_stops_the_run_cleanly(tmp_path, send, number, words):
 
 
 @pytest.mark.parametrize("start_method", ["spawn", "forkserver"])
+@pytest.mark.posix
 def test_ctrl_c_while_the_children_import_prints_no_traceback(tmp_path, start_method):
     with training(tmp_path, f"workers.start_method={start_method}") as process:
         wait_until(lambda: len(process.children()) >= 2)
@@ -52,6 +54,18 @@ def test_ctrl_c_while_the_children_import_prints_no_traceback(tmp_path, start_me
     assert "Traceback" not in errors
 
 
+@pytest.mark.parametrize("name", ["SIGINT", "SIGBREAK" if sys.platform == "win32" else "SIGTERM"])
+def test_a_signal_that_the_process_raises_stops_it_on_any_system(configure, name):
+    class Raises(a3c.Callback):
+        every_steps = 10**9
+
+        def on_start(self, run):
+            signal.raise_signal(getattr(signal, name))
+
+    assert a3c.train(configure({"total_steps": 10**12}), callbacks=[Raises()]).status == "stopped"
+
+
+@pytest.mark.posix
 def test_a_second_ctrl_c_exits_at_once(tmp_path):
     with training(tmp_path / "run", "workers.count=0", *hanging(tmp_path, "hang")) as process:
         wait_until((tmp_path / "once").exists)
@@ -70,13 +84,13 @@ def test_sigkill_leaves_no_child_and_no_shared_memory(tmp_path, algo, start_meth
             a3c.resume(folder)
         children = process.children(recursive=True)
         # A semaphore is mapped under a temporary name, so files are matched by inode.
-        maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+        maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines() if sys.platform == "linux" else []
         inodes = {int(line.split()[4]) for line in maps if "/dev/shm/" in line}
         assert len(children) >= 2
-        assert inodes
+        assert inodes or not maps
         process.kill()
         wait_until(lambda: not alive(children), 5)
-    assert not inodes & {entry.inode() for entry in os.scandir("/dev/shm")}
+    assert not inodes & {entry.inode() for entry in (os.scandir("/dev/shm") if maps else ())}
     assert load_checkpoint(folder / "checkpoints/last.pt")["env_steps"] > 0
     assert a3c.evaluate(folder)["mean_reward"] == 5
 

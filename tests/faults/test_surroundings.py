@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import pty
 import signal
 import subprocess
 
@@ -12,7 +11,8 @@ import pytest
 import a3c
 from a3c.runtime.local.launching import process_context
 from a3c.tracking import RunFolder
-from tests.processes import ENVIRON, MAIN, alive, summary_of, training, wait_for_updates, wait_until
+from tests.processes import ENVIRON, MAIN, alive, kill_group, summary_of, training, wait_for_updates, wait_until
+from tests.tiny_envs import Simulated
 
 
 def simulated(folder, **kwargs):
@@ -36,7 +36,7 @@ def no_simulator_outlives_a_failed_test(tmp_path):
     yield
     for process in simulators(tmp_path):
         with contextlib.suppress(psutil.NoSuchProcess):
-            if process.cmdline() == ["sleep", "1000"]:
+            if process.cmdline() == Simulated.command:
                 process.kill()
 
 
@@ -56,13 +56,13 @@ def test_simulators_end_with_a_killed_worker_and_with_a_killed_main_process(tmp_
         first[0].parent().kill()
         wait_until(lambda: not alive(first) and len(simulators(tmp_path)) == 2, 30)
         children = process.children(recursive=True)
-        os.killpg(process.pid, signal.SIGKILL)
+        kill_group(process)
         wait_until(lambda: not alive(children) and not simulators(tmp_path), 10)
 
 
-@pytest.mark.parametrize("kind", ["pipe", "terminal"])
+@pytest.mark.parametrize("kind", ["pipe", pytest.param("terminal", marks=pytest.mark.posix)])
 def test_a_run_finishes_when_its_output_has_gone(tmp_path, kind):
-    ours, theirs = os.pipe() if kind == "pipe" else pty.openpty()
+    ours, theirs = os.pipe() if kind == "pipe" else os.openpty()
     settings = simulated(tmp_path, chatty=True) | {"workers.count": 1, "workers.envs": 2, "total_steps": 20_000}
     command = [*MAIN, "--config=a3c_cartpole", f"run_dir={tmp_path / 'run'}", *as_words(settings)]
     with subprocess.Popen(command, env=ENVIRON, stdout=theirs, stderr=theirs) as process:
@@ -74,6 +74,7 @@ def test_a_run_finishes_when_its_output_has_gone(tmp_path, kind):
     assert (summary["status"], summary["worker_restarts"]) == ("finished", 0)
 
 
+@pytest.mark.posix
 def test_a_hang_up_is_ignored_under_nohup(tmp_path):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:

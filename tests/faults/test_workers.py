@@ -40,10 +40,12 @@ def test_a_worker_is_named_and_replaced(configure, tmp_path, caplog, algo, fault
     settings = faulty(fault, tmp_path / "once", algo=algo) | {"workers.timeout_seconds": 2}
     summary = a3c.train(configure(settings)).summary
     assert (summary["status"], summary["worker_restarts"], summary["env_steps"]) == ("finished", 1, 1024)
-    assert {"kill": "worker 0 was killed", "raise": "worker 0 raised", "hang": "worker 0 hung"}[fault] in caplog.text
+    killed = "worker 0 was killed" if os.name == "posix" else "worker 0 exited"
+    assert {"kill": killed, "raise": "worker 0 raised", "hang": "worker 0 hung"}[fault] in caplog.text
 
 
 @pytest.mark.parametrize("algo", RUNNERS)
+@pytest.mark.posix
 def test_a_worker_killed_inside_put_hangs_nothing(configure, tmp_path, algo):
     parent, once = os.getpid(), str(tmp_path / "once")
 

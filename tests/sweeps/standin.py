@@ -65,9 +65,10 @@ class StandIn(ThreadingHTTPServer):
 
     def env(self, home):
         """A whole environment, with no inherited settings, keys or proxies. These keep wandb off other addresses."""
-        return {
-            "PATH": os.path.dirname(sys.executable) + ":/usr/bin:/bin",
-            "HOME": str(home),
+        windows = {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP", "KMP_AFFINITY") if name in os.environ}
+        return windows | {
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]),
+            **dict.fromkeys(("HOME", "USERPROFILE"), str(home)),
             "PYTHONDONTWRITEBYTECODE": "1",
             "WANDB_BASE_URL": self.url,
             "WANDB_API_KEY": "0" * 40,

@@ -12,7 +12,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
 import pytest
 import yaml
 
@@ -22,7 +21,7 @@ from a3c.sweeps.job import run_job
 from a3c.sweeps.local import LocalSweep
 from a3c.sweeps.plan import load_plan
 from a3c.tracking import RunFolder
-from tests.processes import ENVIRON, MAIN, run, summary_of, wait_until
+from tests.processes import ENVIRON, MAIN, open_handles, run, summary_of, wait_until
 
 OUT = Path("out")
 METRIC = "episode/reward_100"
@@ -130,7 +129,7 @@ def test_state_that_cannot_be_continued_is_refused_untouched(capsys, change, mes
     assert state.read_text() == changed
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.posix), None])
 def test_an_interrupted_trial_goes_on_from_its_checkpoint(number):
     write_sweep({"env.kwargs.seconds": {"values": [0, 0.005, 0.0]}, "total_steps": {"value": 400}})
     words, second = ["checkpoint.every_seconds=0.01"], RunFolder(OUT / "trial-002")
@@ -138,9 +137,9 @@ def test_an_interrupted_trial_goes_on_from_its_checkpoint(number):
         try:
             wait_until(lambda: len(second.read_history()) >= 4)
         finally:
-            process.send_signal(number)
-    assert process.returncode == (0 if number == signal.SIGINT else -number)
-    assert statuses() == ["finished", "interrupted" if number == signal.SIGINT else "running"]
+            process.send_signal(number) if number else process.kill()
+    assert (process.returncode == 0) == bool(number)
+    assert statuses() == ["finished", "interrupted" if number else "running"]
     early = second.read_history()[:2]
     assert sweep(*words) == 0
     assert statuses() == ["finished"] * 3
@@ -246,7 +245,7 @@ def test_an_executor_may_run_pickled_jobs_side_by_side():
 
 def test_trials_with_workers_leave_no_process_thread_or_descriptor():
     def held():
-        return len(multiprocessing.active_children()), threading.active_count(), psutil.Process().num_fds()
+        return len(multiprocessing.active_children()), threading.active_count(), open_handles()
 
     write_sweep(pays(1, 2, 3, 4))
     assert sweep("workers.count=1", "--count", "1") == 0

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from unittest import mock
 
@@ -115,7 +116,9 @@ def test_a_resumed_offline_run_is_whole_after_wandb_sync(server, configure, tmp_
     result = a3c.train(configure({"wandb.mode": "offline"}))
     time.sleep(1)  # the folders are named by the second
     a3c.resume(result.run_dir, {"total_steps": 2048})
-    synced = run_command(["wandb", "sync", *sorted(tmp_path.glob("wandb/offline-run-*"))], tmp_path, env=os.environ)
+    synced = run_command(
+        [sys.executable, "-m", "wandb", "sync", *sorted(tmp_path.glob("wandb/offline-run-*"))], tmp_path, env=os.environ
+    )
     assert synced.returncode == 0, synced.stderr
     (received,) = server.runs.values()
     assert without_wandb_keys(received.history) == RunFolder(result.run_dir).read_history()

@@ -94,7 +94,8 @@ def exit_if_importing_main() -> None:
 def leave_the_terminal() -> None:
     """The main process decides how a run stops. A worker leads a process group, in which its envs' processes lie."""
     if sys.platform == "win32":
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for number in (signal.SIGINT, signal.SIGBREAK):
+            signal.signal(number, signal.SIG_IGN)
         return
     os.setsid()
     for number in (signal.SIGINT, signal.SIGHUP):
