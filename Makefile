@@ -19,7 +19,7 @@ test-slow: .venv/.installed-test
 test-lowest: install
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --no-deps --extra test setup.cfg \
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --extra test setup.cfg \
 		--output-file .venv-lowest/lowest.txt
 	.venv-lowest/bin/python -m pip install --quiet --constraint .venv-lowest/lowest.txt --editable ".[test]"
 	.venv-lowest/bin/python -m pytest --numprocesses 2 --dist loadfile

@@ -123,6 +123,13 @@ def test_other_files_in_a_folder_of_prices_are_named_and_left_out(tmp_path):
     assert ("broken.json" in series.warnings[0], "settings.json" in series.warnings[1]) == (True, True)
 
 
+@pytest.mark.parametrize("zone", ["America/St_Johns", "Asia/Kathmandu", "UTC"])
+def test_a_frames_offsets_are_kept_through_a_change_of_clocks(zone):
+    table = frame(60).set_axis(pd.date_range("2024-03-09", periods=60, freq="h", tz=zone))
+    (series,) = read_prices(table, ReadOptions(timezone="Asia/Tokyo"))
+    assert_same(series, table.tz_convert("Asia/Tokyo"))
+
+
 TWO = {"A": frame(), "B/C": frame(level=2)}
 
 

@@ -50,11 +50,12 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
+    """An agent that has learned nothing trades every ticker."""
     folder = tmp_path_factory.mktemp("trading")
     prices = [
         replace(bars, ticker=name) for bars, name in zip(generate_prices(bars=700, tickers=3), AWKWARD, strict=True)
     ]
-    return a3c.train(config_for(folder, prices, run_dir=str(folder / "run")))
+    return a3c.train(config_for(folder, prices, run_dir=str(folder / "run")).updated({"optim.lr": 1e-9}))
 
 
 def output(capsys, *words, status=0):
@@ -208,7 +209,7 @@ def test_repeating_an_interrupted_walk_forward_continues_it(tmp_path, capsys, mo
     first = (folder / "fold1_seed0/checkpoints/last.pt").read_bytes()
     assert "repeat its command" in output(capsys, "train", "--resume", folder, status=2)
     assert "other settings or folds" in output(capsys, *words, "--folds=3", f"run_dir={folder}", status=2)
-    assert f"{folder.name}/report.html" in output(capsys, *words)
+    assert str(Path(folder.name, "report.html")) in output(capsys, *words)
     assert json.loads((folder / "summary.json").read_text())["env_steps"] == 2 * TINY["total_steps"]
     assert (folder / "fold1_seed0/checkpoints/last.pt").read_bytes() == first
 

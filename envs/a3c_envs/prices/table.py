@@ -1,6 +1,7 @@
 """Every format as one table of text, with each row's line number and length: they tell a shifted or cut-off row."""
 
 import csv
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -163,6 +164,13 @@ class TypedSheet:
 
 
 def _as_text(column: "pd.Series[Any]") -> pa.Array:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):  # on Windows, Arrow may know no time zones
+        clock = column.dt.tz_localize(None)
+        offsets = (clock - column.dt.tz_convert(None)).dt.total_seconds() / 60
+        written = {each: f"{int(each / 60) * 100 + math.fmod(each, 60):+05.0f}" for each in offsets.dropna().unique()}
+        return pc.binary_join_element_wise(
+            _as_text(clock), pa.array(offsets.map(written), pa.string()).fill_null(""), ""
+        )
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all() and not (column.abs() >= 2**63).any():
         column = column.astype("Int64")  # as epochs, which would otherwise get an exponent
     values = pa.table({"": column if column.dtype.kind in "fiuM" else column.astype(str)})[0]
