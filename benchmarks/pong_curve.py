@@ -39,9 +39,8 @@ def main() -> None:
         means, minutes = recent_means(records), [record["time/train_seconds"] / 60 for record in records]
         reached = next((at for at, mean in enumerate(means) if mean >= GOAL), None)
         for at in [*([] if reached is None else [reached]), -1]:
-            print(
-                f"{run.path.name}: {means[at]:+.1f} after {minutes[at]:.1f} minutes and {records[at]['env_steps']:,} steps"
-            )
+            steps = records[at]["env_steps"]
+            print(f"{run.path.name}: {means[at]:+.1f} after {minutes[at]:.1f} minutes and {steps:,} steps")
         axes.plot(minutes, means, label=run.path.name)
     axes.axhline(GOAL, color="grey", linestyle=":")
     axes.set(xlabel="minutes of training", ylabel=f"mean score of {GAMES} games", ylim=(-21, 21))

@@ -27,9 +27,12 @@ def _to_format_2(values: Mapping[str, Any]) -> dict[str, Any]:
         "ppo": {"target_kl": None},
         "eval": {"every_steps": None, "episodes": 10, "kwargs": {}, "greedy": True},
         "checkpoint": {"every_steps": None},
-        "data": {"context": [], "trusted_features": []},
+        "teacher": {"instruction": "Choose the clip in which the agent does the task better."},
+        "data": {"context": [], "trusted_features": [], "max_megabytes": 1000},
         "trading": {"screen": False, "fallback": None, "refit": False, "benchmark": None, "risk_aversion": 0.0}
-        | {"cost_bps_by_ticker": {}, "borrow_fee_by_ticker": {}, "volatility_target": None, "stop_loss": None},
+        | {"cost_bps_by_ticker": {}, "borrow_fee_by_ticker": {}, "volatility_target": None, "stop_loss": None}
+        | {"max_scale": 2.0, "stop_bars": 10},
+        "portfolio": {"short": False, "max_weight": 0.4, "max_gross": 1.0, "max_net": 0.0, "band": 0.1},
     }
     migrated = apply_overrides(Config, added, values)
     env, model = migrated.get("env", {}), migrated["model"]

@@ -43,9 +43,9 @@ def line(
 def band(
     label: str, x: Sequence[Any], low: Sequence[float], high: Sequence[float], colour: str, **more: Any
 ) -> list[Figure]:
-    shared = {"hoverinfo": "skip", "legendgroup": label, **more}
+    shared: Figure = {"hoverinfo": "skip", "legendgroup": label, **more}
     return [
-        line(label, x, low, colour, 0, **shared | {"showlegend": False}),
+        line(label, x, low, colour, 0, **shared) | {"showlegend": False},
         line(label, x, high, colour, 0, fill="tonexty", fillcolor=f"{colour}30", **shared),
     ]
 

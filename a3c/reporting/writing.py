@@ -1,10 +1,10 @@
 """Fill in a page's template, and give the page its charting library."""
 
-import os
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from a3c.tracking.files import write_atomically
 
@@ -43,7 +43,7 @@ def write_page(path: Path, template: str, values: Mapping[str, Any], shares_libr
 def share_library(folder: Path) -> Path:
     path = folder / f"plotly-{metadata.version('plotly')}.min.js"
     if not path.exists():
-        own = path.with_name(f".{os.getpid()}-{path.name}")  # several agents may get here at once
+        own = path.with_name(f".{uuid4().hex}")  # several trials may get here at once
         write_atomically(own, _library().encode())
         own.replace(path)
     return path

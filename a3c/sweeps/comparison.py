@@ -23,8 +23,8 @@ from a3c.tracking.wandb_values import final_values, flatten, missing_metric_mess
 from a3c.training.task import task_of
 from a3c.trees import Array
 
-_NOT_OF_THE_EXPERIMENT = ("seed", "run_dir", "defaults", "log", "wandb", "checkpoint")
-_NOT_OF_THE_EXPERIMENT += tuple(f"trading.{key}" for key in ("run_test", "sweep_id", "sweep_trials", "sweep_variance"))
+_NOT_OF_THE_EXPERIMENT = ["seed", "run_dir", "defaults", "log", "wandb", "checkpoint"]
+_NOT_OF_THE_EXPERIMENT += [f"trading.{key}" for key in ("run_test", "sweep_id", "sweep_trials", "sweep_variance")]
 _POINTS, _RESAMPLES = 200, 1000
 
 
@@ -63,7 +63,7 @@ class Group:
 
     def mean_curve(self, metric: str, across: str) -> MeanCurve | None:
         """With a 95% bootstrap interval over the runs. One that ended sooner counts with its last value."""
-        curves = [
+        curves: list[Array] = [
             np.array(points).T
             for run in self.runs
             if (points := [(row[across], row[metric]) for row in run.records if _has(row, across, metric)])

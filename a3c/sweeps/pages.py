@@ -67,7 +67,8 @@ def write_comparison(comparison: Comparison, path: Path) -> Path:
             if mean := group.mean_curve(comparison.metric, across):
                 x, together = mean.x.tolist(), {"legendgroup": group.name}
                 if mean.interval is not None:
-                    traces += band(group.name, x, *mean.interval.tolist(), colour, showlegend=False)
+                    low, high = mean.interval.tolist()
+                    traces += band(group.name, x, low, high, colour, showlegend=False)
                 traces.append(line(group.name, x, mean.mean.tolist(), colour, 2, **together))
         if traces:
             charts.append(Chart(f"{comparison.metric}, by {name}", traces, {"showlegend": True}, 300))

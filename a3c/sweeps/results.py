@@ -59,7 +59,7 @@ def leaderboard(folder: Path, trials: Sequence[Trial], metric: str) -> Table:
     """Of `trials`, in their order."""
     runs = (RunFolder(folder / trial.run_dirs[0]) for trial in trials if trial.score is not None)
     run = next((run for run in runs if run.path.is_dir()), None)
-    baseline, rows = run and task_of(run.read_config(needs=())).baseline_metric(metric), []
+    baseline, rows = task_of(run.read_config(needs=())).baseline_metric(metric) if run else None, []
     for trial in trials:
         score = "-" if trial.score is None else brief(trial.score)
         if (spread := seed_spread(trial)) is not None:

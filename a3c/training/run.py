@@ -8,6 +8,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -158,7 +159,7 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
             summary |= monitor.task.conclude(load_policy(folder.path), folder.path, is_complete(summary), halt)
         except BaseException as error:
             summary = _summary(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
-            for attempt in (monitor.save, lambda: folder.write_summary(summary), lambda: _write_report(monitor)):
+            for attempt in (monitor.save, partial(folder.write_summary, summary), partial(_write_report, monitor)):
                 with suppress(Exception):  # the first error is the one to report
                     attempt()
             raise

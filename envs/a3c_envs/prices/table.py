@@ -1,7 +1,6 @@
 """Every format as one table of text, with each row's line number and length: they tell a shifted or cut-off row."""
 
 import csv
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -167,7 +166,7 @@ def _as_text(column: "pd.Series[Any]") -> pa.Array:
     if isinstance(column.dtype, pd.DatetimeTZDtype):  # on Windows, Arrow may know no time zones
         clock = column.dt.tz_localize(None)
         offsets = (clock - column.dt.tz_convert(None)).dt.total_seconds() / 60
-        written = {each: f"{int(each / 60) * 100 + math.fmod(each, 60):+05.0f}" for each in offsets.dropna().unique()}
+        written = {each: f"{int(each / 60) * 100 + np.fmod(each, 60):+05.0f}" for each in offsets.dropna().unique()}
         return pc.binary_join_element_wise(
             _as_text(clock), pa.array(offsets.map(written), pa.string()).fill_null(""), ""
         )
