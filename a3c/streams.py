@@ -1,5 +1,6 @@
 """Output that cannot harm a run, when its pipe or terminal has gone."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -8,8 +9,8 @@ from typing import Any, TextIO, cast
 
 
 class _Forgiving:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, errors: type[OSError]) -> None:
+        self._stream, self._errors = stream, errors
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -24,20 +25,26 @@ class _Forgiving:
     def _attempt(self, action: Callable[[], object]) -> None:
         try:
             action()
-        except OSError:
+        except self._errors:
             # From now on it goes nowhere, and so does what C code prints, and what is flushed at exit.
             with suppress(OSError), open(os.devnull, "wb") as nowhere:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
 
-def forgiving(stream: TextIO) -> TextIO:
-    return cast(TextIO, _Forgiving(stream))
+class _Nowhere(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+def forgiving(stream: TextIO | None, errors: type[OSError] = OSError) -> TextIO:
+    """Python has None for a stream that was closed from the start, and under `pythonw.exe`."""
+    return _Nowhere() if stream is None else cast(TextIO, _Forgiving(stream, errors))
 
 
 @contextmanager
-def forgiving_output() -> Iterator[None]:
+def forgiving_output(errors: type[OSError] = OSError) -> Iterator[None]:
     """For a whole process of our own."""
-    with redirect_stdout(forgiving(sys.stdout)), redirect_stderr(forgiving(sys.stderr)):
+    with redirect_stdout(forgiving(sys.stdout, errors)), redirect_stderr(forgiving(sys.stderr)):
         try:
             yield
         finally:

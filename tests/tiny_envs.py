@@ -174,13 +174,16 @@ class Simulated(Constant):
 
     command: ClassVar = [sys.executable, "-S", "-c", "import time; time.sleep(1000)"]
 
-    def __init__(self, folder, closing_seconds=0.0, detached=False, chatty=False):
+    def __init__(self, folder, closing_seconds=0.0, detached=False, chatty=False, forks=False):
         super().__init__()
         self.closing_seconds, self.chatty = closing_seconds, chatty
         nowhere = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         self.simulator = subprocess.Popen(self.command, start_new_session=detached, **nowhere)
         self.note = Path(folder, f"{self.simulator.pid}.simulator")
         self.note.touch()
+        if forks and not os.fork():
+            time.sleep(100)
+            os._exit(0)
 
     def step(self, action):
         if self.chatty:

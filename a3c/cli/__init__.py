@@ -7,11 +7,10 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from importlib import import_module
 
 from a3c.errors import InputError, TrainingError
-from a3c.streams import forgiving, forgiving_output
+from a3c.streams import forgiving_output
 
 # name: (whether it takes key=value overrides, what it does)
 _COMMANDS = {
@@ -49,9 +48,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # as into `head`, which has what it wanted
-        forgiving(sys.stdout).flush()
-        return 0
 
 
 def _run(name: str, words: list[str]) -> int:
@@ -68,7 +64,8 @@ def _run(name: str, words: list[str]) -> int:
     is_many_runs = name in _TRAINING_COMMANDS and args.seeds is not None and "WANDB_SWEEP_ID" not in os.environ
     if is_many_runs and os.environ.pop("WANDB_RUN_ID", ""):
         print("warning: WANDB_RUN_ID is ignored, since each of these runs needs its own id", file=sys.stderr)
-    with forgiving_output() if name in _TRAINING_COMMANDS else nullcontext():
+    # Where the output is the result, only a reader that has had enough, such as `head`, excuses its loss.
+    with forgiving_output(OSError if name in _TRAINING_COMMANDS else BrokenPipeError):
         status: int = command.run(args)
     return status
 

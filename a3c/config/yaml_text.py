@@ -61,29 +61,30 @@ def _keep_names(node: yaml.Node, key: str) -> None:
                 item.tag = _TEXT
 
 
-def _refuse_excess(text: str | bytes, source: str) -> None:
+def _refuse_excess(text: str | bytes, source: str, is_ours: bool) -> None:
     """From the events alone, before anything is built. An alias counts as all that it stands for."""
-    if len(text) > MAX_BYTES:
+    most = max(MAX_VALUES, 2 * len(text)) if is_ours else MAX_VALUES
+    if len(text) > MAX_BYTES and not is_ours:
         raise InputError(f"{source} is over the limit of {MAX_BYTES // 10**6} MB for YAML")
     values, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
     for event in yaml.parse(text, _Loader):
         values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
-            sizes[event.anchor] = MAX_VALUES  # for an alias within it, which would never end
+            sizes[event.anchor] = most  # for an alias within it, which would never end
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = values - before
-        if values > MAX_VALUES or len(opened) > MAX_DEPTH:
+        if values > most or len(opened) > MAX_DEPTH:
             raise InputError(
-                f"{source} is over the limit of {MAX_VALUES:,} values, aliases included, or of {MAX_DEPTH} levels"
+                f"{source} is over the limit of {most:,} values, aliases included, or of {MAX_DEPTH} levels"
             )
 
 
-def parse_yaml(text: str | bytes, source: str, key: str = "") -> Any:
+def parse_yaml(text: str | bytes, source: str, key: str = "", is_ours: bool = False) -> Any:
     """`key` is the config key that it is the value of."""
     try:
-        _refuse_excess(text, source)
+        _refuse_excess(text, source, is_ours)
         loader = _Loader(text)
         if (node := loader.get_single_node()) is None:
             return None
@@ -99,11 +100,11 @@ def parse_yaml(text: str | bytes, source: str, key: str = "") -> Any:
         raise InputError(f"{source}: {error}") from None
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """The mapping in a file; an empty file is an empty mapping."""
+def read_yaml(path: Path, is_ours: bool = False) -> dict[str, Any]:
+    """The mapping in a file; an empty file is an empty mapping. One that a run wrote may have any length."""
     try:
         with path.open("rb") as file:
-            values = parse_yaml(file.read(MAX_BYTES + 1), str(path))
+            values = parse_yaml(file.read(-1 if is_ours else MAX_BYTES + 1), str(path), is_ours=is_ours)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if values is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from a3c.experience import Entry
 from a3c.models.network import PolicyNetwork
+from a3c.runtime.local.strays import OwnEnvsGuard
 from a3c.runtime.worker import Worker
 from a3c.vector.calls import EnvCall
 
@@ -61,10 +62,13 @@ class InlineTransport(Transport):
         self._worker, self._seed = worker, seed
         self._rollout = worker.empty_rollout()
         self._unsent: PolicyNetwork | None = None
+        self._guard: OwnEnvsGuard | None = None
         self.env_calls = []
 
     def start(self, max_lag: int) -> None:
-        self._worker.open(self._seed, calls=self.env_calls)
+        self._guard = OwnEnvsGuard()
+        with self._guard.marking():
+            self._worker.open(self._seed, calls=self.env_calls)
         self._calls_made = len(self.env_calls)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
@@ -77,10 +81,16 @@ class InlineTransport(Transport):
         if self._unsent is not None:
             self._worker.weights[:] = self._unsent.flat_weights()
             self._unsent = None
-        return Delivery(self._worker.produce(self._rollout, self._version, self._progress), lambda: None)
+        assert self._guard is not None
+        with self._guard.marking():
+            return Delivery(self._worker.produce(self._rollout, self._version, self._progress), lambda: None)
 
     def supervise(self) -> None:
         """An error here is the learner thread's own."""
 
     def close(self) -> None:
-        self._worker.close()
+        try:
+            self._worker.close()
+        finally:
+            if self._guard is not None:
+                self._guard.close()

@@ -108,12 +108,13 @@ class Comparison:
             values = flatten(values_by_key(run.config), ".")
             settings = {key: value for key, value in values.items() if not is_within(key, _NOT_OF_THE_EXPERIMENT)}
             group = by_settings.setdefault(
-                json.dumps(settings, sort_keys=True), Group(_name(folder, path), settings, [])
+                json.dumps(settings, sort_keys=True), Group(_name(folder, path, folders), settings, [])
             )
             group.runs.append(run)
         self.groups = list(by_settings.values())
-        self.metric, self.sign = (metric, 1) if metric else self._usual_metric(folders)
-        self.sign = -1 if minimize else self.sign
+        usual, sign = self._usual_metric(folders)
+        self.metric = metric or usual
+        self.sign = -1 if minimize else sign if self.metric == usual else 1
         if not any(curve(run.records, self.metric) or _has(run.values, self.metric) for run in self._runs()):
             problem = missing_metric_message(self.metric, next(self._runs()).values)
             raise InputError(f"{problem}; choose one with --metric".replace("the sweep's", "the"))
@@ -170,7 +171,11 @@ def _runs_in(folder: Path) -> list[Path]:
     return inner if inner and not RunFolder(folder).history_file.exists() else [folder]
 
 
-def _name(folder: Path, run: Path) -> str:
-    given = Path(folder.resolve().name) if folder.is_absolute() or folder == Path() else folder
+def _name(folder: Path, run: Path, folders: Sequence[Path]) -> str:
+    given, whole = folder, folder.resolve()
+    if folder.is_absolute() or folder == Path():  # as much of its end as tells it from the others
+        namesakes = [each.resolve().parent for each in folders if each.resolve().name == whole.name]
+        shared = [above for above in whole.parents if all(each.is_relative_to(above) for each in namesakes)]
+        given = whole.relative_to(shared[0]) if shared else whole
     own = run.name.partition("-seed-")[0].partition("_seed")[0]
     return given.as_posix() if run == folder or run.name.startswith("seed_") else (given / own).as_posix()

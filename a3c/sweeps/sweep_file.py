@@ -1,6 +1,7 @@
 """wandb's sweep file, checked before any trial starts."""
 
 import argparse
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,8 @@ from a3c.config.yaml_text import read_yaml
 from a3c.errors import InputError
 from a3c.sweeps.distributions import Parameter
 
+logger = logging.getLogger("a3c")
+_VARIABLE = r"([A-Z_][A-Z_0-9]*)=(.*)"
 ParameterPath = tuple[str, ...]
 """The names from the top of `parameters` down to one parameter. A name may itself be dotted."""
 
@@ -107,9 +110,16 @@ def _parameters(
 def read_command(command: list[str], path: Path) -> tuple[str | None, dict[str, Any]]:
     """The `--config` and the `key=value` words that the sweep's command gives every trial."""
     words = [re.sub(r"\$\{envvar:(\w+)\}", lambda found: os.environ.get(found[1], found[1]), word) for word in command]
+    variables = dict(found.groups() for word in words if (found := re.fullmatch(_VARIABLE, word)))
+    if unset := [name for name, value in variables.items() if os.environ.get(name) != value]:
+        logger.warning(
+            "warning: %s: a local sweep starts no program, so it cannot set %s; set it before `a3c sweep`",
+            path,
+            ", ".join(unset),
+        )
     # What comes before the first argument only starts the program, as in `OMP_NUM_THREADS=1 uv run main.py train`.
     program = next((at for at, word in enumerate(words) if re.fullmatch(r"\$\{program\}|[^=]*(\.py|\ba3c)", word)), 0)
-    words = [word for word in words[program:] if not re.fullmatch(r"\$\{\w+\}|[A-Z_][A-Z_0-9]*=.*", word)]
+    words = [word for word in words[program:] if not re.fullmatch(rf"\$\{{\w+\}}|{_VARIABLE}", word)]
     first = next((index for index, word in enumerate(words) if word.startswith("--") or "=" in word), len(words))
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--config")

@@ -80,7 +80,8 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("a checksum does not match")
         # A replay buffer would otherwise be in memory twice.
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=path.stat().st_size > _MAPPED_BYTES)
+        is_mapped = path.stat().st_size > _MAPPED_BYTES
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=is_mapped)
     except FileNotFoundError:
         raise DamagedCheckpointError(f"there is no checkpoint {path}") from None
     except Exception as error:  # damage can surface as nearly any exception
@@ -93,7 +94,16 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
             f"{path} has checkpoint format {checkpoint['format_version']}, "
             f"newer than this release's {FORMAT_VERSION}; upgrade a3c"
         )
-    return checkpoint
+    return _off_the_file(checkpoint) if is_mapped else checkpoint
+
+
+def _off_the_file(value: Any) -> Any:
+    """Copy all but the buffers' rows, which their owners copy. Windows cannot replace a file that stays mapped."""
+    if isinstance(value, dict):
+        return {key: item if key in ("rows", "later_rows") else _off_the_file(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_off_the_file, value))
+    return value.clone() if isinstance(value, torch.Tensor) else value
 
 
 def load_first_whole(folder: Path, names: Sequence[str]) -> tuple[Path, dict[str, Any]]:

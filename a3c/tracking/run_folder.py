@@ -60,9 +60,8 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"run_dir: cannot write to {error.filename}: {error.strerror}") from None
         try:
-            if new and folder.is_false_start:
-                folder._clear()
-            elif new and (found := [name for name in _CONTENTS if (folder.path / name).exists()]):
+            found = [name for name in _CONTENTS if (folder.path / name).exists()]
+            if new and found and not folder.is_false_start:
                 raise InputError(
                     f"run_dir: {path} already holds a run ({found[0]}). "
                     "Continue it with --resume, or choose another folder"
@@ -83,6 +82,7 @@ class RunFolder:
 
     def begin(self, config: Config) -> None:
         """Describe a run that is starting or continuing. Until it ends, it has no summary or report."""
+        self.clear_false_start()
         self._write_json("run.json", {"format_version": FORMAT_VERSION})
         # Without its own folder, so that the file can start another run and the folder can be moved.
         values = config.model_dump(mode="json") | {"run_dir": None}
@@ -99,7 +99,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} has run format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c"
             )
-        config = stored_config(read_yaml(self.path / "config.yaml"), version, needs)
+        config = stored_config(read_yaml(self.path / "config.yaml", is_ours=True), version, needs)
         if Path(config.data.path or "").name == GIVEN_DATA and (self.path / GIVEN_DATA).is_dir():
             return config.updated({"data.path": self.path.absolute() / GIVEN_DATA})  # the folder may have been moved
         return config
@@ -110,7 +110,9 @@ class RunFolder:
         has_results = any(self.checkpoints.glob("*.pt")) or self.read_history()
         return (self.path / "run.json").is_file() and self.checkpoints.is_dir() and not has_results
 
-    def _clear(self) -> None:
+    def clear_false_start(self) -> None:
+        if not self.is_false_start:
+            return
         for path in (self.path / name for name in (*_CONTENTS, "trading.json") if name != GIVEN_DATA):
             if path.is_dir():
                 shutil.rmtree(path)

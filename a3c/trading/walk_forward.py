@@ -21,6 +21,7 @@ from a3c.trading.assessment import Assessment
 from a3c.trading.data import Dataset, load_dataset
 from a3c.trading.folds import rolling_folds
 from a3c.trading.outputs import write_outputs
+from a3c.trading.record import RECORD_FILE, Record
 from a3c.trading.simulation import Plan, Simulation
 from a3c.trading.task import TradingTask, require_trading
 from a3c.trading.trained_agent import TrainedAgent, simulation_of
@@ -118,7 +119,7 @@ def walk_forward(
     dataset = load_dataset(config.data, config.trading)
     splits = rolling_folds(dataset.prices, config.trading, folds)
     config = config.updated(input_paths(config))
-    earlier = _begun_earlier(config, splits[0])
+    earlier = _begun_earlier(config, dataset, splits[0], seeds)
     with RunFolder.claim(earlier or config.run_dir, _NAME, new=earlier is None) as folder:
         if earlier:
             logger.warning("Continuing %s", earlier)
@@ -136,22 +137,30 @@ def walk_forward(
     return folder.path, summary
 
 
-def _begun_earlier(config: Config, first: Split) -> str | None:
+def _begun_earlier(config: Config, dataset: Dataset, first: Split, seeds: int) -> str | None:
     """The folder of this same walk-forward: the one that is named, or else the latest unfinished one."""
     paths = sorted(Path("runs").glob(f"*{_NAME}*"), reverse=True) if config.run_dir is None else [config.run_dir]
     for folder in map(RunFolder, paths):
         if not (folder.path / "config.yaml").is_file() or folder.checkpoints.exists():
             continue
-        fold = RunFolder(folder.path / f"fold1_seed{config.seed}")
-        is_same = differences(folder.read_config(), config).keys() <= {"run_dir", "log.console", "defaults"}
-        is_same &= not (fold.path / "config.yaml").is_file() or fold.read_config().trading.test_end == first.test_end
-        if is_same and (config.run_dir or not folder.read_summary()):
+        if config.run_dir is None and folder.read_summary():
+            continue
+        if not (mismatch := _mismatch(folder, config, dataset, first, seeds)):
             return str(folder.path)
         if config.run_dir:
-            raise InputError(
-                f"run_dir: {folder.path} holds a walk-forward with other settings or folds; choose another"
-            )
+            raise InputError(f"run_dir: {folder.path} holds a walk-forward with {mismatch}; choose another")
     return None
+
+
+def _mismatch(folder: RunFolder, config: Config, dataset: Dataset, first: Split, seeds: int) -> str | None:
+    fold = RunFolder(folder.path / f"fold1_seed{config.seed}")
+    if differences(folder.read_config(), config).keys() - {"run_dir", "log.console", "defaults"}:
+        return "other settings or folds"
+    if not all(Record.load(file.parent).has_files(dataset) for file in folder.path.glob(f"fold*/{RECORD_FILE}")):
+        return "other prices"
+    if (fold.path / "config.yaml").is_file() and fold.read_config().trading.test_end != first.test_end:
+        return "other settings or folds"
+    return "more seeds" if (folder.path / f"fold1_seed{config.seed + seeds}").exists() else None
 
 
 def _jobs(config: Config, splits: Sequence[Split], seeds: int, folder: Path) -> Iterator[Job]:

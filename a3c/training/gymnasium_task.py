@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from a3c.errors import TIME_LIMIT_ADVICE, InputError
+from a3c.runtime.local.strays import OwnEnvsGuard
 from a3c.training.playing import MAX_EPISODE_STEPS, Episode, PlayProgress, info_means, mean_figures, play, play_many
 from a3c.training.task import TASKS, EvaluationRequest, Task
 from a3c.user_text import printable
@@ -31,6 +32,7 @@ _VALIDATION_SEED, _CONCLUSION_SEED = 2**30, 2**30 + 2**29
 class GymnasiumTask(Task):
     keys_read = ("env", "eval")
     _evaluation_envs: EnvBatch | None = None
+    _guard: OwnEnvsGuard | None = None
     _has_cut_short = False
 
     @property
@@ -77,25 +79,33 @@ class GymnasiumTask(Task):
         settings = self.config.eval
         if stop.is_set():
             return {}
-        if self._evaluation_envs is None:
-            width = min(settings.episodes, _ENVS_AT_ONCE, self.config.workers.envs)
-            self._evaluation_envs = self._evaluation_source.open(width)
         player = policy if settings.greedy else policy.sampling(seed)
-        episodes = play_many(player, self._evaluation_envs, settings.episodes, seed, lambda: not stop.is_set())
+        self._guard = self._guard or OwnEnvsGuard()
+        with self._guard.marking():
+            if self._evaluation_envs is None:
+                width = min(settings.episodes, _ENVS_AT_ONCE, self.config.workers.envs)
+                self._evaluation_envs = self._evaluation_source.open(width)
+            episodes = play_many(player, self._evaluation_envs, settings.episodes, seed, lambda: not stop.is_set())
         if (cut := sum(episode.is_cut_short for episode in episodes)) and not self._has_cut_short:
             self._has_cut_short = True
             logger.warning("warning: in an evaluation, %s", _cut_short(cut, MAX_EPISODE_STEPS))
         return mean_figures(episodes) if len(episodes) == settings.episodes else {}
 
     def close(self) -> None:
-        if self._evaluation_envs is not None:
-            self._evaluation_envs.close()
+        with ExitStack() as cleanup:
+            for held in (self._guard, self._evaluation_envs):
+                if held is not None:
+                    cleanup.callback(held.close)
 
     def print_conclusion(self, summary: Mapping[str, Any]) -> None:
         if "eval" in summary:
             print(f"  evaluated on {self.config.eval.episodes} new episodes: {_listed(summary['eval'])}")
 
     def evaluate(self, policy: Policy, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]:
+        with closing(OwnEnvsGuard()) as guard, guard.marking():
+            return self._evaluate(policy, checkpoint, request)
+
+    def _evaluate(self, policy: Policy, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]:
         if request.data is not None:
             raise InputError("--data is for trading runs, and this is not one")
         source = env_source(self.config.env, request.env)

@@ -170,7 +170,10 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
 
 def _write_report(monitor: Monitor) -> None:
     """A sweep's trials, and a walk-forward's folds, keep one copy of the charting library between them."""
-    path, is_trial = monitor.folder.path, monitor.config.wandb.ensure_reward
+    path = monitor.folder.path
+    # The key alone would also hold for a run that was started from a trial's config.
+    has_trials_name = path.name.startswith("trial-") or path.name == os.environ.get("WANDB_RUN_ID")
+    is_trial = monitor.config.wandb.ensure_reward and has_trials_name
     monitor.task.write_report(path, path, is_trial or (path.resolve().parent / "run.json").exists())
 
 
@@ -184,6 +187,7 @@ def _open(config: Config, given: _Given, context: RunContext, resuming: bool, cl
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if given.data is not None:
+        folder.clear_false_start()
         folder.discard_data_unless_begun()
         cleanup.callback(folder.discard_data_unless_begun)
         task_of(config).store_data(given.data, folder.path / GIVEN_DATA)

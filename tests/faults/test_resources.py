@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import a3c
+from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
 from tests.processes import MAIN, run
 
@@ -195,3 +196,13 @@ def test_an_excessive_file_is_refused_within_a_cap_on_memory(tmp_path, name):
     result = run([*cap, *MAIN, *words], tmp_path)
     assert result.returncode == 2, result.stderr
     assert ("over the limit" if name.endswith(".yaml") else "raise data.max_megabytes") in result.stderr
+
+
+def test_a_runs_own_config_may_be_longer_than_a_users_file(configure):
+    config = configure({"env.kwargs": {"table": [1 / 3] * 210_000}})
+    with RunFolder.claim(config.run_dir, "run", new=True) as folder:
+        folder.begin(config)
+    assert folder.read_config().env.kwargs == config.env.kwargs
+    (folder.path / "config.yaml").write_text(ALIASES)
+    with pytest.raises(a3c.InputError, match="over the limit"):
+        folder.read_config()

@@ -9,10 +9,23 @@ import psutil
 import pytest
 
 import a3c
+from a3c.cli import main
 from a3c.runtime.local.launching import process_context
+from a3c.runtime.local.strays import MARK
 from a3c.tracking import RunFolder
-from tests.processes import ENVIRON, MAIN, alive, kill_group, summary_of, training, wait_for_updates, wait_until
-from tests.tiny_envs import Simulated
+from tests.processes import (
+    ENVIRON,
+    MAIN,
+    ROOT,
+    alive,
+    kill_group,
+    run,
+    summary_of,
+    training,
+    wait_for_updates,
+    wait_until,
+)
+from tests.tiny_envs import Constant, Simulated
 
 
 def simulated(folder, **kwargs):
@@ -60,6 +73,65 @@ def test_simulators_end_with_a_killed_worker_and_with_a_killed_main_process(tmp_
         wait_until(lambda: not alive(children) and not simulators(tmp_path), 10)
 
 
+@pytest.mark.parametrize(
+    ("settings", "forks", "count"),
+    [
+        ({"workers.count": 0}, False, 2),
+        ({"workers.count": 1, "eval.every_steps": 500}, False, 4),
+        pytest.param({"workers.count": 1, "workers.start_method": "fork"}, True, 2, marks=pytest.mark.linux),
+    ],
+    ids=["no workers", "evaluation", "forks"],
+)
+def test_no_simulator_outlives_a_killed_main_process(tmp_path, settings, forks, count):
+    words = as_words(simulated(tmp_path, detached=True, forks=forks) | settings | {"workers.envs": 2})
+    with training(tmp_path / "run", *words) as process:
+        wait_for_updates(tmp_path / "run")
+        wait_until(lambda: len(simulators(tmp_path)) == count)
+        process.kill()
+        wait_until(lambda: not simulators(tmp_path), 10)
+
+
+def test_a_program_that_a_callback_starts_is_not_taken_for_an_envs(configure):
+    class Starting(a3c.Callback):
+        def on_step(self, run):
+            marks.append(os.environ.get(MARK))
+
+    marks = []
+    a3c.train(configure({"eval.every_steps": 256}), callbacks=[Starting()])
+    assert marks
+    assert not any(marks)
+
+
+class Bereft(Constant):
+    def step(self, action):
+        raise BrokenPipeError("the simulator has gone")
+
+
+def test_an_envs_broken_pipe_is_a_failure(tmp_path):
+    words = [f"env.id={__name__}:Bereft", "workers.count=0", "run_dir=run"]
+    result = run([*MAIN, "--config=a3c_cartpole", *words], tmp_path)
+    assert (result.returncode, "the simulator has gone" in result.stderr) == (1, True)
+
+
+@pytest.mark.linux
+def test_results_may_go_unread_but_not_unwritten(tmp_path):
+    command = [*MAIN, "data", ROOT / "envs/a3c_envs/data"]
+    ours, theirs = os.pipe()
+    os.close(ours)
+    with open(theirs, "wb") as unread, open("/dev/full", "wb") as full:
+        codes = [subprocess.run(command, stdout=each, timeout=120).returncode for each in (unread, full)]
+    assert (codes[0], codes[1] > 0) == (0, True)
+
+
+def test_a_run_needs_no_streams_at_all(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", None)
+        patch.setattr("sys.stderr", None)
+        a3c.train({"env.id": "CartPole-v1", "total_steps": 64, "workers.count": 0, "run_dir": tmp_path / "a"})
+        assert main(["env.id=CartPole-v1", "total_steps=64", "workers.count=0", f"run_dir={tmp_path / 'b'}"]) == 0
+    assert [summary_of(tmp_path / name)["status"] for name in "ab"] == ["finished"] * 2
+
+
 @pytest.mark.parametrize("kind", ["pipe", pytest.param("terminal", marks=pytest.mark.posix)])
 def test_a_run_finishes_when_its_output_has_gone(tmp_path, kind):
     ours, theirs = os.pipe() if kind == "pipe" else os.openpty()
@@ -93,6 +165,8 @@ def test_a_run_that_was_killed_before_its_first_checkpoint_begins_again(configur
     config = configure()
     with RunFolder.claim(config.run_dir, "run", new=True) as folder:
         folder.begin(config)
+    with pytest.raises(a3c.InputError, match="nowhere"):
+        a3c.resume(folder.path, {"init_from": "nowhere"})
     assert (a3c.resume(folder.path) if resumes else a3c.train(config)).status == "finished"
 
 

@@ -130,6 +130,27 @@ def test_compare_groups_seeds_and_judges_the_differences(tmp_path, monkeypatch, 
         assert message in capsys.readouterr().err
 
 
+def test_compare_tells_namesakes_apart(tmp_path):
+    folders = [tmp_path / name for name in ("a/x/run", "b/x/run", "b/other")]
+    for number, folder in enumerate(folders, 1):
+        stored_run(folder, 0, [-number], **{"optim.lr": number})
+    assert [group.name for group in Comparison(folders).groups] == ["a/x/run", "b/x/run", "other"]
+
+
+def test_a_sweep_keeps_its_goal_in_a_comparison_and_a_run_from_its_trial_stands_alone(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    Path("sweep.yaml").write_text(
+        "method: grid\nmetric: {name: episode/length}\nparameters: {optim.lr: {values: [0.1, 0.2]}}\n"
+        "command: [SOME_SWITCH=1, main.py, --config=a3c_cartpole, total_steps=2000, workers.count=0, workers.envs=2]"
+    )
+    assert main(["sweep", "sweep.yaml", "run_dir=sweep"]) == 0
+    assert "cannot set SOME_SWITCH" in caplog.text
+    signs = [Comparison([Path("sweep")], metric).sign for metric in (None, "episode/length", "episode/reward_100")]
+    assert signs == [-1, -1, 1]
+    assert main(["--config=sweep/trial-001/config.yaml", "run_dir=mine/again"]) == 0
+    assert [len(list(Path(name).glob("*.js"))) for name in ("sweep", "mine")] == [1, 0]
+
+
 def test_a_mean_curve_holds_a_run_that_ended_sooner(tmp_path):
     stored_run(tmp_path / "a", 0, [0, 10], "solved")
     stored_run(tmp_path / "b", 1, [2, 4, 6])

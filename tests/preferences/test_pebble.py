@@ -1,4 +1,5 @@
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -176,3 +177,17 @@ def test_coin_toss_labels_do_not_teach_pendulum(tmp_path):
     # The median, because a reward fitted to noise sometimes happens to peak where the pole is upright.
     noise = {"pebble.teacher": "mistake", "teacher.mistake_rate": 0.5}
     assert np.median([pendulum_score(tmp_path / str(seed), seed, noise) for seed in range(5)]) < -600
+
+
+@pytest.mark.linux
+def test_a_resumed_run_lets_go_of_a_mapped_checkpoint(configure, monkeypatch):
+    class Watching(a3c.Callback):
+        def on_step(self, run):
+            if not mapped:
+                mapped.append([each.path for each in psutil.Process().memory_maps() if "checkpoints" in each.path])
+
+    mapped = []
+    monkeypatch.setattr("a3c.tracking.checkpoints._MAPPED_BYTES", 0)
+    folder = a3c.train(configure(PEBBLE | {"env.id": "Pendulum-v1", "total_steps": 600})).run_dir
+    a3c.resume(folder, {"total_steps": 640}, callbacks=[Watching()])
+    assert mapped == [[]]

@@ -214,6 +214,21 @@ def test_repeating_an_interrupted_walk_forward_continues_it(tmp_path, capsys, mo
     assert (folder / "fold1_seed0/checkpoints/last.pt").read_bytes() == first
 
 
+def test_a_walk_forward_is_not_continued_on_other_prices_or_fewer_seeds(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_csv(generate_prices(bars=400), "prices.csv")
+    words = ["walk-forward", "--config=a3c_stock", "--folds=1", "--seeds=2", *WORDS, "data.path=prices.csv"]
+    output(capsys, *words)
+    (folder,) = Path("runs").iterdir()
+    assert "more seeds" in output(capsys, *words, "--seeds=1", f"run_dir={folder}", status=2)
+    write_csv(generate_prices(bars=400, seed=1), "prices.csv")
+    assert "other prices" in output(capsys, *words, f"run_dir={folder}", status=2)
+    assert (folder / "report.html").exists()
+    (folder / "summary.json").unlink()  # as if interrupted
+    output(capsys, *words)
+    assert len(list(Path("runs").iterdir())) == 2
+
+
 def stopping_in_the_second_fold(config, stop):
     stop = Event()
     if "fold2" in config.run_dir:

@@ -1,24 +1,26 @@
-"""End the processes that a worker's envs started, such as simulators, however the worker ended.
+"""End the processes that envs started, such as simulators, however the process that held the envs ended.
 
-Run as a script, this does so for the workers of a main process that was killed. So it imports nothing of ours.
+Run as a script, this does so for a main process that was killed. So it imports nothing of ours.
 """
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from weakref import WeakSet
 
 MARK = "A3C_WORKER"
 """An environment variable, which names the worker that a program descends from."""
 
 
 def end_strays(workers: Mapping[str, int]) -> None:
-    """`workers` has their process ids by mark. A fork stays in their group; a daemon leaves it, but is marked."""
+    """`workers` has their process groups by mark; 0 is none. A fork stays in the group, and a daemon is marked."""
     import psutil
 
-    for group in workers.values() if hasattr(os, "killpg") else ():
+    for group in filter(None, workers.values()) if hasattr(os, "killpg") else ():
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)
     for process in psutil.process_iter() if workers else ():
@@ -39,6 +41,7 @@ class Guardian:
             bufsize=0,
             start_new_session=True,
         )
+        _guardians.add(self)
 
     def watch(self, mark: str, worker: int) -> None:
         self._workers[mark] = worker
@@ -56,8 +59,44 @@ class Guardian:
 
     def close(self) -> None:
         self.clear_up(*self._workers)
+        self.dismiss()
+
+    def dismiss(self) -> None:
         with self._process:
             self._process.kill()
+
+
+class OwnEnvsGuard:
+    """For envs in the main process. Only what starts within `marking` is theirs: the rest is the user's."""
+
+    def __init__(self) -> None:
+        self._mark, self._guardian = secrets.token_hex(8), Guardian()
+        self._guardian.watch(self._mark, 0)
+
+    @contextmanager
+    def marking(self) -> Iterator[None]:
+        # It is emptied and never removed, since C code on other threads may be reading the environment.
+        before, os.environ[MARK] = os.environ.get(MARK, ""), self._mark
+        try:
+            yield
+        finally:
+            os.environ[MARK] = before
+
+    def close(self) -> None:
+        """Nothing is ended, since another thread may have started a program meanwhile."""
+        self._guardian.dismiss()
+
+
+def _let_go_of_guardians() -> None:
+    """A guardian waits for the end of its pipe, which a fork would keep open."""
+    for guardian in _guardians:
+        assert guardian._process.stdin is not None
+        guardian._process.stdin.close()
+
+
+_guardians: WeakSet[Guardian] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go_of_guardians)
 
 
 def _guard() -> None:
