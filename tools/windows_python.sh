@@ -21,7 +21,7 @@ cat > "$dir/python" <<END
 #!/usr/bin/env bash
 set -o pipefail
 export WINEPREFIX="$dir/prefix" WINEDEBUG=-all WINEPATH="Z:$dir/windows/Library/bin"
-export KMP_AFFINITY=disabled WINEDLLOVERRIDES="ucrtbase=n;winedbg.exe=d"
+export KMP_AFFINITY=disabled WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d"
 unshare -n sh -c 'ip link set lo up && exec wine "\$@"' sh "$dir/windows/python.exe" "\$@" </dev/null 2>&1 | cat
 END
 chmod +x "$dir/python"

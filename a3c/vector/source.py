@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +23,6 @@ from a3c.vector.checks import fractional_parts
 from a3c.vector.making import EnvFactory, find_env, make_looped, make_native
 from a3c.vector.native import NativeEnvs
 from a3c.vector.spaces import Spaces, unsupported_parts
-from a3c.vector.tape import Step
 
 logger = logging.getLogger("a3c")
 _SHORTEST_WAIT, _WAITING_STEPS, _PROBE_SECONDS = 5e-4, 5, 1.0
@@ -60,28 +60,32 @@ class EnvSource:
             _, masks = envs.reset(seed=0)
             spaces = Spaces(envs.observation_space, envs.action_space, masked=masks is not None)
             try:
-                step, waits = _timed_steps(envs, masks)
+                observations, waits = _timed_steps(envs, masks)
             except ValueError as error:
                 # Gymnasium's own wrappers unpack the result before it gets here.
                 if "expected 5, got 4" in str(error):
                     raise InputError(OLD_API) from error
                 raise
-            for remark in (*self.remarks, *_remarks(envs, step.observations)) if warn else ():
+            for remark in (*self.remarks, *_remarks(envs, observations)) if warn else ():
                 logger.warning("warning: %s", remark)
             return Probe(spaces, isinstance(envs, NativeEnvs), waits)
 
 
-def _timed_steps(envs: EnvBatch, masks: Array | None) -> tuple[Step, bool]:
-    """One step, or a few if it waits: on a busy machine, any one may have been held up."""
-    deadline = time.perf_counter() + _PROBE_SECONDS
+def _timed_steps(envs: EnvBatch, masks: Array | None) -> tuple[Tree, bool]:
+    """The first step's observations, and whether the env waits.
+
+    That takes a few steps: on a busy machine, any one may have been held up.
+    """
+    deadline, seen = time.perf_counter() + _PROBE_SECONDS, []
     for _ in range(_WAITING_STEPS):
         actions = np.asarray([_some_action(envs.action_space, masks)])
         began, used = time.perf_counter(), time.process_time()
         step = envs.step(actions)
         busy, now, masks = time.process_time() - used, time.perf_counter(), step.action_masks
+        seen.append(deepcopy(step.observations))
         if not (waits := now - began > 2 * busy + _SHORTEST_WAIT) or now > deadline:
             break
-    return step, waits
+    return seen[0], waits
 
 
 def _remarks(envs: EnvBatch, observations: Tree) -> Iterator[str]:

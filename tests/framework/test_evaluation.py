@@ -28,10 +28,21 @@ def test_evaluation_uses_separate_envs_and_changes_no_weight(configure):
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
+class Forgets(a3c.Callback):
+    """Wipes the weights late in the run, so that the last policy is not the best."""
+
+    every_steps = 512
+
+    def on_step(self, run):
+        if run.env_steps > 7000:
+            for weights in run._learner.algorithm.policy.parameters():
+                weights.data.zero_()
+
+
 @pytest.mark.parametrize("greedy", [True, False])
 def test_it_chooses_the_best_policy(configure, greedy):
     settings = {"algo": "a2c", "optim.lr": 0.05, "total_steps": 8192, "checkpoint.every_steps": 512}
-    run = a3c.train(configure(settings | {"eval": {"every_steps": 512, "greedy": greedy}}))
+    run = a3c.train(configure(settings | {"eval": {"every_steps": 512, "greedy": greedy}}), callbacks=[Forgets()])
     scores, best = logged(run.run_dir, "eval/reward"), load_checkpoint(run.run_dir / "checkpoints/best.pt")
     assert scores[best["env_steps"]] == best["score"] == max(scores.values()) > scores[8192]
     then = load_checkpoint(run.run_dir / f"checkpoints/step_{best['env_steps']}.pt")

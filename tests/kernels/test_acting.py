@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from a3c.trading.envs import TradingEnvs
+from a3c.trading.worker_envs import TradingEnvs
 from hypothesis import given
 from hypothesis import strategies as st
 
