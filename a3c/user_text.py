@@ -1,12 +1,23 @@
-"""Keep users' text as text, in terminals and spreadsheets."""
+"""Keep users' text as text, in terminals, commands and spreadsheets."""
 
 import json
+import re
+import shlex
+import sys
 from collections.abc import Sequence
+from pathlib import PurePath
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a file cannot steer the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def as_argument(path: PurePath) -> str:
+    """For a command that the user is to type. On Windows, cmd knows no single quotes, and a path no double ones."""
+    if sys.platform != "win32":
+        return printable(shlex.quote(str(path)))
+    return printable(str(path) if re.fullmatch(r"[\w\\:.-]+", str(path)) else f'"{path}"')
 
 
 def spreadsheet_text(text: str) -> str:

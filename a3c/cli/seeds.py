@@ -1,7 +1,6 @@
 """`a3c train --seeds N`."""
 
 import argparse
-import shlex
 import sys
 import threading
 from collections.abc import Mapping
@@ -20,7 +19,7 @@ from a3c.sweeps.seeds import SeedExecutor, Seeds, Summary, read_plan, run_seed
 from a3c.tracking.run_folder import REPORT_FILE, RunFolder, to_json
 from a3c.training.continuing import gather_inputs
 from a3c.training.task import task_of
-from a3c.user_text import printable
+from a3c.user_text import as_argument, printable
 
 _MAX_SEEDS = 1000
 
@@ -39,9 +38,9 @@ def train_seeds(args: argparse.Namespace, overrides: Mapping[str, Any], stop: th
     else:
         _print_means(seeds, result["means"])
         print(f"Folder: {folder.path}")
-        print(f"Each seed has its own {REPORT_FILE}. For the mean curve: a3c compare {shlex.quote(str(folder.path))}")
+        print(f"Each seed has its own {REPORT_FILE}. For the mean curve: a3c compare {as_argument(folder.path)}")
         if result["status"] != "finished":
-            print(f"Continue with: a3c train --resume {shlex.quote(str(folder.path))}")
+            print(f"Continue with: a3c train --resume {as_argument(folder.path)}")
     if failed := [str(run["seed"]) for run in result["runs"] if run["status"] == "failed"]:
         raise TrainingError(f"these seeds failed, and are not in the mean: {', '.join(failed)}")
 

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shlex
 import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
@@ -16,7 +15,7 @@ from a3c.errors import InputError, TrainingError
 from a3c.runtime.local.launching import exit_if_importing_main, process_context
 from a3c.runtime.signals import stop_on_signals
 from a3c.training.task import task_of
-from a3c.user_text import brief, printable
+from a3c.user_text import as_argument, brief, printable
 
 if TYPE_CHECKING:
     from a3c.sweeps.executor import Executor
@@ -118,13 +117,13 @@ def _print_results(sweep: "LocalSweep") -> bool:
     from a3c.sweeps.results import BEST_FILE, RESULTS_FILE, best_trial
 
     _print_leaderboard(sweep)
-    print(f"All trials: {_path(sweep.folder / RESULTS_FILE)}")
-    print(f"Report: {_path(write_sweep_report(sweep.folder))}")
+    print(f"All trials: {as_argument(sweep.folder / RESULTS_FILE)}")
+    print(f"Report: {as_argument(write_sweep_report(sweep.folder))}")
     if (best := best_trial(sweep.plan, sweep.trials)) is None:
         return False
-    print(f"Train the best config: a3c train --config {_path(sweep.folder / BEST_FILE)}")
+    print(f"Train the best config: a3c train --config {as_argument(sweep.folder / BEST_FILE)}")
     purpose = task_of(sweep.plan.config_at(best.point)).evaluation_purpose
-    print(f"{purpose} the best trial: a3c evaluate {_path(sweep.folder / best.run_dirs[0])}")
+    print(f"{purpose} the best trial: a3c evaluate {as_argument(sweep.folder / best.run_dirs[0])}")
     return True
 
 
@@ -142,10 +141,6 @@ def _print_leaderboard(sweep: "LocalSweep") -> None:
         table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 10_000  # in a file, a row is one line
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
-
-
-def _path(path: Path) -> str:
-    return printable(shlex.quote(str(path)))
 
 
 def _tell(text: str) -> None:

@@ -1,7 +1,6 @@
 """`a3c train`."""
 
 import argparse
-import shlex
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from a3c.config.reference import key_reference
 from a3c.errors import InputError
 from a3c.runtime.local.launching import exit_if_importing_main, lasting_imports, warm_up
 from a3c.runtime.signals import stop_on_signals
+from a3c.user_text import as_argument
 
 if TYPE_CHECKING:
     from a3c.training.run import TrainResult
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"Run folder: {result.run_dir}")
         print(f"Report: {result.run_dir / REPORT_FILE}")
         if not is_complete(result.summary):
-            print(f"Continue with: a3c train --resume {shlex.quote(str(result.run_dir))}")
+            print(f"Continue with: a3c train --resume {as_argument(result.run_dir)}")
     return 0
 
 

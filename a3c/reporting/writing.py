@@ -45,7 +45,10 @@ def share_library(folder: Path) -> Path:
     if not path.exists():
         own = path.with_name(f".{uuid4().hex}")  # several trials may get here at once
         write_atomically(own, _library().encode())
-        own.replace(path)
+        try:
+            own.replace(path)
+        except PermissionError:  # on Windows, when another trial is putting its copy there
+            own.unlink()
     return path
 
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import queue
-import shlex
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from a3c.config import Config
 from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, missing_metric_message
+from a3c.user_text import as_argument
 
 if TYPE_CHECKING:
     from a3c.tracking.wandb_client import WandbRun
@@ -56,7 +56,7 @@ def wandb_sinks(config: Config, folder: RunFolder, stop: threading.Event) -> lis
 class WandbSink:
     def __init__(self, run: "WandbRun", timeout: float, run_dir: Path) -> None:
         self._run, self._timeout = run, timeout
-        self._remedy = f"Nothing is lost: `a3c train --resume {shlex.quote(str(run_dir))}` sends what is missing"
+        self._remedy = f"Nothing is lost: `a3c train --resume {as_argument(run_dir)}` sends what is missing"
         self._ended = threading.Event()
         self._records: queue.SimpleQueue[tuple[int, dict[str, float]] | None] = queue.SimpleQueue()
         self._last: dict[str, float] = {}

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +15,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import a3c
+from a3c import user_text
 from a3c.cli import main
+from a3c.reporting.writing import share_library
 from tests.processes import ENVIRON, MAIN, ROOT, run, summary_of
 
 TAGS = """reward reward_100 total_profit curr_profit advantage values batch_rewards loss_entropy loss_policy loss_value
@@ -143,3 +147,29 @@ def test_the_wheel_is_whole_and_runs_beside_a_users_envs_package(tmp_path):
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith(str(site))
     assert "AAPL" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("platform", "path", "typed"),
+    [
+        ("linux", PurePosixPath("runs/my $run"), "'runs/my $run'"),
+        ("win32", PureWindowsPath(r"C:\runs\first-1"), r"C:\runs\first-1"),
+        ("win32", PureWindowsPath(r"runs\R&D"), r'"runs\R&D"'),
+    ],
+)
+def test_a_path_in_a_suggested_command_is_quoted_for_the_platforms_shell(monkeypatch, platform, path, typed):
+    monkeypatch.setattr(user_text, "sys", SimpleNamespace(platform=platform))
+    assert user_text.as_argument(path) == typed
+
+
+def test_a_trial_that_loses_the_race_to_share_the_charting_library_goes_on(tmp_path, monkeypatch):
+    replace = Path.replace
+
+    def as_on_windows(own, target):
+        if target.suffix != ".js":
+            return replace(own, target)
+        target.write_text("the other trial's")
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    assert [share_library(tmp_path)] == list(tmp_path.iterdir())

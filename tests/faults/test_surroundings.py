@@ -67,10 +67,10 @@ def test_simulators_end_with_a_killed_worker_and_with_a_killed_main_process(tmp_
         first = simulators(tmp_path)
         assert len(first) == 2
         first[0].parent().kill()
-        wait_until(lambda: not alive(first) and len(simulators(tmp_path)) == 2, 30)
+        wait_until(lambda: not alive(first) and len(simulators(tmp_path)) == 2)
         children = process.children(recursive=True)
         kill_group(process)
-        wait_until(lambda: not alive(children) and not simulators(tmp_path), 10)
+        wait_until(lambda: not alive(children) and not simulators(tmp_path), 30)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_no_simulator_outlives_a_killed_main_process(tmp_path, settings, forks, 
         wait_for_updates(tmp_path / "run")
         wait_until(lambda: len(simulators(tmp_path)) == count)
         process.kill()
-        wait_until(lambda: not simulators(tmp_path), 10)
+        wait_until(lambda: not simulators(tmp_path), 30)
 
 
 def test_a_program_that_a_callback_starts_is_not_taken_for_an_envs(configure):

@@ -7,7 +7,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from a3c.trading.worker_envs import TradingEnvs
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +16,7 @@ from a3c.config.sections import EnvConfig, ModelConfig
 from a3c.experience import Timing
 from a3c.kernels.loading import load_kernels
 from a3c.models.squashed import SquashedActor
+from a3c.trading.worker_envs import TradingEnvs
 from a3c.trees import take
 from a3c.vector import EnvSource, Spaces, env_source
 from a3c.vector.tape import Tape
