@@ -1,7 +1,6 @@
 """Envs as people write them: each is either trained on correctly, or named."""
 
 import os
-import socket
 from contextlib import closing
 from functools import partial
 
@@ -9,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from gymnasium import spaces
 
 import a3c
@@ -138,8 +138,8 @@ class Listens(Constant):
     def __init__(self, env_index, folder, dies_once=False):
         super().__init__()
         self.folder, self.dies_once, self.age = folder, dies_once, 0
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.bind(f"\0{hash(folder.stat().st_ino)}-{env_index}")  # exclusive, and freed at death, as a port is
+        self.port = FileLock(folder / f"{env_index}.port", blocking=False, thread_local=False)
+        self.port.acquire()  # exclusive, and freed at death, as a port is
         (folder / f"{env_index}.index").touch()
 
     def step(self, action):
@@ -150,7 +150,7 @@ class Listens(Constant):
         return super().step(action)
 
     def close(self):
-        self.socket.close()
+        self.port.release()
 
 
 def test_each_copy_has_an_index_of_its_own(configure, tmp_path):

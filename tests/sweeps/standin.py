@@ -68,7 +68,8 @@ class StandIn(ThreadingHTTPServer):
         windows = {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP", "KMP_AFFINITY") if name in os.environ}
         return windows | {
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]),
-            **dict.fromkeys(("HOME", "USERPROFILE"), str(home)),
+            **dict.fromkeys(("HOME", "USERPROFILE", "LOCALAPPDATA"), str(home)),
+            "USERNAME": "e",
             "PYTHONDONTWRITEBYTECODE": "1",
             "WANDB_BASE_URL": self.url,
             "WANDB_API_KEY": "0" * 40,
