@@ -1,7 +1,6 @@
 """A picklable recipe for a batch of envs."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from copy import deepcopy
@@ -23,9 +22,9 @@ from a3c.vector.checks import fractional_parts
 from a3c.vector.making import EnvFactory, find_env, make_looped, make_native
 from a3c.vector.native import NativeEnvs
 from a3c.vector.spaces import Spaces, unsupported_parts
+from a3c.vector.waiting import spends_its_time_waiting
 
 logger = logging.getLogger("a3c")
-_SHORTEST_WAIT, _WAITING_STEPS, _PROBE_SECONDS = 5e-4, 5, 1.0
 
 
 class Probe(NamedTuple):
@@ -60,7 +59,7 @@ class EnvSource:
             _, masks = envs.reset(seed=0)
             spaces = Spaces(envs.observation_space, envs.action_space, masked=masks is not None)
             try:
-                observations, waits = _timed_steps(envs, masks)
+                observations, waits = _first_steps(envs, masks)
             except ValueError as error:
                 # Gymnasium's own wrappers unpack the result before it gets here.
                 if "expected 5, got 4" in str(error):
@@ -71,21 +70,19 @@ class EnvSource:
             return Probe(spaces, isinstance(envs, NativeEnvs), waits)
 
 
-def _timed_steps(envs: EnvBatch, masks: Array | None) -> tuple[Tree, bool]:
-    """The first step's observations, and whether the env waits.
+def _first_steps(envs: EnvBatch, masks: Array | None) -> tuple[Tree, bool]:
+    """The first step's observations, and whether the env waits."""
+    first: list[Tree] = []
 
-    That takes a few steps: on a busy machine, any one may have been held up.
-    """
-    deadline, seen = time.perf_counter() + _PROBE_SECONDS, []
-    for _ in range(_WAITING_STEPS):
-        actions = np.asarray([_some_action(envs.action_space, masks)])
-        began, used = time.perf_counter(), time.process_time()
-        step = envs.step(actions)
-        busy, now, masks = time.process_time() - used, time.perf_counter(), step.action_masks
-        seen.append(deepcopy(step.observations))
-        if not (waits := now - began > 2 * busy + _SHORTEST_WAIT) or now > deadline:
-            break
-    return seen[0], waits
+    def step() -> None:
+        nonlocal masks
+        result = envs.step(np.asarray([_some_action(envs.action_space, masks)]))
+        masks = result.action_masks
+        if not first:
+            first.append(deepcopy(result.observations))
+
+    waits = spends_its_time_waiting(step)
+    return first[0], waits
 
 
 def _remarks(envs: EnvBatch, observations: Tree) -> Iterator[str]:

@@ -14,6 +14,7 @@ import a3c
 from a3c.cli import main
 from a3c.tracking import RunFolder
 from a3c.training import sizing
+from a3c.vector import waiting
 from tests.offpolicy.helpers import Follow
 from tests.processes import ROOT
 from tests.tiny_envs import Constant, Identity
@@ -124,6 +125,32 @@ def test_an_env_that_waits_gets_a_worker_for_each_copy(untuned):
     workers = untuned({"rollout.steps": 8}, partial(Slow, waits=True))[0].workers
     assert (workers.count, workers.envs) == (16, 1)
     assert untuned({"rollout.steps": 8}, partial(Slow, waits=False))[0].workers.count <= sizing.usable_cores()
+
+
+class Machine:
+    """Clocks for a process that gets `share` of a core when it computes, and has its CPU time counted in `tick`s."""
+
+    def __init__(self, share, tick):
+        self.share, self.tick, self.wall, self.cpu = share, tick, 0.0, 0.0
+
+    def step(self, computing, waiting=0.0):
+        self.cpu += computing
+        self.wall += computing / self.share + waiting
+
+    def perf_counter(self):
+        self.step(1e-5)
+        return self.wall
+
+    def process_time(self):
+        return self.cpu // self.tick * self.tick
+
+
+@pytest.mark.parametrize(("share", "tick"), [(1, 1e-9), (0.1, 1e-9), (1, 1 / 64)], ids=["quiet", "crowded", "Windows"])
+@pytest.mark.parametrize(("computing", "idle"), [(1e-5, 0), (0.002, 0), (2, 0), (1e-5, 0.002), (0.001, 0.05), (0.1, 3)])
+def test_computing_is_never_taken_for_waiting(monkeypatch, share, tick, computing, idle):
+    machine = Machine(share, tick)
+    monkeypatch.setattr(waiting, "time", machine)
+    assert waiting.spends_its_time_waiting(partial(machine.step, computing, idle)) == (idle > 0)
 
 
 def in_units(make, observations, rewards):

@@ -1,0 +1,31 @@
+"""Tell an env that waits, as on a socket, from one that computes."""
+
+import time
+from collections.abc import Callable
+
+_SHORTEST_WAIT = 5e-4
+_SPAN = 0.1
+"""Seconds. Windows counts a process's CPU time in ticks of 16 ms, so a shorter span may seem idle."""
+_STEPS, _MOST_SECONDS = 5, 1.0
+
+
+def spends_its_time_waiting(step: Callable[[], object]) -> bool:
+    """Calls `step` once if that is quick or busy, and otherwise a few times, since any one may have been held up."""
+    began, used = time.perf_counter(), time.process_time()
+    steps, seconds, busy = 0, 0.0, 0.0
+    while seconds < _SPAN or (steps < _STEPS and seconds < _MOST_SECONDS):
+        before = time.perf_counter()
+        step()
+        now = time.perf_counter()
+        steps, seconds, busy = steps + 1, now - began, time.process_time() - used
+        if now - before < _SHORTEST_WAIT or seconds < 2 * busy + steps * _SHORTEST_WAIT:
+            return False
+    return 2 * busy / seconds < _share_of_a_core()
+
+
+def _share_of_a_core() -> float:
+    """What a loop that never waits gets. On a crowded machine, it too is idle for most of the time."""
+    began, used = time.perf_counter(), time.process_time()
+    while (seconds := time.perf_counter() - began) < _SPAN:
+        pass
+    return (time.process_time() - used) / seconds
