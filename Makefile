@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install run test test-slow test-lowest test-windows lint bench soak
+.PHONY: install run test test-lengthy test-slow test-lowest test-windows lint bench soak
 
 install: .venv/.installed
 
@@ -10,7 +10,10 @@ run: install
 	$(BIN)/python main.py --config configs/a3c_stock.yaml
 
 test: .venv/.installed-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow and not lengthy"
+
+test-lengthy: .venv/.installed-test
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "lengthy and not slow"
 
 test-slow: .venv/.installed-test
 	$(BIN)/python -m pytest -m slow

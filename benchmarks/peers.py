@@ -37,8 +37,10 @@ def sb3_command(work: str) -> list[str]:
 def peers_of(work: str) -> list[Peer]:
     threads = {"--threads": sorted({1, usable_cores()})}
     if work not in pendulum.WORKS:
+        # A process for each of hundreds of trading envs, each with pandas and the prices, would exhaust the memory.
+        kinds = ["dummy"] if work == "trading" else ["dummy", "subprocess"]
         return [
-            Peer("SB3", sb3_command(work), {**threads, "--vec-env": ["dummy", "subprocess"]}),
+            Peer("SB3", sb3_command(work), {**threads, "--vec-env": kinds}),
             Peer("SB3", [*sb3_command(work), "--vec-env", "native"], threads),
         ]
     envs = {"--envs": [8, 1]} if work == "ppo" else {}

@@ -17,6 +17,8 @@ ENVIRON = {**os.environ, "PYTHONPATH": str(ROOT)}
 OWN_GROUP = (
     {"start_new_session": True} if os.name == "posix" else {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 )
+# Windows sends Ctrl-C only through a console, which a test run may lack.
+OWN_CONSOLE = {} if os.name == "posix" else {"creationflags": subprocess.CREATE_NO_WINDOW}
 
 
 def kill_group(process):

@@ -1,7 +1,9 @@
 """Ctrl-C, SIGTERM and the loss of the terminal ask a run to stop."""
 
+import ctypes
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +34,9 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, handle) for number in numbers}
+    if sys.platform == "win32" and "WANDB_SWEEP_ID" in os.environ:
+        # wandb's agent stops a trial with Ctrl-C, yet starts it in a new process group, where Windows switches that off.
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
     try:
         yield
     finally:

@@ -110,7 +110,7 @@ def _parameters(
 def read_command(command: list[str], path: Path) -> tuple[str | None, dict[str, Any]]:
     """The `--config` and the `key=value` words that the sweep's command gives every trial."""
     words = [re.sub(r"\$\{envvar:(\w+)\}", lambda found: os.environ.get(found[1], found[1]), word) for word in command]
-    variables = dict(found.groups() for word in words if (found := re.fullmatch(_VARIABLE, word)))
+    variables = {found[1]: found[2] for word in words if (found := re.fullmatch(_VARIABLE, word))}
     if unset := [name for name, value in variables.items() if os.environ.get(name) != value]:
         logger.warning(
             "warning: %s: a local sweep starts no program, so it cannot set %s; set it before `a3c sweep`",

@@ -126,6 +126,7 @@ def test_the_custom_encoder_example_learns(configure):
     assert a3c.load_policy(result.run_dir).network.policy_trunk.encoder.embed.out_features == 32
 
 
+@pytest.mark.lengthy
 def test_the_wheel_is_whole_and_runs_beside_a_users_envs_package(tmp_path):
     source, site, work = tmp_path / "source", tmp_path / "site", tmp_path / "work"
     for name in ("a3c", "envs", "configs"):

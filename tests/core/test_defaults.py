@@ -206,6 +206,7 @@ def test_init_from_a_release_takes_its_model_and_rewards(untuned, tmp_path):
     assert all(map(torch.equal, before, after))
 
 
+@pytest.mark.lengthy
 def test_seeds_choose_as_one_run_does(untuned, tmp_path):
     alone, _ = untuned({"env.id": "Acrobot-v1", "workers.count": 0})
     words = ["env.id=Acrobot-v1", "total_steps=1", f"run_dir={tmp_path / 'seeds'}", "--seeds", "2"]

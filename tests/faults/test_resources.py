@@ -151,6 +151,7 @@ def test_a_run_goes_on_while_a_large_buffer_is_written_and_hears_of_a_failure(co
 
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
 @pytest.mark.linux
+@pytest.mark.lengthy
 def test_runs_leave_no_block_under_the_sharing_that_macos_uses(tmp_path, method):
     (tmp_path / "runs.py").write_text(f"""import gc, multiprocessing, os, pathlib, torch, a3c
 class KillsAWorker(a3c.Callback):

@@ -26,6 +26,7 @@ CARTPOLE = gym.make("CartPole-v1")
 DQN_CONFIG = ROOT / "examples/dqn.yaml"
 
 
+@pytest.mark.lengthy
 def test_the_dqn_example_solves_cartpole(tmp_path):
     assert run([*MAIN, "--config", DQN_CONFIG, f"run_dir={tmp_path}"], ROOT).returncode == 0
     result = json.loads(run([*MAIN, "evaluate", tmp_path, "--episodes=100", "--json"], ROOT).stdout)
@@ -181,6 +182,7 @@ def test_a_dict_may_hold_a_ready_module_or_a_local_class(tmp_path, caplog):
     assert "model.encoder: Local exists only in this script" in caplog.text
 
 
+@pytest.mark.lengthy
 def test_the_port_from_sb3_works_is_no_longer_and_warns_of_its_class_in_main(tmp_path):
     done = run([sys.executable, "-m", "examples.from_sb3"], tmp_path)
     assert done.stdout == "Success rate: 1.0\n", done.stderr

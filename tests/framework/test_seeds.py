@@ -31,6 +31,7 @@ def test_the_interval_is_students(count, quantile):
     assert mean_with_interval([3.0]) == {"mean": 3, "interval": None, "seeds": 1}
 
 
+@pytest.mark.lengthy
 def test_seeds_are_ordinary_runs_that_can_be_added_to_and_extended(tmp_path, configure):
     done = run([*MAIN, *WORDS, "--seeds=2", "seed=5", "total_steps=4096", "--json"], tmp_path)
     result, out = json.loads(done.stdout), tmp_path / "out"
@@ -51,6 +52,7 @@ def test_seeds_are_ordinary_runs_that_can_be_added_to_and_extended(tmp_path, con
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "sigterm", "sigkill"])
+@pytest.mark.lengthy
 def test_they_run_side_by_side_and_continue_after_an_interruption(tmp_path, how):
     command = [*MAIN, *WORDS, "--seeds=3", "--parallel=2", "total_steps=1e12", "log.every_steps=1000"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -75,6 +77,7 @@ def test_they_run_side_by_side_and_continue_after_an_interruption(tmp_path, how)
 
 
 @pytest.mark.parametrize(("how", "message"), [("raise", "the callback's own complaint"), ("kill", "its process died")])
+@pytest.mark.lengthy
 def test_a_failed_seed_spares_the_others_and_is_left_out_of_the_mean(tmp_path, how, message):
     callbacks = json.dumps([{"id": "tests.framework.parts:FailsOnSeedOne", "kwargs": {"how": how}}])
     command = [*MAIN, *WORDS, "--seeds=3", "--parallel=1", "total_steps=2048", f"callbacks={callbacks}"]

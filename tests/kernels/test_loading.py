@@ -83,6 +83,7 @@ def test_kernels_that_another_user_compiled_are_used(installation):
     assert load(READ_ONLY="1") == (2, 1, folder, "")
 
 
+@pytest.mark.lengthy
 def test_without_numba_the_reference_runs_and_says_why(tmp_path):
     (tmp_path / "numba.py").write_text("raise ImportError('Numba needs an older NumPy')")
     environ = ENVIRON | {"PYTHONPATH": str(tmp_path)}

@@ -14,6 +14,8 @@ from tests.offpolicy.helpers import Follow
 from tests.preferences.helpers import HUMAN, answer, saved_answers, state
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.lengthy
+
 # The grey of each canvas while the playhead is at a frame.
 GREYS = """frame => Math.round(document.getElementById('playhead').value * 3) == frame + 1
     && [...document.querySelectorAll('canvas')].map(each => each.getContext('2d').getImageData(8, 8, 1, 1).data[0])"""

@@ -15,6 +15,8 @@ from a3c.trading.walk_forward import walk_forward
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import PLAIN, TINY, config_for, rows
 
+pytestmark = pytest.mark.lengthy
+
 MARKUP = "<b>x</b></script>%{y}&amp;"
 
 

@@ -13,7 +13,7 @@ from tests.processes import alive, summary_of, wait_until
 from tests.scaling.cluster import ADDRESS, Cluster, NoNamespaces
 
 pytest.importorskip("ray", reason="needs the ray extra")
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.lengthy, pytest.mark.timeout(400)]
 
 CORRIDOR = ["--config=corridor.yaml"]
 ON_CLUSTER = ["workers.backend=ray", f"workers.address={ADDRESS}"]

@@ -20,10 +20,10 @@ import yaml
 
 import a3c
 from a3c.tracking import RunFolder
-from tests.processes import ROOT, alive, run, wait_until
+from tests.processes import OWN_CONSOLE, ROOT, alive, run, wait_until
 from tests.sweeps.standin import StandIn
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.lengthy, pytest.mark.timeout(1800 if sys.platform == "win32" else 600)]
 
 METRIC = "episode/reward_100"
 ENDLESS = {"env.id": "tests.sweeps.envs:Slow", "total_steps": 10**9, "log.every_steps": 64, "workers.count": 1}
@@ -62,8 +62,8 @@ def hold_session(home, sweep, agent, trials=None, stops=()):
         if "agent" in agent:
             created = run([sys.executable, "-m", "wandb", "sweep", "sweep.yaml"], home, env=env)
             assert created.returncode == 0, created.stderr
-        process, seen = subprocess.Popen([sys.executable, *agent], cwd=home, env=env, stdout=out, stderr=err), set()
-        deadline = time.monotonic() + 480
+        process = subprocess.Popen([sys.executable, *agent], cwd=home, env=env, stdout=out, stderr=err, **OWN_CONSOLE)
+        seen, deadline = set(), time.monotonic() + 480
         try:
             while process.poll() is None and time.monotonic() < deadline:
                 with contextlib.suppress(psutil.NoSuchProcess):
@@ -120,7 +120,8 @@ def sessions(tmp_path_factory):
         "page": (sweep_text(METRIC), command_line_agent(1), [ENDLESS | {"workers.count": 0}], [("r1", "page")]),
         "shipped": ((ROOT / "sweeps" / "a3c_stock.yaml").read_text(), command_line_agent(1)),
     }
-    with ThreadPoolExecutor(len(plans)) as pool:
+    # Under Wine, processes start so slowly that four sessions at once would miss their deadlines.
+    with ThreadPoolExecutor(1 if sys.platform == "win32" else len(plans)) as pool:
         held = {name: pool.submit(hold_session, tmp_path_factory.mktemp(name), *plan) for name, plan in plans.items()}
     return lambda name: held[name].result()
 

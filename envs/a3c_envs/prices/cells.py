@@ -74,11 +74,15 @@ class Cells:
         )
         _, offsets, characters = texts.buffers()
         shapes = pa.StringArray.from_buffers(len(texts), offsets, pa.py_buffer(bytes(characters).translate(_ZEROED)))
-        groups = rows_by_text(shapes).items()
-        return [Group(shape if len(shape) < _LONGEST else "long", rows, texts.take(rows)) for shape, rows in groups]
+        return [
+            Group(
+                shape if len(shape) < _LONGEST else "long", rows, texts.take(rows) if len(rows) < len(self) else texts
+            )
+            for shape, rows in rows_by_text(shapes).items()
+        ]
 
 
 def rows_by_text(texts: pa.Array) -> dict[str, Indices]:
-    coded = pc.utf8_trim_whitespace(texts).dictionary_encode()
-    order, ends = np.array(pc.sort_indices(coded.indices), np.int64), np.bincount(coded.indices.to_numpy()).cumsum()
-    return dict(zip(coded.dictionary.to_pylist(), np.split(order, ends)[:-1], strict=True))
+    names = (coded := texts.dictionary_encode()).dictionary.to_pylist()
+    codes = coded.indices.to_numpy().astype(np.min_scalar_type(len(names)))  # NumPy sorts small types by radix
+    return dict(zip(names, np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum())[:-1], strict=True))

@@ -155,8 +155,8 @@ def _time_column(head: Head, named: dict[int, Name], free: list[int], date: int)
     if any(":" in text and not re.search(r"\b0?0:00", text) for text in head.values(date)):
         return None
     for column in free:
-        texts = head.values(column)
         if column in named and named[column].role == "time":
+            texts = head.values(column)
             is_prices = _mostly([bool(re.fullmatch(r"[1-9]\d*[.,]\d*[1-9]\d*", text)) for text in texts])  # of ORA
             if (
                 texts
@@ -165,6 +165,7 @@ def _time_column(head: Head, named: dict[int, Name], free: list[int], date: int)
             ):
                 return column
         elif column == date + 1 and column not in named:
+            texts = head.values(column)
             compact = head.names is None and head.width - column > 5 and _are_compact_clocks(texts, head.values(date))
             if compact or _mostly([is_clock(text) for text in texts]):
                 return column
@@ -225,9 +226,10 @@ def _best_columns(head: Head, named: dict[int, Name]) -> dict[str, int]:
     best = {}
     for role in VALUE_ROLES:
         claims = [column for column, name in named.items() if name.role == role]
-        claims.sort(key=lambda column: (not head.values(column), named[column].rank))
         if not claims:
             continue
+        if claims[1:]:
+            claims.sort(key=lambda column: (not head.values(column), named[column].rank))
         best[role] = first = claims[0]
         for rival in claims[1:]:
             tied = named[rival].rank == named[first].rank and head.values(rival) not in ([], head.values(first))

@@ -1,7 +1,7 @@
 """Where the table starts, what separates its cells and which rows name its columns."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from a3c_envs.prices.cells import is_missing
 from a3c_envs.prices.errors import FileProblem, NoPrices, quoted
@@ -24,6 +24,7 @@ class Head:
     """Further header rows, between `names` and the bars."""
     sample: list[Row]
     """The first rows of bars."""
+    _values: dict[int, list[str]] = field(default_factory=dict, init=False)
 
     @property
     def line(self) -> int:
@@ -46,7 +47,9 @@ class Head:
         return quoted(self.name(column)) if self.name(column) else str(column + 1)
 
     def values(self, column: int) -> list[str]:
-        return [row.cell(column) for row in self.sample if not is_missing(row.cell(column))]
+        if column not in self._values:
+            self._values[column] = [text for row in self.sample if not is_missing(text := row.cell(column))]
+        return self._values[column]
 
 
 def find_head(sheet: Sheet, options: ReadOptions) -> Head:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from a3c_envs.prices.cells import Indices, rows_by_text
 from a3c_envs.prices.cleaning import FEATURE, RawBars, clean, take
@@ -123,7 +124,8 @@ def _split_by_ticker(
     """Each ticker's name ("" if the file gives none), its columns, and its places among `rows`."""
     if columns.ticker is None or len(columns.values) > 1:
         return [(ticker, roles, slice(None)) for ticker, roles in columns.values.items()]
-    (roles,), by_ticker = columns.values.values(), rows_by_text(table.column(columns.ticker, rows).texts)
+    (roles,) = columns.values.values()
+    by_ticker = rows_by_text(pc.utf8_trim_whitespace(table.column(columns.ticker, rows).texts))
     if "" in by_ticker and len(by_ticker) > 2:
         line = table.lines[rows[by_ticker[""][0]]]
         raise FileProblem("the ticker is blank; fill it in, or choose another column with data.columns.ticker", line)

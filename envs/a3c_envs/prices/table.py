@@ -41,10 +41,11 @@ class Table:
     """By column, the values of the cells that are numbers already, and NaN for the others."""
 
     def column(self, index: int, rows: Indices | None = None) -> Cells:
-        """A row that is too short has a blank there."""
-        rows = np.arange(len(self.lines)) if rows is None else rows
-        texts = self.columns[index].take(rows) if index < len(self.columns) else pa.repeat("", len(rows))
-        return Cells(texts, self.lines[rows], self.exact[index][rows] if index in self.exact else None)
+        """Of all rows, or of those given in rising order. A row that is too short has a blank there."""
+        texts = self.columns[index] if index < len(self.columns) else pa.repeat("", len(self.lines))
+        if rows is None or len(rows) == len(self.lines):
+            return Cells(texts, self.lines, self.exact.get(index))
+        return Cells(texts.take(rows), self.lines[rows], self.exact[index][rows] if index in self.exact else None)
 
     def row(self, index: int) -> Row:
         return Row(int(self.lines[index]), [each[index].as_py().strip() for each in self.columns[: self.widths[index]]])

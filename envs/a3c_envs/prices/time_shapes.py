@@ -131,6 +131,7 @@ def _all_digits(runs: list[range], text: str) -> dict[str, Day]:
     return {order: day for order, day in readings.items() if isinstance(day.month, range) and len(day.month) <= 2}
 
 
+@lru_cache(maxsize=4096)
 def is_date(text: str) -> bool:
     """Whether the text is spelled as a date, or is a number that can hardly be anything else."""
     if re.fullmatch(r"\d+(\.0+)?", text):

@@ -142,8 +142,10 @@ def _days(group: Group, fields: Day) -> Times:
         year += np.where(year < _CENTURY_PIVOT, 2000, 1900)
     month = group.integer(fields.month) if isinstance(fields.month, range) else np.full_like(year, fields.month)
     day = group.integer(fields.day) if fields.day else np.ones_like(year)
-    rows, days = pd.factorize(np.where((year >= 1700) & (year < 2200), (year * 100 + month) * 100 + day, 0))
-    return pd.to_datetime(days.astype(str), format="%Y%m%d", errors="coerce").to_numpy().astype("datetime64[D]")[rows]
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1)
+    exists = (year >= 1700) & (year < 2200) & (month >= 1) & (month <= 12) & (days.astype(months.dtype) == months)
+    return np.where(exists, days, np.datetime64("NaT", "D"))
 
 
 def _clock(group: Group, match: re.Match[str]) -> tuple[Indices, Indices | int]:
