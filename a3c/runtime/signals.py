@@ -35,7 +35,7 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, handle) for number in numbers}
     if sys.platform == "win32" and "WANDB_SWEEP_ID" in os.environ:
-        # wandb's agent stops a trial with Ctrl-C, yet starts it in a new process group, where Windows switches that off.
+        # wandb's agent stops a trial with Ctrl-C, yet starts it in a new process group, which switches that off.
         ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
     try:
         yield
