@@ -73,7 +73,7 @@ def training_rates(name: str, backend: str, rollout_steps: int, seconds: float) 
             "stop_reward": None,
             "workers": {"count": 1, "backend": backend},
             "log": {"console": False, "every_steps": every_steps},
-            "trading.validation_interval": 10**12,
+            **({"trading.validation_interval": 10**12} if name == TASKS["Trading"] else {}),
         }
         a3c.train(a3c.load_config(name, overrides), stop=stopwatch.stop, sinks=[stopwatch])
     return stopwatch.rates()

@@ -115,10 +115,12 @@ def _print_results(sweep: "LocalSweep") -> bool:
     """Whether any trial has a score."""
     from a3c.sweeps.pages import write_sweep_report
     from a3c.sweeps.results import BEST_FILE, RESULTS_FILE, best_trial
+    from a3c.tracking.files import warning_of_unwritten_report
 
     _print_leaderboard(sweep)
     print(f"All trials: {as_argument(sweep.folder / RESULTS_FILE)}")
-    print(f"Report: {as_argument(write_sweep_report(sweep.folder))}")
+    with warning_of_unwritten_report():
+        print(f"Report: {as_argument(write_sweep_report(sweep.folder))}")
     if (best := best_trial(sweep.plan, sweep.trials)) is None:
         return False
     print(f"Train the best config: a3c train --config {as_argument(sweep.folder / BEST_FILE)}")

@@ -61,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
         if is_complete(result.summary):
             task_of(RunFolder(result.run_dir).read_config()).print_conclusion(result.summary)
         print(f"Run folder: {result.run_dir}")
-        print(f"Report: {result.run_dir / REPORT_FILE}")
+        if (report := result.run_dir / REPORT_FILE).exists():
+            print(f"Report: {report}")
         if not is_complete(result.summary):
             print(f"Continue with: a3c train --resume {as_argument(result.run_dir)}")
     return 0

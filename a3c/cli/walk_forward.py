@@ -43,5 +43,6 @@ def run(args: argparse.Namespace) -> int:
         print("Stopped. Repeat the command to continue.", file=sys.stderr)
         return 0
     print_result(summary)
-    print(f"Report: {folder / 'report.html'}")
+    if (report := folder / "report.html").exists():
+        print(f"Report: {report}")
     return 0

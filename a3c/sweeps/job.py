@@ -18,7 +18,6 @@ from a3c.sweeps.state import Status
 from a3c.sweeps.trials import train_or_continue
 from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, missing_metric_message
-from a3c.training.continuing import clear_false_start
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,6 @@ def run_job(job: TrialJob, stop: threading.Event | None = None) -> TrialOutcome:
 
 def _run_seed(config: Config, judge: "_Judge", outcome: TrialOutcome) -> None:
     folder = RunFolder(config.run_dir or "")
-    clear_false_start(folder)
     judge.earlier = folder.read_history()
     summary = folder.read_summary()
     if not is_complete(summary):

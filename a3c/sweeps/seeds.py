@@ -21,7 +21,7 @@ from a3c.errors import InputError, TrainingError
 from a3c.tracking.files import write_atomically
 from a3c.tracking.run_folder import RunFolder, is_complete, to_json
 from a3c.tracking.wandb_values import flatten
-from a3c.training.continuing import changes_since_start, clear_false_start, open_keys
+from a3c.training.continuing import changes_since_start, open_keys
 from a3c.training.task import task_of
 
 SEEDS_FILE = "seeds.json"
@@ -49,7 +49,6 @@ def run_seed(job: SeedJob, stop: threading.Event) -> Summary:
     (config,) = job.configs
     folder = RunFolder(str(config.run_dir))
     try:
-        clear_false_start(folder)
         if (changes := changes_since_start(config)) is None:
             return train(config, stop=stop).summary
         if not changes and is_complete(summary := folder.read_summary()):

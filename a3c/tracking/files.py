@@ -1,6 +1,7 @@
 """Writing that leaves either the old file or the new one, never a part."""
 
 import errno
+import logging
 import os
 import shutil
 import time
@@ -11,6 +12,7 @@ from typing import BinaryIO
 
 from a3c.errors import TrainingError
 
+logger = logging.getLogger(__name__)
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -40,6 +42,15 @@ def replacing(path: Path, size: int, keep_old_as: Path | None = None) -> Iterato
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+@contextmanager
+def warning_of_unwritten_report() -> Iterator[None]:
+    """A report can be written again, so a full disk must not cost the result that it shows."""
+    try:
+        yield
+    except TrainingError as error:
+        logger.warning("warning: the result is saved, but not its report: %s", error)
 
 
 def _replace(new: Path, path: Path) -> None:

@@ -60,7 +60,8 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"run_dir: cannot write to {error.filename}: {error.strerror}") from None
         try:
-            found = [name for name in _CONTENTS if (folder.path / name).exists()]
+            entries = (folder.path / name for name in _CONTENTS)
+            found = [entry.name for entry in entries if entry.is_file() or any(entry.glob("*"))]
             if new and found and not folder.is_false_start:
                 raise InputError(
                     f"run_dir: {path} already holds a run ({found[0]}). "
@@ -83,11 +84,11 @@ class RunFolder:
     def begin(self, config: Config) -> None:
         """Describe a run that is starting or continuing. Until it ends, it has no summary or report."""
         self.clear_false_start()
+        self.checkpoints.mkdir(exist_ok=True)  # first, so that a kill at any later point leaves a false start
         self._write_json("run.json", {"format_version": FORMAT_VERSION})
         # Without its own folder, so that the file can start another run and the folder can be moved.
         values = config.model_dump(mode="json") | {"run_dir": None}
         write_atomically(self.path / "config.yaml", dump_yaml(values).encode())
-        self.checkpoints.mkdir(exist_ok=True)
         for name in ("summary.json", REPORT_FILE):
             (self.path / name).unlink(missing_ok=True)
 

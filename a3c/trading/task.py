@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.tracking import RunFolder
+from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.run_folder import GIVEN_DATA
 from a3c.trading.benchmark import benchmark_equity
 from a3c.trading.data import COST_KEYS, input_files, load_dataset, unknown_cost_tickers, warn_once
@@ -164,7 +165,8 @@ class TradingTask(Task):
             self.config, policy, run_dir, data, Tested(name=checkpoint.name, env_steps=request.env_steps)
         )
         if result["output_dir"]:
-            self.write_report(run_dir, Path(result["output_dir"]))
+            with warning_of_unwritten_report():
+                self.write_report(run_dir, Path(result["output_dir"]))
         return result
 
     def print_evaluation(self, result: Mapping[str, Any]) -> None:

@@ -40,5 +40,5 @@ def print_result(result: Mapping[str, Any]) -> None:
         console.print(plain("The test dates were not run; evaluate runs them."))
     elif result.get("refit"):
         console.print(plain(REFIT_SENTENCE))
-    if result.get("output_dir"):
+    if result.get("output_dir") and Path(result["output_dir"], REPORT_FILE).exists():
         console.print(plain(f"Report, beside the trades and the equity: {Path(result['output_dir'], REPORT_FILE)}"))

@@ -16,6 +16,7 @@ from a3c.errors import InputError
 from a3c.policy import load_policy
 from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
+from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.run_folder import is_complete
 from a3c.trading.assessment import Assessment
 from a3c.trading.data import Dataset, load_dataset
@@ -133,7 +134,8 @@ def walk_forward(
             outcomes.append(outcome)
         summary = _conclude(config, dataset, splits, outcomes, folder.path)
         folder.write_summary(summary)
-        TradingTask(config).write_report(folder.path, folder.path)
+        with warning_of_unwritten_report():
+            TradingTask(config).write_report(folder.path, folder.path)
     return folder.path, summary
 
 

@@ -1,6 +1,5 @@
 """For those who start many runs, and may be interrupted: what a folder already holds of a config."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +26,12 @@ def changes_since_start(config: Config) -> dict[str, Any] | None:
     from a3c.algorithms import algorithm_class
 
     folder = RunFolder(str(config.run_dir))
-    if not (folder.checkpoints / "last.pt").exists():
+    if not (folder.path / "run.json").exists() or folder.is_false_start:
         return None
     changes = differences(folder.read_config(), algorithm_class(config.algo).settle(config))
     decided_at_start = {"run_dir", "workers.count", "log.console", "defaults", "model.stacked_frames", *INPUT_KEYS}
     decided_at_start |= open_keys(config)
     return {key: value for key, value in changes.items() if key not in decided_at_start}
-
-
-def clear_false_start(folder: RunFolder) -> None:
-    """A run that was killed before its first checkpoint holds nothing, yet bars its folder."""
-    if (folder.path / "run.json").exists() and not (folder.checkpoints / "last.pt").exists():
-        shutil.rmtree(folder.path)
 
 
 def gather_inputs(config: Config) -> list[Path]:

@@ -29,6 +29,7 @@ from a3c.streams import forgiving
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import config_in, load_first_whole, load_for_acting, restore_weights
 from a3c.tracking.console import ConsoleProgress
+from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.rewards import RewardTracker
 from a3c.tracking.run_folder import GIVEN_DATA, is_complete
 from a3c.tracking.sinks import HistorySink, Sink, TensorBoardSink
@@ -164,7 +165,8 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
                     attempt()
             raise
         folder.write_summary(summary)
-        _write_report(monitor)
+        with warning_of_unwritten_report():
+            _write_report(monitor)
     return TrainResult(folder.path, summary)
 
 

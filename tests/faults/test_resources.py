@@ -37,6 +37,19 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(tmp_path):
 
 
 @pytest.mark.linux
+def test_a_disk_too_small_for_the_report_costs_only_the_report(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    words = ["--config", "a3c_cartpole", f"run_dir={disk}/run", "workers.count=0", "total_steps=4096"]
+    result = with_small_disk(disk, "2m", '"$@"; status=$?; cp -r "$0/run" "$0/.."; exit $status', *MAIN, *words)
+    assert result.returncode == 0
+    assert "the result is saved, but not its report" in result.stderr
+    assert "Report:" not in result.stdout
+    assert RunFolder(tmp_path / "run").read_summary()["status"] == "finished"
+    assert run([*MAIN, "report", "run"], tmp_path).returncode == 0
+    assert (tmp_path / "run/report.html").stat().st_size > 2e6
+
+
+@pytest.mark.linux
 def test_too_little_shared_memory_says_what_is_needed(tmp_path):
     words = ["--config", "a3c_cartpole", f"run_dir={tmp_path}/run", "workers.envs=4096", "workers.start_method=fork"]
     result = with_small_disk("/dev/shm", "1m", '"$@"; status=$?; ls /dev/shm; exit $status', *MAIN, *words)

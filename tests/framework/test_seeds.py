@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
+import threading
 
 import psutil
 import pytest
@@ -12,7 +14,8 @@ import torch
 import a3c
 from a3c.cli import main
 from a3c.sweeps.seed_processes import SeedProcesses
-from a3c.sweeps.seeds import mean_with_interval
+from a3c.sweeps.seeds import SeedJob, mean_with_interval, run_seed
+from a3c.tracking import RunFolder
 from tests.framework.parts import history
 from tests.processes import ENVIRON, MAIN, alive, run, summary_of, wait_until
 
@@ -49,6 +52,28 @@ def test_seeds_are_ordinary_runs_that_can_be_added_to_and_extended(tmp_path, con
     assert (refused.returncode, "another total_steps" in refused.stderr) == (2, True)
     assert "95% interval" in run([*MAIN, "--resume=out", "total_steps=8192"], tmp_path).stdout
     assert [summary_of(folder)["env_steps"] for folder in out.glob("seed_*")] == [8192] * 3
+
+
+def test_a_seed_whose_checkpoints_were_deleted_keeps_all_else(configure):
+    config = configure({"total_steps": 4096, "workers.count": 0}, "a2c_cartpole")
+    folder = (first := a3c.train(config)).run_dir
+    shutil.rmtree(folder / "checkpoints")
+    (folder / "notes.txt").write_text("mine")
+    before = {file: file.read_bytes() for file in folder.rglob("*.*") if file.name != ".lock"}
+    assert run_seed(SeedJob((config,)), threading.Event())["train_seconds"] == first.summary["train_seconds"]
+    with pytest.raises(a3c.InputError, match="there is no checkpoint"):
+        run_seed(SeedJob((config.updated({"total_steps": 8192}),)), threading.Event())
+    assert {file: file.read_bytes() for file in before} == before
+
+
+@pytest.mark.parametrize("left", [[], ["run.json"], ["run.json", "config.yaml"]])
+def test_a_seed_that_was_killed_while_it_began_begins_again(configure, left):
+    config = configure({"total_steps": 4096, "workers.count": 0}, "a2c_cartpole")
+    (folder := RunFolder(config.run_dir)).path.mkdir()
+    folder.begin(config)
+    for name in {"run.json", "config.yaml"} - set(left):
+        (folder.path / name).unlink()
+    assert run_seed(SeedJob((config,)), threading.Event())["status"] == "finished"
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "sigterm", "sigkill"])
