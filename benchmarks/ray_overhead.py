@@ -130,7 +130,7 @@ def measure(seconds: float) -> None:
         (here, _), (there, learner) = local[task], on_ray[task]
         extra_ms = 1000 * cost.rollout_steps * (1 / there - 1 / here)
         figures = [f"{value:,.0f}" for value in (cost.rollout_steps, here, there)]
-        overheads.append([f"{task}, `{TASKS[task]}`", *figures, f"{there / here:.0%}", f"{extra_ms:+.1f}"])
+        overheads.append([f"{task}, `{Path(TASKS[task]).stem}`", *figures, f"{there / here:.0%}", f"{extra_ms:+.1f}"])
         measured = (learner, cost.steps_per_second, cost.rollout_bytes_per_step, cost.weight_bytes_per_step)
         traffic = learner * (cost.rollout_bytes_per_step + cost.weight_bytes_per_step) / 1e6
         fed = learner / cost.steps_per_second
