@@ -1,6 +1,7 @@
 import itertools
 import multiprocessing
 import os
+import signal
 import sys
 
 import pytest
@@ -13,8 +14,10 @@ SMALL = {"defaults": "fixed", "env.id": "CartPole-v1", "total_steps": 1024, "wor
 
 
 def pytest_sessionstart():
-    """Compile before any test's clock runs."""
-    assert load_kernels() is None
+    assert load_kernels() is None  # compiles before any test's clock runs
+    if os.name == "posix" and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        # Under nohup the tested runs would inherit the ignoring. They do not inherit a handler.
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_runtest_setup(item):

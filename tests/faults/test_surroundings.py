@@ -11,7 +11,7 @@ import pytest
 import a3c
 from a3c.cli import main
 from a3c.runtime.local.launching import process_context
-from a3c.runtime.local.strays import MARK
+from a3c.runtime.local.strays import MARK, OwnEnvsGuard
 from a3c.tracking import RunFolder
 from tests.processes import (
     ENVIRON,
@@ -100,6 +100,20 @@ def test_a_program_that_a_callback_starts_is_not_taken_for_an_envs(configure):
     a3c.train(configure({"eval.every_steps": 256}), callbacks=[Starting()])
     assert marks
     assert not any(marks)
+
+
+def test_runs_that_overlap_in_one_process_keep_their_marks_and_leave_none():
+    def marks():
+        return set(os.environ.get(MARK, "").split())
+
+    with contextlib.closing(OwnEnvsGuard()) as first, contextlib.closing(OwnEnvsGuard()) as second:
+        with contextlib.ExitStack() as later:
+            with first.marking():
+                firsts = marks()
+                later.enter_context(second.marking())
+                both = marks()
+            assert (len(firsts), len(both), marks()) == (1, 2, both - firsts)
+        assert not marks()
 
 
 class Bereft(Constant):

@@ -8,12 +8,13 @@ import secrets
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from weakref import WeakSet
 
 MARK = "A3C_WORKER"
-"""An environment variable, which names the worker that a program descends from."""
+"""An environment variable, whose words name the workers that a program descends from."""
 
 
 def end_strays(workers: Mapping[str, int]) -> None:
@@ -25,7 +26,7 @@ def end_strays(workers: Mapping[str, int]) -> None:
             os.killpg(group, signal.SIGKILL)
     for process in psutil.process_iter() if workers else ():
         with suppress(psutil.Error, OSError):
-            if process.environ().get(MARK) in workers:
+            if workers.keys() & process.environ().get(MARK, "").split():
                 process.kill()
 
 
@@ -75,12 +76,15 @@ class OwnEnvsGuard:
 
     @contextmanager
     def marking(self) -> Iterator[None]:
-        # It is emptied and never removed, since C code on other threads may be reading the environment.
-        before, os.environ[MARK] = os.environ.get(MARK, ""), self._mark
+        # Runs on other threads come and go in any order, so each adds and takes only its own word.
+        with _marks_lock:
+            os.environ[MARK] = f"{os.environ.get(MARK, '')} {self._mark}"
         try:
             yield
         finally:
-            os.environ[MARK] = before
+            # It is emptied and never removed, since C code on other threads may be reading the environment.
+            with _marks_lock:
+                os.environ[MARK] = os.environ.get(MARK, "").replace(f" {self._mark}", "", 1)
 
     def close(self) -> None:
         """Nothing is ended, since another thread may have started a program meanwhile."""
@@ -95,7 +99,11 @@ def _let_go_of_guardians() -> None:
 
 
 _guardians: WeakSet[Guardian] = WeakSet()
+_marks_lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_marks_lock.acquire, after_in_parent=_marks_lock.release, after_in_child=_marks_lock.release
+    )
     os.register_at_fork(after_in_child=_let_go_of_guardians)
 
 
