@@ -66,6 +66,13 @@ def moment(label: str, at: Any) -> Figure:
     }
 
 
+def facing(mark: Figure, middle: float) -> Figure:
+    """A `moment` left of `middle` gets its label on its right, where the axis cannot cut it off."""
+    if mark.get("yref") != "paper" or mark["x0"] >= middle:
+        return mark
+    return mark | {"label": mark["label"] | {"xanchor": "left"}}
+
+
 def _rule(label: str, **placing: Any) -> Figure:
     text = {"text": as_text(label), "font": {"size": 11}, **placing}
     return {"type": "line", "line": {"color": GREY, "width": 1.2, "dash": "dash"}, "label": text}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from a3c.reporting.charts import BLUE, Chart, Figure, is_number, line, thinned
+from a3c.reporting.charts import BLUE, Chart, Figure, facing, is_number, line, thinned
 
 Records = Sequence[Mapping[str, Any]]
 TITLES = {
@@ -55,5 +55,7 @@ def learning_charts(histories: Sequence[History], marks: Mapping[str, list[Figur
                 lines.append(line(label, steps, values, colour, dash=dash))
         is_constant = len({value for each in lines for value in each["y"]}) == 1 and len(lines[0]["y"]) > 1
         if lines and not (is_constant and tag in _DULL_IF_CONSTANT):
-            charts.append(Chart(TITLES.get(tag, tag), lines, {"shapes": marks.get(tag, [])}, 200))
+            middle = (min(each["x"][0] for each in lines) + max(each["x"][-1] for each in lines)) / 2
+            shapes = [facing(mark, middle) for mark in marks.get(tag, [])]
+            charts.append(Chart(TITLES.get(tag, tag), lines, {"shapes": shapes}, 200))
     return charts

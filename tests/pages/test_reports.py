@@ -105,6 +105,15 @@ def test_the_tested_checkpoint_is_named_and_marked(page, trading):
         assert curve.evaluate("plot => plot.layout.shapes.at(-1).x0") == steps
 
 
+@pytest.mark.parametrize("steps", [1024, 2048], ids=["first", "last"])
+def test_a_mark_at_either_end_has_its_label_inside_the_chart(page, trading, steps):
+    folder = a3c.evaluate(trading / f"checkpoints/step_{steps}.pt", overrides={"trading.cost_bps": 2})["output_dir"]
+    show(page, Path(folder) / "report.html")
+    curve = chart(page, "validation dates")
+    label, area = curve.get_by_text(", tested").bounding_box(), curve.locator(".nsewdrag").bounding_box()
+    assert area["x"] <= label["x"] <= area["x"] + area["width"] - label["width"]
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_a_phone_shows_readable_labels_and_the_key_columns(page, trading, scheme):
     page.set_viewport_size({"width": 390, "height": 800})
