@@ -166,8 +166,9 @@ def test_each_copy_has_an_index_of_its_own(configure, tmp_path):
     assert a3c.evaluate(run.run_dir, env=make)["episodes"] == 20
     assert indices() == [0, 1, 2, 3, 4]
 
+    in_step = configure({"algo": "a2c", "workers.count": 2, "workers.envs": 2})  # a3c may end before a worker is up
     with closing(env_source(EnvConfig(), make).open(2)):  # as another run would hold them
-        assert a3c.train(configure({"workers.count": 2, "workers.envs": 2}), make).summary["worker_restarts"] == 0
+        assert a3c.train(in_step, make).summary["worker_restarts"] == 0
     assert indices() == [0, 1, 2, 3, 4, 5]
 
 
