@@ -113,10 +113,10 @@ class Slow(Constant):
         self.waits = waits
 
     def step(self, action):
-        until = time.process_time() + 0.002
+        until = time.perf_counter() + 0.002  # under Wine, reading the CPU clock is itself a wait
         if self.waits:
             time.sleep(0.002)
-        while not self.waits and time.process_time() < until:
+        while not self.waits and time.perf_counter() < until:
             pass
         return super().step(action)
 
