@@ -13,74 +13,22 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import a3c
 from a3c.cli import main
 from a3c.tracking import RunFolder
-from tests.processes import ROOT
+from tests.release.helpers import (
+    FIXTURES,
+    assert_holds,
+    contents,
+    last,
+    optimiser_steps,
+    printed_json,
+    read_json,
+    read_lines,
+)
 
-FIXTURES = ROOT / "tests/fixtures"
-EXPECTED = json.loads((FIXTURES / "format_1/expected.json").read_text())
+FORMAT = "format_1"
+EXPECTED = json.loads((FIXTURES / FORMAT / "expected.json").read_text())
 TRADING_RUNS = [name for name, expected in EXPECTED.items() if "backtest" in expected]
 STOPPED_FOLD = "walk_forward_stopped/fold2_seed0"
 RESUMABLE = ["ppo", "hogwild_lstm", "sac", "pebble", "trading", STOPPED_FOLD]
-TOLERANCE = 1e-4
-
-
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """Copies a fixture, and returns the copy of the folder that is named."""
-    monkeypatch.chdir(tmp_path)
-
-    def copy(name):
-        top = name.partition("/")[0]
-        shutil.copytree(FIXTURES / "format_1" / top, tmp_path / top)
-        return tmp_path / name
-
-    return copy
-
-
-def read_json(path):
-    return json.loads(path.read_bytes())
-
-
-def read_lines(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
-
-
-def last(folder):
-    return torch.load(folder / "checkpoints/last.pt", weights_only=True)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
-
-
-def printed_json(capsys, *words):
-    capsys.readouterr()
-    assert main([*map(str, words), "--json"]) == 0
-    return json.loads(capsys.readouterr().out)
-
-
-def assert_holds(actual, expected, tolerance=TOLERANCE, ignore=(), at=""):
-    """All of `expected` is in `actual`, to which a later release may have added keys."""
-    if isinstance(expected, dict):
-        for key in expected.keys() - set(ignore):
-            assert key in actual, f"{at}/{key} is missing"
-            assert_holds(actual[key], expected[key], tolerance, ignore, f"{at}/{key}")
-    elif isinstance(expected, list | tuple):
-        assert len(actual) == len(expected), at
-        for index, item in enumerate(expected):
-            assert_holds(actual[index], item, tolerance, ignore, f"{at}/{index}")
-    elif isinstance(expected, torch.Tensor | float):
-        np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, err_msg=at)
-    else:
-        assert actual == expected, at
-
-
-def optimiser_steps(state, at=""):
-    """The step count of each optimiser within `state`, by its place."""
-    if not isinstance(state, dict):
-        return {}
-    if "param_groups" in state:
-        return {at: min(int(moments["step"]) for moments in state["state"].values())}
-    return {place: steps for key in state for place, steps in optimiser_steps(state[key], f"{at}/{key}").items()}
 
 
 def test_the_first_stored_run_still_opens(tmp_path):
