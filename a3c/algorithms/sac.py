@@ -10,8 +10,9 @@ from torch import Tensor
 
 from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
 from a3c.algorithms.replay import Batch, Replay
+from a3c.algorithms.replay_rewards import ReplayRewards
 from a3c.config import Config
-from a3c.errors import CheckpointError, InputError
+from a3c.errors import CheckpointError
 from a3c.experience import Rollout
 from a3c.gradient_descent import descent_for
 from a3c.models.squashed import SquashedActor
@@ -58,7 +59,7 @@ class SAC(Algorithm):
             self.kernel = CompiledSAC(policy, self.critics, self.target_critics, list(self.descents.values()))
         self.rng = np.random.default_rng([config.seed, *b"sac"])
         self.gradient_updates = 0
-        self.reward_unit: float | None = None if config.reward.normalize else 1.0
+        self.rewards = ReplayRewards(config.reward, self.replay)
         self._updates_owed = 0.0
         self._latest: dict[str, float] = {}
         self._set_warm_up()
@@ -99,10 +100,12 @@ class SAC(Algorithm):
         if (done := rollout.done).any():
             next_states = np.where(done.reshape(-1, 1), self.policy.encode(rollout.final_observations), next_states)
         actions = rollout.actions.reshape(rollout.size, -1)
-        rewards = self.scaled(self.rewards_for(rollout, states, actions))
-        self.replay.add(states, actions, next_states, rewards, rollout.terminated.ravel())
-        if self.reward_unit is None and self.replay.count > self.config.sac.random_steps:
-            self._fix_reward_unit()
+        rewards = self.rewards_for(rollout, states, actions)
+        self.replay.add(states, actions, next_states, rewards * self.rewards.stored_scale, rollout.terminated.ravel())
+        self.rewards.count(rewards)
+        earlier = self.rewards.factor
+        self._measure_rewards()
+        self._rescale_critics(earlier)
         if self.policy.moments is not None:
             if self.kernel:
                 self.kernel.merge_states(states)
@@ -112,31 +115,37 @@ class SAC(Algorithm):
     def rewards_for(self, rollout: Rollout, states: Array, actions: Array) -> Array:
         return rollout.rewards.ravel()
 
-    def _fix_reward_unit(self) -> None:
-        """Old rewards are replayed, so their scale is measured once, as the warm-up's root mean square."""
-        rewards = self.replay.rewards(held := self.replay.numbers())
-        self.reward_unit = math.sqrt(np.square(rewards, dtype=np.float64).mean()) or 1.0
-        self.replay.set_rewards(held, self.scaled(rewards))
+    def _measure_rewards(self) -> None:
+        if self.replay.count > self.config.sac.random_steps:  # the first few rewards say little about their size
+            self.rewards.measure()
 
-    def scaled(self, rewards: Array) -> Array:
-        if self.reward_unit is None:
-            return rewards
-        scale, clip = self.config.reward.scale / self.reward_unit, self.config.reward.clip
-        return rewards * scale if clip is None else (rewards * scale).clip(-clip, clip)
+    def _rescale_critics(self, earlier_factor: float | None) -> float:
+        """Keep the critics' values right when the rewards' factor has changed, as Pop-Art does. Returns the ratio."""
+        factor = self.rewards.factor
+        if not (factor and earlier_factor and self.critics_know_rewards) or factor == earlier_factor:
+            return 1.0
+        for critics in (self.critics, self.target_critics):
+            for tensor in critics.layers[-1]:
+                tensor.detach().mul_(factor / earlier_factor)
+        return factor / earlier_factor
+
+    @property
+    def critics_know_rewards(self) -> bool:
+        """Whether the critics have learned from the stored rewards."""
+        return self.gradient_updates > 0
 
     def learn(self, updates: int) -> None:
         for _ in range(updates):
             if self.context.stop.is_set():
                 return
-            places = self.replay.draw(self.config.sac.batch, self.rng)
-            self.gradient_update(places, self.replaced_rewards(places))
+            self.gradient_update(self.replay.draw(self.config.sac.batch, self.rng))
 
-    def replaced_rewards(self, places: Array) -> Array | None:
-        """What to learn from in place of those transitions' stored rewards."""
-        return None
+    def learning_rewards(self, places: Array) -> Array:
+        """The rewards to learn from, for the transitions at those places in the buffer."""
+        return self.rewards.at(places)
 
-    def gradient_update(self, places: Array, rewards: Array | None = None) -> None:
-        sac, gamma = self.config.sac, self.config.loss.gamma
+    def gradient_update(self, places: Array) -> None:
+        sac, gamma, rewards = self.config.sac, self.config.loss.gamma, self.learning_rewards(places)
         noise = self.rng.standard_normal((2, len(places), self.policy.action_size), np.float32)
         trains_actor = self.gradient_updates % sac.actor_every == 0
         tau = sac.tau if self.gradient_updates % sac.target_every == 0 else 0.0
@@ -148,7 +157,7 @@ class SAC(Algorithm):
             batch = batch._replace(
                 states=policy.normalize(batch.states),
                 next_states=policy.normalize(batch.next_states),
-                rewards=batch.rewards if rewards is None else policy.tensor(rewards),
+                rewards=policy.tensor(rewards),
             )
             self.train_critics(batch, policy.tensor(noise[0]))
             if trains_actor:
@@ -209,8 +218,7 @@ class SAC(Algorithm):
         return {name: part.state_dict() for name, part in self.parts().items()} | {
             "log_temperature": self.log_temperature.item(),
             "gradient_updates": self.gradient_updates,
-            "normalizes": self.config.reward.normalize,
-            "reward_unit": self.reward_unit,
+            **self.rewards.state_dict(),
             "updates_owed": self._updates_owed,
             "rng": self.rng.bit_generator.state,
         }
@@ -223,9 +231,12 @@ class SAC(Algorithm):
                 raise CheckpointError(f"the checkpoint's {name} does not fit the config: {error}") from None
         self.log_temperature.detach().fill_(state["log_temperature"])
         self.gradient_updates, self._updates_owed = state["gradient_updates"], state["updates_owed"]
-        if state.get("normalizes", False) != self.config.reward.normalize:
-            raise InputError("reward.normalize cannot change for a replay buffer; start a run with init_from")
-        self.reward_unit = state.get("reward_unit", 1.0)
+        earlier = self.rewards.load_state_dict(state, self.context.run_dir)
+        if self.rewards.factor is None:
+            self._measure_rewards()
+        ratio = self._rescale_critics(earlier)
+        if self.config.sac.temperature_lr != 0:  # the same entropy then needs a temperature in proportion
+            self.log_temperature.detach().add_(math.log(ratio))
         self.rng.bit_generator.state = state["rng"]
         self._set_warm_up()
 

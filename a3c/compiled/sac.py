@@ -13,8 +13,6 @@ from a3c.models.squashed import SquashedActor
 from a3c.models.stacked import StackedMLP
 from a3c.trees import Array
 
-_STORED_REWARDS = np.zeros(0, np.float32)
-
 
 class CompiledSAC:
     """`descents` are those of the critics, the actor and the temperature."""
@@ -62,7 +60,7 @@ class CompiledSAC:
         self,
         replay: Array,
         rows: Array,
-        rewards: Array | None,
+        rewards: Array,
         noise: Array,
         gamma: float,
         target_entropy: float,
@@ -70,7 +68,7 @@ class CompiledSAC:
         tau: float,
     ) -> dict[str, float]:
         """Learn from `rows` of `replay`, with `rewards` in place of the stored ones. Returns the batch's means."""
-        rewards = _STORED_REWARDS if rewards is None else np.ascontiguousarray(rewards, np.float32).reshape(len(rows))
+        rewards = np.ascontiguousarray(rewards, np.float32).reshape(len(rows))
         draw = kernel.Draw(replay, rows, rewards, noise)
         settings = kernel.Settings(gamma, float(target_entropy), trains_actor, tau)
         team = self._teams.fitting(len(rows), 2 * len(rows))

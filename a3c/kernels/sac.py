@@ -34,10 +34,10 @@ class Networks(NamedTuple):
 
 class Draw(NamedTuple):
     replay: FloatRows
-    """Each row ends with a reward, and with 0 where the episode terminated or else 1."""
+    """Each row ends with 0 where the episode terminated, or else with 1."""
     rows: Ints
     rewards: Floats
-    """In place of the stored ones, unless empty."""
+    """One for each of `rows`, scaled for learning."""
     noise: FloatGrid
     """[2, N, A]: for the actions in the next states, and for those in the states."""
 
@@ -108,7 +108,7 @@ def _critics(
     values, deltas, sums = member.space.values, member.space.deltas, member.sums[member.rank]
     states, axes, weight = len(networks.next_states), draw.noise.shape[2], 1 / len(draw.rows)
     q, means, log_stds = states + axes, states + axes + 2, states + 2 * axes + 2
-    targets, reward_column = member.space.notes, draw.replay.shape[1] - 2
+    targets, continues = member.space.notes, draw.replay.shape[1] - 1
     for start in range(first, last, member.space.tile):
         rows = draw.rows[start:last][: member.space.tile]
         gather(networks.next_states, networks.actor_weights, draw.replay, rows, values)
@@ -124,8 +124,7 @@ def _critics(
         for column in range(len(rows)):
             one, other = values[q, column], values[q + 1, column]
             soft_value = targets[column] + (one if one < other else other) + 0 * one  # either may be NaN
-            reward = draw.rewards[start + column] if len(draw.rewards) else draw.replay[rows[column], reward_column]
-            targets[column] = reward + gamma * draw.replay[rows[column], reward_column + 1] * soft_value
+            targets[column] = draw.rewards[start + column] + gamma * draw.replay[rows[column], continues] * soft_value
             sums[TARGETS] += weight * targets[column]
 
         gather(networks.inputs, networks.actor_weights, draw.replay, rows, values)

@@ -85,8 +85,12 @@ class Pebble(SAC):
                 updates += self.config.pebble.reset_updates
         super().learn(updates)
 
-    def replaced_rewards(self, places: Array) -> Array | None:
-        return self.novelty(self.replay.states(places)) if self.exploring else None
+    def learning_rewards(self, places: Array) -> Array:
+        return self.novelty(self.replay.states(places)) if self.exploring else super().learning_rewards(places)
+
+    @property
+    def critics_know_rewards(self) -> bool:
+        return not self.exploring
 
     def novelty(self, states: Array) -> Array:
         stored = self.replay.states(self.replay.numbers())
@@ -98,7 +102,8 @@ class Pebble(SAC):
         """Give every stored transition the reward that the model now predicts."""
         numbers = self.replay.numbers()
         for chunk in np.split(numbers, range(_RELABEL_AT_ONCE, len(numbers), _RELABEL_AT_ONCE)):
-            self.replay.set_rewards(chunk, self.scaled(self.feedback.model.rewards(self.replay.inputs(chunk))))
+            rewards = self.feedback.model.rewards(self.replay.inputs(chunk))
+            self.replay.set_rewards(chunk, rewards * self.rewards.stored_scale)
 
     def correlation(self) -> float:
         """Pearson's, of the learned and the true rewards in the buffer; 0 if either is constant."""

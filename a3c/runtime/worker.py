@@ -16,7 +16,9 @@ from a3c.errors import NonFiniteError
 from a3c.experience import ArraySpec, Entry, Recorder, Rollout, Timing
 from a3c.models.actor import Actor
 from a3c.models.network import PolicyNetwork, require_policy_network
+from a3c.models.squashed import SquashedActor
 from a3c.runtime.scores import Scores
+from a3c.runtime.warm_up import HeldActions
 from a3c.trees import Array, Tree, leaves, map_tree, put, take
 from a3c.vector import EnvBatch, EnvFactory, EnvSource, env_source
 from a3c.vector.calls import EnvCall
@@ -24,7 +26,7 @@ from a3c.vector.spaces import observation_spec
 from a3c.vector.tape import Tape
 
 _FROM_ENVS = ("rewards", "terminated", "truncated")
-_OPENED = ("_envs", "_step", "_actor", "_heartbeat", "_tape", "_draft")
+_OPENED = ("_envs", "_step", "_actor", "_held", "_heartbeat", "_tape", "_draft")
 
 
 class Worker:
@@ -106,6 +108,7 @@ class Worker:
             tape.action_masks[-1] = masks
         self._step = self._envs.stepper(tape, compiled and _fits(self._envs, tape))
         self._actor = actor = _actor_class(compiled)(self.policy, tape, rng)
+        self._held = HeldActions(actor, rng.spawn(1)[0])
         # The kernels are bound to these arrays once, so each rollout is made here and then copied to its slot.
         self._draft = replace(
             self.empty_rollout(),
@@ -168,13 +171,9 @@ class Worker:
 
     def _play(self) -> float:
         """Take a rollout's steps; returns the seconds spent in the envs."""
-        act, step, beat, clock, state = (
-            self._actor.act,
-            self._step,
-            self._heartbeat,
-            time.perf_counter,
-            self._actor.state,
-        )
+        is_warming_up = isinstance(self.policy, SquashedActor) and bool(self.policy.acts_randomly)
+        act = self._held.act if is_warming_up else self._actor.act
+        step, beat, clock, state = self._step, self._heartbeat, time.perf_counter, self._actor.state
         tape, env_seconds = self._tape, 0.0
         for row in range(self.steps):
             act(row)

@@ -40,8 +40,8 @@ def test_a_ring_keeps_the_latest_rows_in_any_capacity():
 
 
 def test_a_time_limit_is_bootstrapped_from_the_final_observation():
-    sac = build(TINY | {"reward.scale": 2}, SPACES)
-    sac.remember(box_rollout([[1, 2, 3]], truncated=[(0, 1)], terminated=[(0, 2)]))
+    sac = build(TINY, SPACES)
+    sac.remember(box_rollout([[2, 4, 6]], truncated=[(0, 1)], terminated=[(0, 2)]))
     batch = sac.replay.batch(sac.replay.draw(50, sac.rng), "cpu")
     seen = torch.column_stack([batch.rewards, batch.states, batch.next_states, batch.continues]).unique(dim=0)
     assert seen.tolist() == [[2, 0, 0, 1, 0, 1], [4, 0, 1, -1, -1, 1], [6, 0, 2, -1, -1, 0]]
@@ -52,18 +52,6 @@ def test_updates_follow_the_env_steps_after_the_warm_up(ratio, updates):
     sac = build(TINY | {"sac.random_steps": 10, "sac.updates_per_step": ratio}, SPACES)
     metrics = [resolve(sac.update(box_rollout(np.ones((3, 2))))) for _ in range(4)]
     assert [each["train/gradient_updates"] for each in metrics] == updates
-
-
-def test_rewards_are_normalised_once_by_those_of_the_warm_up():
-    settings = TINY | {"sac.random_steps": 3, "reward": {"normalize": True, "scale": 2}}
-    sac, restored = build(settings, SPACES), build(settings, SPACES)
-    for rewards in ([[3, -3]], [[1, 9]]):  # their root mean square is 5
-        sac.remember(box_rollout(rewards))
-    restored.load_state_dict(sac.state_dict())
-    restored.remember(box_rollout([[50]]))
-    assert restored.replay.rewards(restored.replay.numbers()).tolist() == pytest.approx([1.2, -1.2, 0.4, 3.6, 20])
-    with pytest.raises(InputError, match=r"reward\.normalize cannot change"):
-        build(TINY, SPACES).load_state_dict(sac.state_dict())
 
 
 def test_workers_act_uniformly_until_the_warm_up_ends():

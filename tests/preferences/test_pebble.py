@@ -71,7 +71,7 @@ def test_exploration_is_paid_in_distance_over_its_deviation():
     pebble = build(TINY | {"sac.random_steps": 20}, SPACES)
     history(pebble, "preferences/queries", 2)
     places = pebble.replay.draw(16, pebble.rng)
-    _, second = map(pebble.replaced_rewards, np.split(places, 2))
+    _, second = map(pebble.learning_rewards, np.split(places, 2))
     stored = pebble.replay.states(pebble.replay.numbers())
     distances = neighbour_distances(pebble.replay.states(places), stored, 5)
     np.testing.assert_allclose(second, distances[8:] / distances.std(), rtol=1e-3)
@@ -81,8 +81,8 @@ def test_the_whole_buffer_is_relabelled_after_it_has_wrapped():
     pebble = build(TINY | {"reward.scale": 3}, SPACES)
     for count in (3, 2, 1):  # two rounds, then transitions that arrive between rounds
         history(pebble, "preferences/queries", count)
-        rows = pebble.replay.data
-        np.testing.assert_allclose(rows[:, -2], 3 * pebble.feedback.model.rewards(rows[:, :3].copy()), atol=1e-6)
+        rows, learned = pebble.replay.data, pebble.learning_rewards(np.arange(25))
+        np.testing.assert_allclose(learned, 3 * pebble.feedback.model.rewards(rows[:, :3].copy()), atol=1e-6)
     assert pebble.replay.count == 60
 
 

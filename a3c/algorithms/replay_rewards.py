@@ -1,0 +1,85 @@
+"""The scale of replayed rewards. It is applied as they are drawn, so all rewards in a buffer always share it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from a3c.algorithms.replay import Replay
+from a3c.config.sections import RewardConfig
+from a3c.config.yaml_text import read_yaml
+from a3c.trees import Array
+
+
+class ReplayRewards:
+    """Turns the rewards that `replay` stores into those that are learned from."""
+
+    def __init__(self, config: RewardConfig, replay: Replay) -> None:
+        self._config, self._replay = config, replay
+        self._unit: float | None = None if config.normalize else 1.0
+        self._squares = 0.0
+        self.stored_scale = 1.0
+        """A stored reward is the env's times this. It is 1 unless the buffer was begun in format 1 or 2."""
+
+    @property
+    def factor(self) -> float | None:
+        """What the env's rewards are multiplied by, or None while their unit is unknown."""
+        return _factor(self._config.scale, self._unit)
+
+    def count(self, rewards: Array) -> None:
+        """Take account of the env's `rewards`, which have just been stored."""
+        self._squares += float(np.square(rewards, dtype=np.float64).sum())
+
+    def measure(self) -> None:
+        """The unit is the largest root mean square that the rewards so far have had.
+
+        It grows, since a bonus may dwarf all that came before it. It never shrinks, since that would magnify what is
+        left of a cost that the agent has learned to avoid.
+        """
+        if self._config.normalize:
+            self._unit = max(self._unit or 0.0, math.sqrt(self._squares / self._replay.count)) or None
+
+    def at(self, places: Array) -> Array:
+        # In float64, since a factor may lie beyond float32's range though the products do not.
+        factor = np.float64((self.factor or self._config.scale) / self.stored_scale)
+        rewards, clip = self._replay.rewards(places) * factor, self._config.clip
+        with np.errstate(over="ignore"):  # the update names an infinite loss
+            return np.asarray(rewards if clip is None else rewards.clip(-clip, clip), np.float32)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "normalizes": self._config.normalize,
+            "reward_scale": self._config.scale,
+            "reward_unit": self._unit,
+            "reward_squares": self._squares,
+            "stored_scale": self.stored_scale,
+        }
+
+    def load_state_dict(self, state: dict[str, Any], run_dir: Path | None) -> float | None:
+        """Call it after the buffer's own. Returns the `factor` that was in force when `state` was saved."""
+        if "stored_scale" not in state:
+            state = self._migrated(state, run_dir)
+        self._squares, self.stored_scale = state["reward_squares"], state["stored_scale"]
+        if state["normalizes"] == self._config.normalize:
+            self._unit = state["reward_unit"]
+        return _factor(state["reward_scale"], state["reward_unit"])
+
+    def _migrated(self, state: dict[str, Any], run_dir: Path | None) -> dict[str, Any]:
+        """Formats 1 and 2 scaled a reward before storing it, by a `reward.scale` that only the run's config records."""
+        scale, unit = self._config.scale, state.get("reward_unit", 1.0)
+        if run_dir is not None and (file := run_dir / "config.yaml").exists():
+            scale = read_yaml(file, is_ours=True).get("reward", {}).get("scale", 1.0)
+        replay, stored_scale = self._replay, _factor(scale, unit) or 1.0
+        held = replay.rewards(replay.numbers()).astype(np.float64) / stored_scale
+        return {
+            "normalizes": state.get("normalizes", False),
+            "reward_scale": scale,
+            "reward_unit": unit,
+            "reward_squares": float(np.square(held).sum()) * replay.count / max(len(replay), 1),
+            "stored_scale": stored_scale,
+        }
+
+
+def _factor(scale: float, unit: float | None) -> float | None:
+    return None if unit is None else scale / unit

@@ -1,0 +1,31 @@
+"""Random actions that last, for the steps before an off-policy algorithm starts to learn.
+
+Actions that are drawn afresh at each step cancel out, so they stay near the start and miss a distant reward. Here each
+is held for a time drawn from a zeta distribution, as in ez-greedy exploration (Dabney et al. 2021).
+"""
+
+import numpy as np
+
+from a3c.models.actor import Actor
+
+_ZETA_EXPONENT = 2.0
+_LONGEST_HOLD = 100
+
+
+class HeldActions:
+    """Lets `actor` draw actions, and repeats each of them for some steps, but never into the next episode."""
+
+    def __init__(self, actor: Actor, rng: np.random.Generator) -> None:
+        self._actor, self._rng = actor, rng
+        self._actions, self._commands = actor.actions[0].copy(), actor.tape.commands.copy()
+        self._steps_left = np.zeros(len(self._actions), np.int64)
+
+    def act(self, row: int) -> None:
+        actor, tape = self._actor, self._actor.tape
+        actor.act(row)
+        # Before row 0, the tape's last row is still that of the previous rollout.
+        is_new = (self._steps_left == 0) | tape.terminated[row - 1] | tape.truncated[row - 1]
+        self._steps_left[is_new] = np.minimum(self._rng.zipf(_ZETA_EXPONENT, is_new.sum()), _LONGEST_HOLD)
+        self._actions[is_new], self._commands[is_new] = actor.actions[row][is_new], tape.commands[is_new]
+        actor.actions[row], tape.commands[...] = self._actions, self._commands
+        self._steps_left -= 1
