@@ -1,11 +1,13 @@
 """How a learner and its workers reach each other."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 from a3c.experience import Entry
 from a3c.models.network import PolicyNetwork
+from a3c.runtime.call_log import CallLog
 from a3c.runtime.local.strays import OwnEnvsGuard
 from a3c.runtime.worker import Worker
 from a3c.vector.calls import EnvCall
@@ -22,8 +24,8 @@ class Transport(ABC):
     """The learner thread calls `publish`, `receive` and `call_envs`; the thread that owns the run calls the rest."""
 
     restarts: int = 0
-    env_calls: list[EnvCall]
-    """All so far, which every new worker makes before its first rollout."""
+    env_calls: CallLog
+    """Those that bring new envs up to date. Every new worker makes them before its first rollout."""
 
     @abstractmethod
     def start(self, max_lag: int) -> None:
@@ -38,7 +40,7 @@ class Transport(ABC):
 
     def call_envs(self, call: EnvCall) -> None:
         """Have every worker make `call` before the next rollout that it begins."""
-        self.env_calls.append(call)
+        self.env_calls.add(call)
 
     @abstractmethod
     def supervise(self) -> None:
@@ -63,21 +65,24 @@ class InlineTransport(Transport):
         self._rollout = worker.empty_rollout()
         self._unsent: PolicyNetwork | None = None
         self._guard: OwnEnvsGuard | None = None
-        self.env_calls = []
+        self.env_calls, self._unmade = CallLog(), deque[EnvCall]()
 
     def start(self, max_lag: int) -> None:
         self._guard = OwnEnvsGuard()
         with self._guard.marking():
-            self._worker.open(self._seed, calls=self.env_calls)
-        self._calls_made = len(self.env_calls)
+            self._worker.open(self._seed, calls=list(self.env_calls))
+
+    def call_envs(self, call: EnvCall) -> None:
+        super().call_envs(call)
+        if self._guard is not None:
+            self._unmade.append(call)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._unsent, self._version, self._progress = policy or self._unsent, version, progress
 
     def receive(self, timeout: float) -> Delivery:
-        for call in self.env_calls[self._calls_made :]:
-            self._worker.call_envs(call)
-            self._calls_made += 1
+        while self._unmade:
+            self._worker.call_envs(self._unmade.popleft())
         if self._unsent is not None:
             self._worker.weights[:] = self._unsent.flat_weights()
             self._unsent = None

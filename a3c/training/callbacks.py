@@ -7,15 +7,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from a3c.config import Config
 from a3c.config.sections import as_call
 from a3c.errors import InputError
 from a3c.importing import import_callable
 from a3c.policy import Policy, policy_of
 from a3c.runtime.learner import Learner
-from a3c.tracking.checkpoints import unstorable_part
+from a3c.training.stored_calls import restore_calls, stored_calls
 from a3c.vector.calls import EnvCall
 
 logger = logging.getLogger("a3c")
@@ -51,7 +49,6 @@ class Run:
         self.config, self.run_dir = config, run_dir
         self._learner, self._latest = learner, latest
         self._unlogged: dict[str, float] = {}
-        self._calls: list[list[Any]] = []
 
     @property
     def env_steps(self) -> int:
@@ -77,16 +74,10 @@ class Run:
     def call_envs(self, method: str, /, *arguments: Any, **keywords: Any) -> None:
         """Call that method on every training env before its next rollout, and on those that are made later."""
         self._learner.transport.call_envs(EnvCall.of(method, arguments, keywords))
-        given = [list(map(_plain, arguments)), {name: _plain(value) for name, value in keywords.items()}]
-        self._calls.append([method] if unstorable_part(given) else [method, *copy.deepcopy(given)])
 
     def stop(self) -> None:
         """End the run here. Unlike an interrupted one it is complete, so a sweep scores it."""
         self._learner.is_cut_short = True
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
 
 
 class Callbacks:
@@ -128,7 +119,7 @@ class Callbacks:
     def state_dict(self) -> dict[str, Any]:
         """That of a callback which this run was resumed without is kept for a later time."""
         states = self._states | {name: callback.state_dict() for name, callback in self._by_name.items()}
-        return {"states": states, "env_calls": self._run._calls}
+        return {"states": states, "env_calls": stored_calls(self._run._learner.transport.env_calls)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._states = state["states"]
@@ -137,15 +128,7 @@ class Callbacks:
                 self._by_name[name].load_state_dict(own)
             else:
                 logger.warning("warning: this run had the callback %s, and goes on without it", name)
-        for method, *given in state["env_calls"]:
-            if given:
-                self._run.call_envs(method, *given[0], **given[1])
-        for method in {method for method, *given in state["env_calls"] if not given}:
-            logger.warning(
-                "warning: the earlier calls of %s had arguments that a checkpoint cannot hold, so the new envs do not "
-                "get them; make the call again in on_start",
-                method,
-            )
+        restore_calls(state["env_calls"], self._run._learner.transport.env_calls)
 
 
 def _named_in(config: Config) -> list[Callback]:

@@ -1,4 +1,8 @@
+import itertools
+import os
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -58,20 +62,36 @@ def test_in_lockstep_a_call_reaches_every_env_before_its_next_step(configure, co
     assert list(logged(folder, "episode/reward").values()) == [0, 0, 1, 1, 2, 2, 3, 3]
 
 
+class Mortal(Levels):
+    """The first env to step at level 3 kills its worker. An env that is made after that refuses any other level."""
+
+    def __init__(self, grave):
+        super().__init__()
+        self.grave, self.is_replacement = Path(grave), Path(grave).exists()
+
+    def step(self, action):
+        assert self.first_level == 3 or not self.is_replacement
+        if self.level == 3:
+            with suppress(FileExistsError):  # one system call both looks and claims, so only one worker dies
+                self.grave.touch(exist_ok=False)
+                os.kill(os.getpid(), 9)
+        if self.is_replacement:
+            self.grave.with_suffix(".replaced").touch()
+        return super().step(action)
+
+
 @pytest.mark.parametrize("algo", ["a2c", "a3c", "hogwild"])
 def test_a_replacement_gets_each_large_call_once_before_its_first_episode(configure, tmp_path, algo):
-    settings = {"algo": algo, "workers.count": 2, "total_steps": 10**9, "env.kwargs.dies_once": str(tmp_path / "died")}
-    seen = []
+    settings = {"algo": algo, "workers.count": 1 + (algo == "a2c"), "total_steps": 10**9, "workers.max_restarts": 1}
+    settings |= {"env.id": f"{__name__}:Mortal", "env.kwargs.grave": str(tmp_path / "worker.died")}
+    updates = itertools.count()
 
     def watch(run):
-        if run.metrics.get("time/worker_restarts"):
-            seen.append(run.metrics["episode/first_level"])
-        if len(seen) > 500:
+        if (tmp_path / "worker.replaced").exists() and next(updates) > 20:
             run.stop()
 
-    config = configure(LEVELS | settings | {"log.every_steps": 64})
-    summary = a3c.train(config, callbacks=[Climb(ballast=2**21), Each(watch)]).summary
-    assert (summary["worker_restarts"], summary["mean_reward"], seen[-1]) == (1, 3, 3)
+    summary = a3c.train(configure(settings), callbacks=[Climb(ballast=2**21), Each(watch)]).summary
+    assert (summary["worker_restarts"], summary["mean_reward"]) == (1, 3)
 
 
 def test_a_call_from_on_start_shapes_the_first_episode(configure):
@@ -83,7 +103,7 @@ def test_a_call_from_on_start_shapes_the_first_episode(configure):
     assert a3c.train(config, callbacks=[Begin()]).summary["episode"]["first_level"] == 5
 
 
-def test_a_policy_can_be_the_envs_opponent_and_resuming_says_that_it_was_not_kept(configure, caplog):
+def test_a_policy_can_be_the_envs_opponent_and_is_so_again_after_resuming(configure, caplog):
     sent = []
 
     def challenge(run):
@@ -93,8 +113,8 @@ def test_a_policy_can_be_the_envs_opponent_and_resuming_says_that_it_was_not_kep
 
     run = a3c.train(configure(LEVELS | {"workers.count": 1, "optim.lr": 0.05}), callbacks=[Each(challenge)])
     assert run.summary["episode"]["opponent"] == pytest.approx(sent[0].probabilities([[0]])[0, 0])
-    a3c.resume(run.run_dir, {"total_steps": 1088})
-    assert "calls of set_opponent" in caplog.text
+    resumed = a3c.resume(run.run_dir, {"total_steps": 2048})
+    assert resumed.summary["episode"]["opponent"] == pytest.approx(run.summary["episode"]["opponent"])
     assert "had the callback Each" in caplog.text
 
 

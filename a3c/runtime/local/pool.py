@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -18,6 +17,7 @@ from a3c.experience import Entry
 from a3c.memory import SharedArrays
 from a3c.models.network import PolicyNetwork
 from a3c.resources import usable_cores
+from a3c.runtime.call_log import CallLog
 from a3c.runtime.local.channel import COUNTS, Message, MessageQueue, Watcher
 from a3c.runtime.local.launching import (
     MISSING_GUARD,
@@ -43,7 +43,7 @@ class _Child:
     """One life of a worker. Its replacement gets a new queue and new slots, so nothing half-written survives it."""
 
     def __init__(
-        self, context: Any, slots: SharedArrays, pulse: Pulse, calls: Sequence[EnvCall], **assignment: Any
+        self, context: Any, slots: SharedArrays, pulse: Pulse, calls: list[EnvCall], **assignment: Any
     ) -> None:
         self.rollouts, self.pulse = slot_rollouts(slots), pulse
         self.delivered, self.silent, self.mark = 0, False, secrets.token_hex(8)
@@ -54,9 +54,9 @@ class _Child:
         calls_end, self._calls = context.Pipe(duplex=False)
         # A large call waits until the worker reads it, so a thread writes them. It starts with the first.
         self._call_writer = ThreadPoolExecutor(1, "a3c-env-calls")
-        self._calls_sent[0] = len(calls)
         pipes = {"queue": self._queue, "control": far_end, "calls": calls_end}
-        job = Assignment(slots=slots, environ={**os.environ, MARK: self.mark}, **pipes, **assignment)
+        environ = {**os.environ, MARK: self.mark}
+        job = Assignment(slots=slots, environ=environ, has_earlier_calls=bool(calls), **pipes, **assignment)
         self.process = context.Process(target=run_worker, args=(job,), name=f"a3c-worker-{job.index}", daemon=True)
         with interrupts_blocked(), unreadable_main_hidden():
             self.process.start()
@@ -64,8 +64,8 @@ class _Child:
         self._queue._writer.close()
         far_end.close()
         calls_end.close()
-        for call in calls:
-            self._call_writer.submit(self._calls.send, call)
+        if calls:
+            self._call_writer.submit(self._calls.send, calls)
         for slot in range(len(self.rollouts)):
             self.free(slot)
 
@@ -150,7 +150,7 @@ class WorkerPool(Transport):
         self._guardian: Guardian | None = None
         self._ready: deque[_Child] = deque()
         self._round: dict[int, Delivery] = {}
-        self.env_calls = []
+        self.env_calls = CallLog()
         self._launching = threading.Lock()  # so that a replacement gets each call exactly once
 
     def start(self, max_lag: int) -> None:
@@ -164,7 +164,7 @@ class WorkerPool(Transport):
         seed = (*self._seed, index, self.restarts)
         given = {"packed": self._packed, "state": self._state, "has_own_core": self._has_own_cores}
         self._state.set_leaving(index, False)
-        child = _Child(self._context, slots, pulse, self.env_calls, index=index, seed=seed, **given)
+        child = _Child(self._context, slots, pulse, list(self.env_calls), index=index, seed=seed, **given)
         assert self._guardian is not None
         self._guardian.watch(child.mark, child.process.pid)
         return child

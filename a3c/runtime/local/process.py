@@ -35,7 +35,8 @@ class Assignment:
     control: Connection
     """In come the numbers of free slots; out goes a `Failure`."""
     calls: Connection
-    """In come the calls for the envs."""
+    """In come the calls for the envs: the list of earlier ones, if there are any, and then each new one."""
+    has_earlier_calls: bool
     environ: dict[str, str]
     has_own_core: bool
 
@@ -72,8 +73,8 @@ def _work(job: Assignment) -> None:
         worker = job.packed.unpack()
         beat = job.state.heartbeat(job.index)
         sent, _, calls_sent = (row.data for row in job.slots.arrays["counts"])
-        calls_made = calls_sent[0]
-        worker.open(job.seed, beat, [job.calls.recv() for _ in range(calls_made)])
+        calls_made = 0
+        worker.open(job.seed, beat, job.calls.recv() if job.has_earlier_calls else ())
         rollouts, version = slot_rollouts(job.slots), None
         for slot in _free_slots(job, beat):
             while calls_made < calls_sent[0]:

@@ -1,6 +1,7 @@
 """Workers as Ray actors, on this machine or a cluster."""
 
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ import torch
 from a3c.errors import InputError
 from a3c.experience import Entry, Rollout
 from a3c.models.network import PolicyNetwork
+from a3c.runtime.call_log import CallLog
 from a3c.runtime.packed_worker import pickled_worker
 from a3c.runtime.ray.actor import WorkerActor, expanded
 from a3c.runtime.ray.cluster import cause_of, connected, node_cpus, ray
@@ -35,7 +37,8 @@ class _Actor:
 
     def __init__(self, handle: Any, opening: Any, seed: tuple[int, ...], cpus: int, timeout: float, steps: int) -> None:
         self.handle, self.seed, self.cpus = handle, seed, cpus
-        self.opened, self.delivered, self.calls_sent = False, 0, 0
+        self.opened, self.delivered = False, 0
+        self.unsent_calls: list[EnvCall] = []
         self.version: int | None = None
         self.requests: deque[Any] = deque()
         self.failure: Failure | None = None
@@ -43,11 +46,11 @@ class _Actor:
         self._opening, self._timeout, self._steps = opening, timeout, steps
         self._pulse, self._idle_checks = Pulse(0, timeout), 0
 
-    def request(self, weights: Any, version: int, progress: float, calls: list[EnvCall]) -> None:
+    def request(self, weights: Any, version: int, progress: float) -> None:
         if not self.requests:
             self.busy_since = time.monotonic()
-        self.requests.append(self.handle.produce.remote(weights, version, progress, calls[self.calls_sent :]))
-        self.version, self.calls_sent = version, len(calls)
+        self.requests.append(self.handle.produce.remote(weights, version, progress, self.unsent_calls))
+        self.version, self.unsent_calls = version, []
 
     def take(self) -> list[Entry] | None:
         entries = self._result(self.requests.popleft())
@@ -109,7 +112,8 @@ class RayPool(Transport):
         self._weights: Any = None
         self._actors: list[_Actor] = []
         self._ready: deque[_Actor] = deque()
-        self._held, self.env_calls = [0] * count, []
+        self._held, self.env_calls = [0] * count, CallLog()
+        self._launching = threading.Lock()  # so that a replacement gets each call exactly once
         self._round: dict[int, Delivery] = {}
         self._check_at, self._warned = 0.0, set[str]()
         # Joining now refuses a wrong address before the run folder is written.
@@ -128,11 +132,14 @@ class RayPool(Transport):
 
     def _launch(self, seed: tuple[int, ...], cpus: int) -> _Actor:
         handle: Any = ray.remote(WorkerActor).options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
-        calls = self.env_calls.copy()
-        opening = handle.open.remote(*self._packed, seed, self._timeout, calls)
-        actor = _Actor(handle, opening, seed, cpus, self._timeout, self._steps)
-        actor.calls_sent = len(calls)
-        return actor
+        opening = handle.open.remote(*self._packed, seed, self._timeout, list(self.env_calls))
+        return _Actor(handle, opening, seed, cpus, self._timeout, self._steps)
+
+    def call_envs(self, call: EnvCall) -> None:
+        with self._launching:
+            super().call_envs(call)
+            for actor in self._actors:
+                actor.unsent_calls.append(call)
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._progress = progress
@@ -156,7 +163,7 @@ class RayPool(Transport):
         for actor, index in working.items():
             while len(actor.requests) + self._held[index] <= self._max_lag:
                 weights = None if actor.version == self._version else self._stored_weights()
-                actor.request(weights, self._version, self._progress, self.env_calls)
+                actor.request(weights, self._version, self._progress)
         if not self._ready:
             self._ready.extend(_with_rollouts(working, timeout))
         if not self._ready or (actor := self._ready.popleft()) not in working or (entries := actor.take()) is None:
@@ -205,7 +212,8 @@ class RayPool(Transport):
 
     def _replace(self, index: int, seed: tuple[int, ...], cpus: int) -> None:
         ray.kill(self._actors[index].handle)
-        self._actors[index] = self._launch(seed, cpus)
+        with self._launching:
+            self._actors[index] = self._launch(seed, cpus)
 
     def _warn_of_sharing(self, cpus: int) -> None:
         self._warn(f"the Ray cluster has {cpus} CPUs for {self._count} workers, so they share them")

@@ -17,12 +17,18 @@ class Witness:
             return
         (self.folder / os.environ["NODE_NAME"]).touch()
         ordered = self.folder.with_name("faults").read_text().split()
-        fault = next((fault for fault in ordered if not (self.folder / fault).exists()), None)
-        if fault:
-            (self.folder / fault).touch()
+        fault = next(filter(self.claim, ordered), None)
         if fault == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         elif fault == "hang":
             re.match("(a+)+b", "a" * 100)  # holds the GIL
         elif fault == "raise":
             raise RuntimeError("the corridor collapsed")
+
+    def claim(self, fault):
+        """One system call both looks and claims, since workers in lockstep get here together."""
+        try:
+            (self.folder / fault).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True

@@ -1,0 +1,97 @@
+"""The calls that bring new envs to the state of those in training, kept in bounded memory."""
+
+import logging
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, repeat
+
+from a3c.vector.calls import EnvCall
+
+logger = logging.getLogger("a3c")
+
+MAX_METHOD_BYTES = 2**26
+_ENTRY_BYTES = 400  # what Python needs for an entry, besides its arguments
+_ALWAYS_KEPT = 8
+_SETTER = re.compile(r"_*set(?![a-z])|_*setattr")
+
+
+@dataclass(eq=False, slots=True)
+class _Entry:
+    call: EnvCall
+    times: int
+
+    @property
+    def size(self) -> int:
+        return len(self.call.pickled_arguments) + _ENTRY_BYTES
+
+
+class CallLog:
+    """Iterating gives the calls to make, in order. Any thread may do so while another adds to it.
+
+    A setter, such as `set_level`, replaces its earlier call with the same subject. Any other method may accumulate,
+    so all its calls are kept, until they fill `MAX_METHOD_BYTES`.
+    """
+
+    def __init__(self) -> None:
+        self._entries: list[_Entry] = []
+        self._settings: dict[bytes, _Entry] = {}
+        self._sizes: Counter[str] = Counter()
+        self._trimmed: set[str] = set()
+        self._lock = threading.Lock()
+
+    def __iter__(self) -> Iterator[EnvCall]:
+        return chain.from_iterable(repeat(call, times) for call, times in self.counted())
+
+    def __len__(self) -> int:
+        return sum(times for _, times in self.counted())
+
+    def counted(self) -> list[tuple[EnvCall, int]]:
+        """Each call, with the number of times in a row that it was made."""
+        with self._lock:
+            return [(entry.call, entry.times) for entry in self._entries]
+
+    def add(self, call: EnvCall, times: int = 1) -> None:
+        with self._lock:
+            if replaced := self._settings.pop(call.subject, None):
+                self._remove(replaced)
+            if self._entries and self._entries[-1].call == call:
+                self._entries[-1].times += times
+                return
+            self._entries.append(entry := _Entry(call, times))
+            self._sizes[call.method] += entry.size
+            if _SETTER.match(call.method):
+                self._settings[call.subject] = entry
+            if self._sizes[call.method] > MAX_METHOD_BYTES:
+                self._trim(call.method)
+
+    def _remove(self, entry: _Entry) -> None:
+        entries = self._entries
+        place = next(place for place in reversed(range(len(entries))) if entries[place] is entry)
+        self._sizes[entry.call.method] -= entries.pop(place).size
+        if 0 < place < len(entries) and entries[place - 1].call == entries[place].call:
+            entries[place - 1].times += (twin := entries.pop(place)).times
+            self._sizes[twin.call.method] -= twin.size
+
+    def _trim(self, method: str) -> None:
+        """Drop the oldest calls of `method`, beginning with those whose subject a later call has too."""
+        own = [entry for entry in self._entries if entry.call.method == method]
+        latest = {entry.call.subject: entry for entry in own}
+        outdated = [entry for entry in own if latest[entry.call.subject] is not entry]
+        dropped = set[_Entry]()
+        for entry in outdated + [entry for entry in own if latest[entry.call.subject] is entry][:-_ALWAYS_KEPT]:
+            if self._sizes[method] <= 0.75 * MAX_METHOD_BYTES:  # well below, so that trimming is rare
+                break
+            dropped.add(entry)
+            self._sizes[method] -= entry.size
+            self._settings.pop(entry.call.subject, None)
+        self._entries = [entry for entry in self._entries if entry not in dropped]
+        if dropped and method not in self._trimmed:
+            self._trimmed.add(method)
+            logger.warning(
+                "warning: the calls of %s hold over %d MB, so envs that are made later get only the latest of them. "
+                "That is right if each call replaces what earlier ones did",
+                *(method, MAX_METHOD_BYTES // 2**20),
+            )
