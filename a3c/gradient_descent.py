@@ -16,7 +16,10 @@ from a3c.optim import build_optimizer
 
 def require_finite(loss: float, norm: float, name: str = "loss") -> None:
     if not math.isfinite(loss):
-        raise NonFiniteError(f"the {name} is {loss}; lower optim.lr, or scale down large rewards or observations")
+        raise NonFiniteError(
+            f"the {name} is {loss}. If rewards or observations are large, set reward.normalize and "
+            "model.normalize_observations; otherwise lower optim.lr"
+        )
     if not math.isfinite(norm):
         raise NonFiniteError(f"the gradient of the {name} is {norm}, though the {name} is finite ({loss:.3g})")
 

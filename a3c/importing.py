@@ -5,6 +5,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -20,7 +21,19 @@ def import_user_module(name: str, key: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except (ImportError, ValueError, TypeError) as error:
-        raise InputError(f"{key}: cannot import {name!r}: {error}") from error
+        raise InputError(f"{key}: cannot import {name!r}: {error}{_name_clash(name)}") from error
+
+
+def _name_clash(name: str) -> str:
+    """Says so if the user's file of that name lost to a module of Python or of an installed library."""
+    top = name.partition(".")[0]
+    own = next((path for path in (Path(f"{top}.py"), Path(top, "__init__.py")) if os.path.isfile(path)), None)
+    if own is None or top not in sys.modules:
+        return ""
+    found = getattr(sys.modules[top], "__file__", None)
+    if found and Path(found).resolve() == own.resolve():
+        return ""
+    return f". Rename {own.resolve()}, because {top!r} is already the name of {found or 'a built-in module'}"
 
 
 def import_callable(reference: str, key: str) -> Callable[..., Any]:
@@ -35,7 +48,7 @@ def import_callable(reference: str, key: str) -> Callable[..., Any]:
     except AttributeError:
         if not is_portable(reference):
             raise InputError(f"{key}: {reference} exists only in the script that defined it") from None
-        raise InputError(f"{key}: module {module!r} has no {name!r}") from None
+        raise InputError(f"{key}: module {module!r} has no {name!r}{_name_clash(module)}") from None
     if not callable(found):
         raise InputError(f"{key}: {reference!r} is not callable")
     return found

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import torch
+
 OPEN_LOAN: ContextVar["Loan | None"] = ContextVar("loan", default=None)
 """While there is one, a `state_dict` may add views of its memory to `lent`, and must `wait` before it changes them."""
 
@@ -26,8 +28,15 @@ class Loan:
             OPEN_LOAN.reset(token)
 
     def read_in_background(self, read: Callable[[Any], None], state: Any) -> None:
-        """`read` gets a copy of `state`, apart from what was lent."""
-        state = copy.deepcopy(state, {id(view): view for view in self.lent})
+        """`read` gets a copy of `state`, apart from what was lent.
+
+        The copy is made on the CPU and by this thread, since MPS must not be used from two threads at once.
+        """
+        copies = {id(view): view for view in self.lent}
+        for tensor in _tensors_in(state):
+            if id(tensor) not in copies:
+                copies[id(tensor)] = tensor.detach().to("cpu", copy=True)
+        state = copy.deepcopy(state, copies)
 
         def attempt() -> None:
             try:
@@ -49,3 +58,11 @@ class Loan:
         error, self._error = self._error, None
         if error is not None:
             raise error
+
+
+def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(item)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from a3c.algorithms.replay import Replay
+from a3c.algorithms.rewards import require_learnable
 from a3c.config.sections import RewardConfig
 from a3c.config.yaml_text import read_yaml
 from a3c.trees import Array
@@ -27,9 +28,12 @@ class ReplayRewards:
         """What the env's rewards are multiplied by, or None while their unit is unknown."""
         return _factor(self._config.scale, self._unit)
 
-    def count(self, rewards: Array) -> None:
-        """Take account of the env's `rewards`, which have just been stored."""
+    def to_store(self, rewards: Array) -> Array:
+        """Take account of new `rewards` from the env, and return them as the buffer stores them."""
+        if not self._config.normalize and self._config.clip is None:
+            require_learnable(rewards, self._config.scale)
         self._squares += float(np.square(rewards, dtype=np.float64).sum())
+        return rewards * self.stored_scale
 
     def measure(self) -> None:
         """The unit is the largest root mean square that the rewards so far have had.

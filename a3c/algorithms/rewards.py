@@ -6,9 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from a3c.config.sections import RewardConfig
+from a3c.errors import NonFiniteError
 from a3c.experience import ArraySpec, Rollout
 from a3c.models.normalization import RunningMoments
 from a3c.trees import Array
+
+_LARGEST_REWARD = 1e15
+"""Returns add rewards up and losses square them, and float32 ends at 3e38."""
 
 
 class RunningReturns:
@@ -24,6 +28,16 @@ class RunningReturns:
         returns = self.gamma * self.carried + rollout.rewards[step]
         rollout.extras["running_returns"][step] = returns
         self.carried = returns * ~(rollout.terminated[step] | rollout.truncated[step])
+        # The worker names a reward that is not finite. This is caught here, before it spoils the running variance.
+        if step == len(rollout.rewards) - 1 and _squares_overflow(rollout.extras["running_returns"]):
+            raise NonFiniteError(
+                f"a reward from the env is too large: {_largest(rollout.rewards):.3g}, so the variance of returns "
+                "overflows. Make it smaller in the env, or set reward.normalize=false with reward.clip or reward.scale"
+            )
+
+
+def _squares_overflow(values: Array) -> bool:
+    return not math.isfinite(np.vdot(values, values)) and bool(np.isfinite(values).all())
 
 
 def _least(moments: RunningMoments) -> float:
@@ -38,4 +52,22 @@ def learning_rewards(rollout: Rollout, config: RewardConfig, return_moments: Run
     if config.normalize and (deviation := math.sqrt(return_moments.variance.item())) > _least(return_moments):
         scale /= deviation
     rewards: Array = rollout.rewards * np.float32(scale)
-    return rewards if config.clip is None else rewards.clip(-config.clip, config.clip)
+    if config.clip is not None:
+        return rewards.clip(-config.clip, config.clip)
+    if not np.vdot(rewards, rewards) < _LARGEST_REWARD**2:  # the quicker test
+        require_learnable(rollout.rewards, scale)
+    return rewards
+
+
+def require_learnable(rewards: Array, factor: float) -> None:
+    """Refuse the env's `rewards` if, times `factor`, they would make the loss overflow."""
+    if _LARGEST_REWARD < abs((largest := _largest(rewards)) * factor) < math.inf:
+        scaled = "" if factor == 1 else f", or {largest * factor:.3g} as reward.* scales it"
+        raise NonFiniteError(
+            f"a reward from the env is too large to learn from: {largest:.3g}{scaled}. "
+            f"Keep it within {_LARGEST_REWARD:g}, in the env or with reward.scale or reward.clip"
+        )
+
+
+def _largest(rewards: Array) -> float:
+    return float(rewards.flat[np.abs(rewards).argmax()])

@@ -100,9 +100,8 @@ class SAC(Algorithm):
         if (done := rollout.done).any():
             next_states = np.where(done.reshape(-1, 1), self.policy.encode(rollout.final_observations), next_states)
         actions = rollout.actions.reshape(rollout.size, -1)
-        rewards = self.rewards_for(rollout, states, actions)
-        self.replay.add(states, actions, next_states, rewards * self.rewards.stored_scale, rollout.terminated.ravel())
-        self.rewards.count(rewards)
+        rewards = self.rewards.to_store(self.rewards_for(rollout, states, actions))
+        self.replay.add(states, actions, next_states, rewards, rollout.terminated.ravel())
         earlier = self.rewards.factor
         self._measure_rewards()
         self._rescale_critics(earlier)

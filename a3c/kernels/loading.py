@@ -12,7 +12,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -62,39 +62,53 @@ def _load() -> None:
         raise RuntimeError("NUMBA_DISABLE_JIT is set")
     for name in _MODULES:
         import_module(f"a3c.kernels.{name}")
-    folder = _compiled_folder() or _writable_folder()
-    is_ready = (folder / _READY).exists()
-    if not is_ready:
-        print("Compiling the kernels for this processor. This happens once, and takes about 20 s.", file=sys.stderr)
-    with nullcontext() if is_ready else FileLock(folder.parent / "lock"):
-        before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-        try:
-            for kernel in import_module("a3c.kernels.compiling").KERNELS:
-                kernel.load()
-        finally:
-            config.CACHE_DIR = before
-        if not is_ready:
-            (folder / _READY).touch()
-            for other in folder.parent.glob("*/"):
-                if other != folder:
-                    shutil.rmtree(other, ignore_errors=True)
-
-
-def _compiled_folder() -> Path | None:
-    return next((folder for folder in _cache_folders() if os.access(folder / _READY, os.R_OK)), None)
-
-
-def _writable_folder() -> Path:
-    for folder in _cache_folders():
+    # Only compiling shows that a folder will do: numba's own names may make a path too long, or the disk may fill up.
+    for folder in sorted(_cache_folders(), key=lambda folder: not _is_ready(folder)):
         with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=folder):
-                return folder
+            return _load_in(folder)
     logger.warning("no folder can keep the compiled kernels, so each run compiles them; set NUMBA_CACHE_DIR to one")
     os.environ["NUMBA_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="a3c-")  # the workers find it there
     atexit.register(shutil.rmtree, temporary, ignore_errors=True)
-    (folder := _cache_folders()[0]).mkdir(parents=True)
-    return folder
+    return _load_in(_cache_folders()[0])
+
+
+def _load_in(folder: Path) -> None:
+    if _is_ready(folder):
+        _load_each(folder)
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+    _announce_compiling()
+    with FileLock(folder.parent / "lock"):
+        _load_each(folder)
+        (folder / _READY).touch()
+        for other in folder.parent.glob("*/"):
+            if other != folder:
+                shutil.rmtree(other, ignore_errors=True)
+
+
+@cache
+def _announce_compiling() -> None:
+    print("Compiling the kernels for this processor. This happens once, and takes about 20 s.", file=sys.stderr)
+
+
+def _load_each(folder: Path) -> None:
+    from numba import config
+
+    before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    try:
+        for kernel in import_module("a3c.kernels.compiling").KERNELS:
+            kernel.load()
+    finally:
+        config.CACHE_DIR = before
+
+
+def _is_ready(folder: Path) -> bool:
+    return os.access(folder / _READY, os.R_OK)
+
+
+def _compiled_folder() -> Path | None:
+    return next(filter(_is_ready, _cache_folders()), None)
 
 
 def _cache_folders() -> list[Path]:

@@ -26,6 +26,8 @@ from a3c.vector.spaces import observation_spec
 from a3c.vector.tape import Tape
 
 _FROM_ENVS = ("rewards", "terminated", "truncated")
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_LARGEST_OBSERVATION = 1e18  # variances and losses square it
 _OPENED = ("_envs", "_step", "_actor", "_held", "_heartbeat", "_tape", "_draft")
 
 
@@ -146,6 +148,8 @@ class Worker:
         except Exception:
             _require_finite(draft, True)  # an env that is handed a NaN action fails without saying why
             raise
+        if not float(np.vdot(draft.rewards, draft.rewards)) < _LARGEST_FLOAT**2:
+            _require_finite(draft, True)  # the copy to float32 would make a large reward infinite
         for name in ("observations", "actions", "log_probs", "action_masks", "extras", *_FROM_ENVS):
             if (arrays := getattr(draft, name)) is not None:
                 put(getattr(rollout, name), ..., arrays)
@@ -203,15 +207,27 @@ def _fits(envs: EnvBatch, tape: Tape) -> bool:
 
 
 def _require_finite(rollout: Rollout, has_ends: bool) -> None:
-    for name, tree in (
-        ("an observation from the env", rollout.observations),
-        ("an episode's last observation from the env", rollout.final_observations if has_ends else None),
-        ("the policy's output", rollout.log_probs),
-        ("a reward from the env", rollout.rewards),
+    """Whether a finite reward is too large depends on `reward.*`, so the algorithm judges that."""
+    for name, tree, limit in (
+        ("an observation from the env", rollout.observations, _LARGEST_OBSERVATION),
+        (
+            "an episode's last observation from the env",
+            rollout.final_observations if has_ends else None,
+            _LARGEST_OBSERVATION,
+        ),
+        ("the policy's output", rollout.log_probs, _LARGEST_FLOAT),
+        ("a reward from the env", rollout.rewards, _LARGEST_FLOAT),
     ):
         for array in leaves(tree):
-            # The sum of squares is the quicker test, but it can overflow.
-            if array.dtype.kind == "f" and not math.isfinite(np.vdot(array, array)) and not np.isfinite(array).all():
-                where = np.argwhere(~np.isfinite(array))[0]
-                element = f", element {where[2:].tolist()}" if len(where) > 2 else ""
-                raise NonFiniteError(f"{name} is not finite: {array[tuple(where)]} in env {where[1]}{element}")
+            # The sum of squares is the quicker test, but many values within the limit can fail it.
+            if array.dtype.kind != "f" or float(np.vdot(array, array)) < limit**2:
+                continue
+            if len(places := np.argwhere(~(np.abs(array) <= np.float32(limit)))):
+                where, value = places[0], array[tuple(places[0])]
+                place = f"in env {where[1]}" + (f", element {where[2:].tolist()}" if len(where) > 2 else "")
+                if not math.isfinite(value):
+                    raise NonFiniteError(f"{name} is not finite: {value} {place}")
+                raise NonFiniteError(
+                    f"{name} is too large for float32 arithmetic: {value:.3g} {place}. "
+                    f"Keep it within {limit:.2g}, in the env or with a wrapper"
+                )

@@ -14,6 +14,7 @@ from a3c.algorithms.batching import Batcher
 from a3c.experience import EpisodeInfos, TotalProfit, TotalReward
 from a3c.models.encoders import Convolutions
 from a3c.resources import usable_cores, usable_memory
+from a3c.runtime.local import shared_state
 from a3c.runtime.local.channel import Message
 from a3c.runtime.local.shared_state import SharedState
 from a3c.runtime.packed_worker import PackedWorker
@@ -158,6 +159,28 @@ def test_a_copy_that_a_write_overlapped_is_made_again():
     copy = np.zeros_like(weights).view(Interrupted)
     assert state.fetch(copy, None) == 2
     assert (copy == 5).all()
+
+
+def test_fences_keep_the_weights_between_their_version_checks(monkeypatch):
+    """x86 never reorders these, so the test notes what has been written and copied at each fence."""
+    policy, seen = model(), []
+    state, copy = SharedState(policy.weight_count(), 1), np.zeros(policy.weight_count(), np.float32)
+    shared, policy.flatten()[:] = state._shared.arrays, 5
+    monkeypatch.setattr(
+        shared_state, "_fence", lambda: seen.append((shared["version"].item(), shared["weights"][0], copy[0]))
+    )
+    state.publish(policy, 1, 0.0)
+    state.fetch(copy, None)
+    assert seen == [(-1, 0, 0), (-1, 5, 0), (1, 5, 0), (1, 5, 5)]
+
+
+def test_a_reader_does_not_wait_for_ever_for_a_write_that_was_broken_off():
+    state = SharedState(3, 1)
+    with pytest.raises(ValueError, match="shape"):
+        state.publish(model(), 1, 0.0)
+    state.announce_closing()
+    with pytest.raises(shared_state.RunOver):
+        state.fetch(np.zeros(3, np.float32), None)
 
 
 def test_workers_share_one_read_only_copy_of_an_envs_arrays():

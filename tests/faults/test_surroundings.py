@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -188,3 +189,36 @@ def test_macos_starts_workers_by_spawning(monkeypatch):
     process_context("spawn")
     monkeypatch.setattr("sys.platform", "darwin")
     assert process_context("auto").get_start_method() == "spawn"
+
+
+@pytest.mark.parametrize(
+    ("start_method", "words"),
+    [("forkserver", []), ("spawn", []), pytest.param("auto", ["--seeds=2"], marks=pytest.mark.lengthy)],
+)
+def test_files_in_the_users_folder_hide_no_module_from_the_workers(tmp_path, start_method, words):
+    for name in ("random", "numpy", "a3c"):
+        (tmp_path / f"{name}.py").write_text(f"open('imported_{name}', 'w')")
+    (tmp_path / "mine.py").write_text("from tests.tiny_envs import Constant")
+    words = [*words, "env.id=mine:Constant", "total_steps=1", "workers.count=1", f"workers.start_method={start_method}"]
+    result = run([*MAIN, *words], tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert not list(tmp_path.glob("imported_*"))
+
+
+@pytest.mark.linux
+def test_a_file_that_hides_a_module_from_the_fork_server_all_the_same_is_named(tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "script.py").write_text("""import a3c, pathlib, random
+if __name__ == "__main__":
+    pathlib.Path("own/random.py").write_text("1 / 0")
+    a3c.train({"env.id": "CartPole-v1", "workers.count": 1, "workers.start_method": "forkserver"})""")
+    result = run([sys.executable, "script.py"], tmp_path, env=ENVIRON | {"PYTHONPATH": f"{ROOT}:{tmp_path / 'own'}"})
+    assert f"Rename {tmp_path / 'own/random.py'}" in result.stderr.splitlines()[-1]
+
+
+def test_an_env_in_a_file_with_the_name_of_another_module_is_told_so(tmp_path, monkeypatch, capsys):
+    (tmp_path / "random.py").write_text("from tests.tiny_envs import Constant")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", sys.path.copy())
+    assert main(["env.id=random:Constant", "workers.count=0"]) == 2
+    assert f"Rename {tmp_path / 'random.py'}" in capsys.readouterr().err

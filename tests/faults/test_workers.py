@@ -7,6 +7,8 @@ import threading
 import time
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
 
 import a3c
@@ -112,13 +114,61 @@ def test_an_error_in_the_learner_reaches_the_caller(configure, monkeypatch):
 
 @pytest.mark.parametrize(("algo", "workers"), [("a3c", 1), ("hogwild", 2), ("ppo", 0)])
 @pytest.mark.parametrize(
-    ("fault", "source"), [("nan_observation", "observation"), ("inf_reward", "reward from"), ("huge_reward", "loss is")]
+    ("fault", "source"),
+    [("nan_observation", "observation"), ("inf_reward", "reward from"), ("huge_reward", "reward from")],
 )
 def test_nan_is_traced_to_its_source_and_never_saved(configure, algo, workers, fault, source):
     config = configure(faulty(fault, algo=algo) | {"workers.count": workers, "model.normalize_observations": True})
     with pytest.raises(NonFiniteError, match=source):
         a3c.train(config)
     assert_failed_whole(config.run_dir)
+
+
+class Spike(Constant):
+    """Gives one outlandish reward or observation."""
+
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, reward=1.0, observation=1.0):
+        super().__init__()
+        self.spike, self.age = (np.float32([observation]), reward), 0
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.age += 1
+        return *(self.spike if self.age == 12 else (observation, reward)), *rest
+
+
+def spiked(algo, **spike):
+    small = {"workers.envs": 2, "rollout.steps": 4, "total_steps": 64}
+    sac = {"sac.random_steps": 8, "sac.batch": 8} if algo == "sac" else {}
+    return {"algo": algo, "env.id": f"{__name__}:Spike", "env.kwargs": spike, **small, **sac}
+
+
+@pytest.mark.parametrize(
+    ("algo", "spike", "settings", "message"),
+    [
+        *((algo, {"reward": -1e30}, {}, r"reward .* too large.* -1e\+30") for algo in ("ppo", "reinforce", "sac")),
+        ("ppo", {"reward": 1e30}, {"reward.normalize": True, "reward.clip": 10}, r"reward .* too large.* 1e\+30"),
+        ("a2c", {"reward": 1e300}, {}, r"reward .* too large.* 1e\+300"),
+        ("a2c", {}, {"reward.scale": 1e25}, r"too large.* 1e\+25 as reward\.\* scales it"),
+        ("sac", {"observation": 1e30}, {}, r"observation .* too large.* 1e\+30"),
+        ("ppo", {"observation": 1e20}, {"model.normalize_observations": True}, r"observation .* too large.* 1e\+20"),
+    ],
+)
+def test_a_huge_value_is_named_and_the_work_so_far_is_saved(configure, algo, spike, settings, message):
+    config = configure(spiked(algo, **spike) | settings)
+    with pytest.raises(NonFiniteError, match=message):
+        a3c.train(config)
+    assert load_checkpoint(Path(config.run_dir, "checkpoints/last.pt"))["env_steps"] == (16 if spike else 0)
+
+
+@pytest.mark.parametrize(
+    ("algo", "remedy"),
+    [("ppo", {"clip": 1}), ("ppo", {"scale": 1e-30}), ("sac", {"clip": 1}), ("sac", {"normalize": True})],
+)
+def test_a_huge_reward_that_the_config_tames_is_learned_from(configure, algo, remedy):
+    assert a3c.train(configure(spiked(algo, reward=1e30) | {"reward": remedy})).status == "finished"
 
 
 def test_a_failed_run_exits_with_1(tmp_path, capsys):

@@ -77,6 +77,17 @@ def test_a_read_only_installation(installation, tmp_path):
     assert not folder.exists()
 
 
+@pytest.mark.linux
+@pytest.mark.parametrize("room", [60, 110], ids=["for its folder", "for its files"])
+def test_a_folder_that_leaves_too_little_room_for_numbas_names_is_passed_over(installation, tmp_path, room):
+    """Linux allows a path 4,096 characters where Windows allows 260."""
+    kernels, load = installation
+    deep = (str(tmp_path) + f"/{'d' * 99}" * 41)[: 4096 - room]
+    mean, hits, folder, message = load(NUMBA_CACHE_DIR=deep)
+    assert (mean, hits, folder.is_relative_to(kernels), message.count("Compiling")) == (2, 0, True, 1)
+    assert load(NUMBA_CACHE_DIR=deep) == (2, 1, folder, "")
+
+
 def test_kernels_that_another_user_compiled_are_used(installation):
     _, load = installation
     folder = load()[2]

@@ -106,7 +106,7 @@ def test_a_stop_cuts_the_updates_short():
 
 
 def test_an_overflow_is_named_before_it_reaches_the_weights():
-    sac = build(TINY | {"reward.scale": 1e38}, SPACES)
+    sac = build(TINY | {"reward.scale": 1e38, "reward.clip": 1e38}, SPACES)
     with pytest.raises(NonFiniteError, match="critics"):
         sac.update(box_rollout(np.ones((3, 2))))
     assert all(weight.isfinite().all() for weight in sac.critics.parameters())

@@ -1,10 +1,14 @@
+import threading
+
 import pytest
 import torch
 
 import a3c
 from a3c.algorithms import algorithm_class
 from a3c.cli import main
+from a3c.lending import Loan
 from a3c.models.network import PolicyNetwork
+from a3c.tracking.checkpoints import save_checkpoint
 from a3c.training.assembly import learner_device
 
 ACCELERATORS = [
@@ -109,3 +113,25 @@ def test_auto_takes_the_best_device_that_is_safe(configure, monkeypatch, cuda, m
     monkeypatch.setattr(torch.mps, "is_available", lambda: mps)
     config = configure({"device": "auto"} | overrides)
     assert learner_device(algorithm_class(config.algo).settle(config)).type == chosen
+
+
+def test_a_background_checkpoint_leaves_the_device_to_the_learners_thread(tmp_path):
+    users = set()
+
+    class OnDevice(torch.Tensor):
+        """Stands in for a tensor on a device: whatever is made from it stays there, unless it is moved."""
+
+        @classmethod
+        def __torch_function__(cls, function, types, arguments=(), keywords=None):
+            users.add(threading.current_thread())
+            result = super().__torch_function__(function, types, arguments, keywords)
+            return result.as_subclass(torch.Tensor) if function in (torch.Tensor.to, torch.Tensor.cpu) else result
+
+    loan, weights = Loan(), torch.ones(3).as_subclass(OnDevice)
+    state = {"critics": {"weight": weights}, "callbacks": [(weights + 1,)]}
+    loan.read_in_background(lambda state: save_checkpoint(tmp_path / "last.pt", state), state)
+    weights.zero_()
+    loan.wait()
+    assert users == {threading.current_thread()}
+    expected = {"critics": {"weight": torch.ones(3)}, "callbacks": [(torch.full((3,), 2.0),)]}
+    torch.testing.assert_close(torch.load(tmp_path / "last.pt"), expected)

@@ -126,3 +126,4 @@ def test_a_trial_reserves_the_gpu_that_it_will_use(configure, monkeypatch, devic
     monkeypatch.setattr(trials.ray, "cluster_resources", lambda: {"GPU": float(gpus)} if gpus else {})
     config = trials._for_node(configure({"device": device}))
     assert (config.device, trials._resources(config)["num_gpus"]) == (on_node, reserved)
+    assert trials._task(config)._max_calls == reserved  # 1 retires the process after its trial, and 0 is no limit

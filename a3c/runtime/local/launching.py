@@ -2,23 +2,27 @@
 
 import gc
 import multiprocessing
+import multiprocessing.util
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any
 
 from a3c.config import Config
-from a3c.errors import InputError
+from a3c.errors import InputError, TrainingError
 
 MISSING_GUARD_EXIT = 78
 MISSING_GUARD = (
     "each worker imports your script, which then starts training again. "
     'Put that code under `if __name__ == "__main__":`'
 )
+_starting = threading.RLock()
 
 
 def process_context(start_method: str, kernels: bool = True) -> Any:
@@ -33,13 +37,13 @@ def process_context(start_method: str, kernels: bool = True) -> Any:
     if start_method != "fork" and os.name == "posix":
         from multiprocessing import forkserver, resource_tracker
 
-        with interrupts_blocked():  # first and apart, because it unblocks Ctrl-C as it starts
+        with interrupts_blocked(), _current_folder_hidden():  # first and apart, because it unblocks Ctrl-C as it starts
             resource_tracker.ensure_running()
         if start_method == "forkserver":
             context.set_forkserver_preload(
                 ["a3c.runtime.local.preloaded_kernels" if kernels else "a3c.runtime.local.preloaded"]
             )
-            with interrupts_blocked():
+            with interrupts_blocked(), _current_folder_hidden():
                 forkserver.ensure_running()
     return context
 
@@ -76,13 +80,51 @@ def interrupts_blocked() -> Iterator[None]:
 
 @contextmanager
 def unreadable_main_hidden() -> Iterator[None]:
-    """A child would try to import a script that was piped in from the file `<stdin>`. It needs nothing from it."""
+    """A child would try to import a script that was piped in from the file `<stdin>`. It needs nothing from it.
+
+    The current folder is hidden from the child's first imports too.
+    """
     main = vars(sys.modules["__main__"])
     hidden = {} if os.path.exists(main.get("__file__") or os.curdir) else {"__file__": main.pop("__file__")}
     try:
-        yield
+        with _current_folder_hidden():
+            yield
     finally:
         main.update(hidden)
+
+
+@contextmanager
+def _current_folder_hidden() -> Iterator[None]:
+    """Children start as `python -c`, which would take a `random.py` in the current folder for Python's own.
+
+    `-P` prevents that, and a child is given this process's `sys.path` once it runs. multiprocessing has no public way
+    to add the flag, and PYTHONSAFEPATH would also reach the programs that envs and other threads start.
+    """
+    # Only in this folder may the fork server find the same a3c as this process did.
+    is_checkout = os.path.realpath(os.curdir) == str(Path(__file__).resolve().parents[3])
+    util = vars(multiprocessing.util)
+    with _starting:
+        usual = util["_args_from_interpreter_flags"]
+        util["_args_from_interpreter_flags"] = usual if is_checkout else lambda: [*usual(), "-P"]
+        try:
+            yield
+        finally:
+            util["_args_from_interpreter_flags"] = usual
+
+
+def failed_start(error: Exception) -> TrainingError:
+    """For a fork server that has died, which multiprocessing reports as a bare EOFError or a refused connection."""
+    library = os.path.dirname(os.__file__)
+    files = (
+        file for folder in takewhile(lambda folder: folder != library, sys.path) for file in Path(folder).glob("*.py")
+    )
+    hiding = [str(file) for file in files if file.stem in sys.stdlib_module_names]
+    advice = (
+        f"Rename {', '.join(hiding)}: Python's own module of that name is hidden"
+        if hiding
+        else "Its own message is above"
+    )
+    return TrainingError(f"the process that starts workers has ended ({type(error).__name__}). {advice}")
 
 
 def exit_if_importing_main() -> None:

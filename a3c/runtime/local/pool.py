@@ -23,6 +23,7 @@ from a3c.runtime.local.launching import (
     MISSING_GUARD,
     MISSING_GUARD_EXIT,
     exit_if_importing_main,
+    failed_start,
     interrupts_blocked,
     process_context,
     unreadable_main_hidden,
@@ -58,8 +59,11 @@ class _Child:
         environ = {**os.environ, MARK: self.mark}
         job = Assignment(slots=slots, environ=environ, has_earlier_calls=bool(calls), **pipes, **assignment)
         self.process = context.Process(target=run_worker, args=(job,), name=f"a3c-worker-{job.index}", daemon=True)
-        with interrupts_blocked(), unreadable_main_hidden():
-            self.process.start()
+        try:
+            with interrupts_blocked(), unreadable_main_hidden():
+                self.process.start()
+        except (EOFError, ConnectionError) as error:
+            raise failed_start(error) from error
         # With the worker as the only writer, its death inside `put` reads as end of file instead of hanging `get`.
         self._queue._writer.close()
         far_end.close()

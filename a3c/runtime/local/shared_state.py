@@ -1,5 +1,6 @@
 """What the main process shows to all its workers. There is no lock, since any reader may be killed at any time."""
 
+import threading
 import time
 from collections.abc import Callable
 
@@ -17,7 +18,22 @@ class RunOver(BaseException):
     """Not an `Exception`, since it is no failure."""
 
 
+def _fence() -> None:
+    """Keep this thread's earlier reads and writes before its later ones, as other cores see them. Arm reorders them.
+
+    Python has no fence of its own, but releasing a lock and then taking it again is one. No other thread or process
+    has this lock, so it can never wait.
+    """
+    lock = threading.Lock()
+    with lock:
+        pass
+    with lock:
+        pass
+
+
 class SharedState:
+    """The weights are under a sequence lock: a reader checks their version before and after it copies them."""
+
     def __init__(self, weight_count: int, workers: int) -> None:
         self._shared = SharedArrays(
             {
@@ -35,7 +51,9 @@ class SharedState:
         if policy is not None:
             weights = policy.flat_weights()  # first, so that readers do not wait for a GPU
             arrays["version"][()] = _WRITING
+            _fence()
             arrays["weights"][:] = weights
+            _fence()
             arrays["version"][()] = version
 
     def fetch(self, weights: Array, held_version: int | None) -> int:
@@ -44,10 +62,14 @@ class SharedState:
         while True:
             version = int(arrays["version"])
             if version == _WRITING:
+                if arrays["closing"]:  # the write may never be finished
+                    raise RunOver
                 time.sleep(1e-5)
                 continue
             if version != held_version:
+                _fence()
                 weights[:] = arrays["weights"]
+                _fence()
                 held_version = None
             if arrays["version"] == version:
                 return version

@@ -115,8 +115,7 @@ class RayTrials(Generic[Job, Result]):
         configs = job.configs
         number, (modules, inputs) = next(self._numbers), self._inputs(configs[0])
         progress = {name: data for config in configs for name, data in trial_files.earlier_progress(config).items()}
-        task: Any = ray.remote(_run_on_node).options(max_retries=0, **_resources(configs[0]))
-        reference = task.remote(
+        reference = _task(configs[0]).remote(
             cloudpickle.dumps(self._function), job, modules, inputs, progress, self._signals, number
         )
         deadline = None
@@ -172,6 +171,13 @@ def _resources(config: Config) -> dict[str, int]:
     if gpus and not _cluster_gpus():
         raise InputError(f"device: {config.device} is not available, as the Ray cluster has no GPU; use cpu")
     return {"num_cpus": min(int(config.workers.count) + config.threads, most), "num_gpus": gpus}
+
+
+def _task(config: Config) -> Any:
+    """A process that has used a GPU holds its memory, and stays bound to that GPU, so it must serve only one trial."""
+    resources = _resources(config)
+    options: dict[str, Any] = {"max_retries": 0, "max_calls": int(resources["num_gpus"] > 0), **resources}
+    return ray.remote(**options)(_run_on_node)  # `.options()` does not take `max_calls`
 
 
 def _run_on_node(
