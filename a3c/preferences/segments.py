@@ -5,10 +5,12 @@ import logging
 import numpy as np
 
 from a3c.algorithms.replay import Ring
+from a3c.errors import InputError
 from a3c.experience import Rollout
 from a3c.trees import Array
 
 logger = logging.getLogger("a3c")
+_EPISODES_OF_A_FIXED_HORIZON = 20
 
 
 class Segments:
@@ -20,6 +22,7 @@ class Segments:
         self.strides = Ring(capacity, dtype=np.int32)
         self._ages = np.zeros(0, np.int64)
         self._episode_lengths: set[int] = set()
+        self._episodes = 0
 
     def add(self, rollout: Rollout) -> None:
         if len(self._ages) != rollout.width:
@@ -32,6 +35,20 @@ class Segments:
             self._note_lengths(self._ages[done])
             self._ages[done] = 0
         self.strides.extend(strides.ravel())
+        if self._episodes < _EPISODES_OF_A_FIXED_HORIZON:
+            self._episodes += int(rollout.done.sum())
+            if self._episodes >= _EPISODES_OF_A_FIXED_HORIZON:
+                self._require_room()
+
+    def _require_room(self) -> None:
+        """Episodes that differ in length may grow as the agent explores. Those of one length never will."""
+        if len(self._episode_lengths) == 1 and not len(self.available()):
+            (horizon,) = self._episode_lengths
+            if horizon < self.length:
+                raise InputError(
+                    f"pebble.segment: a segment of {self.length} steps must fit in an episode, and every episode has "
+                    f"{horizon}, so no query could ever be asked. Start a run with pebble.segment={horizon} or less"
+                )
 
     def available(self) -> Array:
         """The segments that lie within one episode, and of which no part has been overwritten."""

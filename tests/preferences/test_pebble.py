@@ -98,6 +98,11 @@ def test_episodes_shorter_than_a_segment_are_reported(caplog):
     assert "lower pebble.segment" in caplog.text
 
 
+def test_a_fixed_horizon_that_no_segment_fits_in_is_refused(tmp_path):
+    with pytest.raises(a3c.InputError, match=r"pebble\.segment=10 or less"):
+        a3c.train(a3c.load_config(None, PEBBLE | {"pebble.segment": 11, "run_dir": tmp_path}), Follow)
+
+
 def test_a_restored_learner_continues_bit_for_bit(tmp_path):
     settings = TINY | {"pebble.teacher": ["stochastic", "equal"], "pebble.selection": "disagreement_coverage"}
     first, second = build(settings, SPACES), build(settings | {"seed": 1}, SPACES)
