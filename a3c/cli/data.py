@@ -17,19 +17,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from a3c.config import load_config, parse_overrides
-    from a3c.trading.data import read_options, split_of
-    from a3c.trading.data_checks import before_training, refuse_mixed_adjustments
+    from a3c.trading.data import Dataset, read_options, split_of, with_market_series
+    from a3c.trading.data_checks import before_training, refuse_unknown_trusted
     from a3c_envs.prices import PriceError, read_prices
 
     path, overrides = args.path, list(args.overrides)
     if path and path.startswith("data.") and "=" in path:  # With no PATH, argparse takes the first key for it.
         path, overrides = None, [path, *overrides]
     config = load_config(None, parse_overrides(overrides))
+    data = config.data if path is None else config.data.model_copy(update={"path": path})
     try:
-        prices = read_prices(config.data.path if path is None else path, read_options(config.data))
+        prices = read_prices(data.path, read_options(data))
     except PriceError as error:
         raise InputError(str(error)) from None
-    refuse_mixed_adjustments(prices)
+    prices = with_market_series(Dataset(prices, {}), data, config.trading).prices
+    refuse_unknown_trusted(prices, data.trusted_features)
     try:
         since = split_of(prices, config.trading).validation_start
     except InputError:  # too few dates to split
@@ -59,6 +61,7 @@ def _summary(series: "PriceSeries") -> dict[str, Any]:
         "closes_only": series.closes_only,
         "has_volume": series.volume is not None,
         "features": list(series.features),
+        "context": list(series.context),
         "warnings": list(series.warnings),
     }
 
@@ -76,7 +79,8 @@ def _print_table(summaries: list[dict[str, Any]], findings: list[dict[str, Any]]
         table.add_column(heading, justify="right" if numeric else "left", overflow="fold")
     for summary in summaries:
         has = ["closes" if summary["closes_only"] else "OHLC"]
-        has += ["volume"] * summary["has_volume"] + ["adjusted"] * summary["adjusted"] + summary["features"]
+        has += ["volume"] * summary["has_volume"] + ["adjusted"] * summary["adjusted"]
+        has += summary["features"] + summary["context"]
         table.add_row(
             _printable(summary["ticker"]),
             f"{summary['bars']:,}",

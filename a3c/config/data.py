@@ -28,7 +28,9 @@ def _paths(value: Any) -> Any:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 Paths = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_paths)]
-Role = Literal["date", "time", "ticker", "open", "high", "low", "close", "adj_close", "volume", "split_factor"]
+Role = Literal[
+    "date", "time", "ticker", "series", "open", "high", "low", "close", "adj_close", "volume", "split_factor"
+]
 
 
 class DataConfig(Section):
@@ -41,7 +43,7 @@ class DataConfig(Section):
     features: Names = ()
     """Headers of your own numeric columns for the agent to see. A value must be known at its bar's close."""
     trusted_features: Names = ()
-    """Those of them that you vouch for, although they predict returns so well that they look like leaks."""
+    """The inputs that you vouch for, although they look like leaks: columns, context series or tickers, by name."""
     context: Paths = ()
     """Files of market-wide series, such as VIX or an index. The agent sees them, and never trades them."""
     columns: dict[Role, int | str | None] = Field(default_factory=dict)
@@ -55,7 +57,11 @@ class DataConfig(Section):
     separator: str | None = None
     """The character between columns, or `tab` or `space`."""
     timezone: str | None = None
-    """The exchange's zone, such as `Asia/Tokyo`. Epoch times and times with a UTC offset are moved to its clock."""
+    """The zone of times that state none, such as `Asia/Tokyo`. Epochs and times with an offset move to its clock."""
+    clock: Literal["auto", "utc", "as_written"] = "auto"
+    """The run's clock. `auto` is the files' own, or UTC if theirs differ. `as_written` ignores offsets in joins."""
+    values: Literal["auto", "prices", "returns", "percent_returns", "gross_returns"] = "auto"
+    """What the closes are. A 1% gain is 0.01, 1 or 1.01 in the three kinds of returns. `auto` refuses returns."""
     adjust: bool = True
     """Scale open, high, low and close by the adjusted close, where the file has one."""
     max_megabytes: Float = Field(default=1000, gt=0, le=10**6)

@@ -9,19 +9,22 @@ from a3c.trading.metrics import alpha_beta, performance, returns_of
 from a3c.trading.significance import compare
 from a3c.user_text import printable
 from a3c_envs.prices import PriceSeries
-from a3c_envs.trading.context import bar_length, closes_as_of
+from a3c_envs.trading.context import bar_length, closes_on_one_clock
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import Times, iso_time
 
 
 def benchmark_equity(index: PriceSeries, times: Times) -> Floats:
-    """At each of a period's times, for 1 unit of money that follows it from the first open."""
+    """The value, at each of a period's times, of 1 unit of money that follows the index from the first open.
+
+    The index is on the clock of the times, as `with_market_series` leaves it.
+    """
     own, length = bar_length(index.times), bar_length(times)
     if len(times) > 20 and (own > 1.5 * length or (length > 1.5 * own and length > np.timedelta64(1, "D"))):
         raise InputError(
             f"trading.benchmark: {printable(index.ticker)} must have bars of the same length as the prices"
         )
-    closes = closes_as_of(index, times)
+    closes = closes_on_one_clock(index, times)
     if np.isnan(closes).any():
         raise InputError(
             f"trading.benchmark: {printable(index.ticker)} has no price for {iso_time(times[np.isnan(closes)][0])},"

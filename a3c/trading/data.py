@@ -22,7 +22,7 @@ from a3c_envs.prices import PriceError, PriceSeries, ReadOptions, price_files, r
 from a3c_envs.prices.files import ticker_of
 from a3c_envs.prices.formats import Frames
 from a3c_envs.synthetic import generate_prices
-from a3c_envs.trading.context import with_context
+from a3c_envs.trading.context import on_clock_of, require_zones, with_context
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.split import Split, calendar, iso_time, split_dates, tradable
 
@@ -101,7 +101,7 @@ def with_market_series(
     """Add those of `data.context` and `trading.benchmark`. A series of the context is not traded, wherever it lies."""
     context, hashes = [], dict(dataset.hashes)
     for path in data.context:
-        read = _read_for("data.context", file_of_series(data, path))
+        read = _read_for("data.context", file_of_series(data, path), dataset.prices)
         context += read.prices
         hashes |= {f"{name} (context)": digest for name, digest in read.hashes.items()}
     names = [series.ticker.casefold() for series in context]
@@ -112,12 +112,20 @@ def with_market_series(
     if not (traded := [bars for bars in dataset.prices if bars.ticker.casefold() not in names]):
         raise InputError("data.context holds every ticker of data.path, which leaves none to trade")
     refuse_mixed_adjustments(traded)
-    benchmark = (
-        None
-        if trading.benchmark is None
-        else _benchmark(trading.benchmark, dataset.prices + context, trained_on or data)
+    benchmark = None
+    if trading.benchmark is not None:
+        benchmark = _benchmark(trading.benchmark, dataset.prices + context, trained_on or data)
+    try:
+        require_zones([*traded, benchmark] if benchmark else [])
+        prices = with_context(traded, context)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    known = set(dataset.warnings)
+    whole = Dataset(
+        prices, hashes, benchmark and on_clock_of(traded, benchmark), [on_clock_of(traded, each) for each in context]
     )
-    return Dataset(with_context(traded, context), hashes, benchmark, context)
+    warn_once(*grouped(warning for warning in whole.warnings if warning not in known))
+    return whole
 
 
 def file_of_series(data: DataConfig, path: str) -> DataConfig:
@@ -133,7 +141,7 @@ def _benchmark(name: str, at_hand: Sequence[PriceSeries], data: DataConfig) -> P
     found = [bars for bars in at_hand if bars.ticker.casefold() == name.casefold()]
     if not found:
         key = "trading.benchmark" if is_path(name) else f"trading.benchmark is no file, so {name} is taken for a ticker"
-        found = _read_for(key, file_of_benchmark(data, name)).prices
+        found = _read_for(key, file_of_benchmark(data, name), at_hand).prices
     if len(found) > 1:
         raise InputError(
             f"trading.benchmark: {name} must hold one series, not {listed([each.ticker for each in found])}"
@@ -141,12 +149,19 @@ def _benchmark(name: str, at_hand: Sequence[PriceSeries], data: DataConfig) -> P
     return found[0]
 
 
-def _read_for(key: str, data: DataConfig) -> Dataset:
+def _read_for(key: str, data: DataConfig, beside: Sequence[PriceSeries]) -> Dataset:
+    """Read a series that goes `beside` the prices. Their keys are tried first, and then the file is read unaided."""
+    if data.clock == "auto" and all(bars.zone for bars in beside):  # in UTC it loses no hour when clocks go back
+        data = data.model_copy(update={"clock": "utc"})
+    # An index of prices often stands beside returns, so `data.values` is the last resort.
+    as_prices = data.model_copy(update={"values": "prices" if data.values == "prices" else "auto"})
+    unaided = as_prices.model_copy(update=dict.fromkeys(("date_order", "decimal", "encoding", "separator")))
     try:
-        return read_files(data)
+        return read_files(as_prices)
     except InputError as error:
-        with suppress(InputError):  # another vendor's file may not suit the keys that the prices need
-            return read_files(data.model_copy(update=dict.fromkeys(("date_order", "decimal", "encoding", "separator"))))
+        for other in (unaided, data):
+            with suppress(InputError):
+                return read_files(other)
         raise InputError(f"{key}: {str(error).removesuffix('; check data.path')}") from None
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from a3c.errors import InputError
-from a3c.trading.leaks import leak_in
+from a3c.trading.leaks import leaks_in, sources_of, tickers_out_of_step
 from a3c.user_text import listed, printable
 from a3c_envs.prices import PriceSeries
 from a3c_envs.prices.cleaning import JUMP
@@ -62,19 +62,57 @@ def _offset_of_opens(bars: PriceSeries) -> tuple[float, str] | None:
     return float(np.expm1(offsets[block])), iso_time(bars.times[1 + block * size])
 
 
-def leaks(prices: Sequence[PriceSeries], trusted: Sequence[str]) -> Iterator[Finding]:
+def refuse_unknown_trusted(prices: Sequence[PriceSeries], trusted: Sequence[str]) -> None:
+    names = [source.name for source in sources_of(prices)]
+    known = {name.casefold() for name in (*names, *(bars.ticker for bars in prices))}
+    if unknown := [name for name in trusted if name.casefold() not in known]:
+        raise InputError(f"data.trusted_features: {listed(unknown)} is not a ticker, or among {listed(names)}")
+
+
+def leaks(prices: Sequence[PriceSeries], trusted: Sequence[str], sees_peers: bool = True) -> Iterator[Finding]:
+    """Test every input that is not `trusted`. If the agent `sees_peers`, as a portfolio's does, tickers are inputs."""
     vouched = {name.casefold() for name in trusted}
-    for name in prices[0].features:
-        if name.casefold() not in vouched and (leak := leak_in(prices, name)):
-            span = "the next bar's return" if leak.bars == 1 else f"returns up to {leak.bars} bars later"
-            yield Finding(
-                "leak",
-                f"The feature {name!r} is likely to leak the future: {leak.form} predicts {span} with a correlation of"
-                f" {abs(leak.correlation):.2f}, beyond what past prices do. If it really is known at its bar's close,"
-                f" vouch for it in data.trusted_features.",
-                leak.tickers,
-                f"the feature {name!r} is likely to leak the future",
-            )
+    for source, leak in leaks_in(prices, [each for each in sources_of(prices) if each.name.casefold() not in vouched]):
+        span = "the next bar's return" if leak.bars == 1 else f"returns up to {leak.bars} bars later"
+        yield Finding(
+            "leak",
+            f"The {source.label} is likely to leak the future: {leak.form} predicts {span} with a correlation of"
+            f" {abs(leak.correlation):.2f}, beyond what past prices do. Check its dates and time zone. If it really is"
+            f" known at its bar's close, vouch for it in data.trusted_features.",
+            leak.tickers,
+            f"the {source.label} is likely to leak the future",
+        )
+    leading = tickers_out_of_step(prices) if sees_peers else {}
+    if names := sorted((name for name in leading if name.casefold() not in vouched), key=lambda name: -leading[name]):
+        yield Finding(
+            "leak",
+            f"Some tickers seem out of step with the others, so that one's bar predicts another's next return, with a"
+            f" correlation of up to {leading[names[0]]:.2f}: {listed(names)}. Check their dates, and whether their days"
+            " end in other time zones. If the lead is real, vouch for them in data.trusted_features.",
+            names,
+            "the bars of some tickers are likely to leak the future of the others",
+        )
+
+
+def worthless(prices: Sequence[PriceSeries], start: str | None, end: str | None) -> Iterator[Finding]:
+    """Prices at or below zero between those dates. A position that was held through them lost nothing in the backtest.
+
+    Their bars are left out, so the dates reach as far as the first bar from `end` on, and past the last bar of all.
+    """
+    times = calendar(prices)
+    later = times[locate(times, end, None)[0] :] if end else times[:0]
+    until = iso_time(later[0]) if len(later) else None
+    found = {bars.ticker: bars.worthless_times[slice(*locate(bars.worthless_times, start, until))] for bars in prices}
+    dated = {name: f"{name} {len(own):,} from {iso_time(own[0])}" for name, own in found.items() if len(own)}
+    if dated:
+        yield Finding(
+            "negative_price",
+            f"Bars with a negative price, or one that fell to zero, are left out, so no position suffers their loss:"
+            f" {listed(list(dated.values()))}. Delete the rows if they are errors. Otherwise end the test before them"
+            " with trading.test_end.",
+            list(dated),
+            "bars with a price at or below zero were left out of the test",
+        )
 
 
 def jumps_of(bars: PriceSeries, start: str | None, end: str | None) -> tuple[Times, np.ndarray]:
@@ -119,7 +157,7 @@ def before_training(
     prices: Sequence[PriceSeries], trusted: Sequence[str], start: str | None, end: str | None
 ) -> list[Finding]:
     """All that can be said without an agent. `start` and `end` span the validation and test dates."""
-    findings = [*leaks(prices, trusted), *jumps(prices, start, end)]
+    findings = [*leaks(prices, trusted), *worthless(prices, start, end), *jumps(prices, start, end)]
     if gone := ended(prices, start, end):
         dated = listed([f"{bars.ticker} on {iso_time(bars.times[-1])}" for bars in gone])
         findings.append(Finding("ended", f"Bars stop before the others' do: {dated}.", [bars.ticker for bars in gone]))

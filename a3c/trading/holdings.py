@@ -1,15 +1,28 @@
-"""What the user really holds: a CSV file of tickers and shares, with a row for the cash."""
+"""What the user really holds: a table of tickers and shares, with a row for the cash. It is read as prices are."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
-from a3c.errors import InputError
-from a3c.user_text import listed
+import numpy as np
 
-_TICKER_HEADERS, _SHARES_HEADERS = ("ticker", "symbol"), ("shares", "quantity", "qty")
+from a3c.errors import InputError
+from a3c_envs.prices import PriceError, ReadOptions
+from a3c_envs.prices.cells import Cells, is_missing
+from a3c_envs.prices.errors import FileProblem, listed, located, quoted
+from a3c_envs.prices.formats import sheets_in
+from a3c_envs.prices.joining import ticker_key
+from a3c_envs.prices.names import plain, role_of
+from a3c_envs.prices.numbers import is_number, parse_numbers, proven_mark
+from a3c_envs.prices.series import Floats
+from a3c_envs.prices.table import Row, Sheet, Table
+
+_SHARES = re.compile(r"(numberof|noof)?(shares|quantity|qty|qtyquantity|units|position|stuck|stucke|anzahl)(held)?")
+_VALUE = re.compile(r"(market|current|mktvalmarket)?value(usd|eur|gbp)?")
+_CASH = re.compile(r"cash(balance|(and)?cashinvestments|(and)?cashequivalents)?")
+_TOTAL = re.compile(r"((account|grand|portfolio|sub)?totals?|sum|summe|gesamt)")
 _EXAMPLE = "it should have the header ticker,shares, a row such as AAPL,10 for each holding, and one such as cash,2500"
 
 
@@ -21,46 +34,92 @@ class Holdings:
 
 
 def read_holdings(path: Path, tickers: Sequence[str]) -> Holdings:
-    """Rows of one ticker, such as its lots, add up."""
-    import pandas as pd
-
+    """Rows of one ticker, such as its lots, add up. Titles, notes and totals are skipped."""
     try:
-        table = pd.read_csv(
-            path, sep=None, engine="python", dtype=str, na_filter=False, header=None, encoding="utf-8-sig"
-        )
-    except OSError as error:
-        raise InputError(f"--holdings: {path}: {error.strerror}") from None
-    except Exception as error:  # pandas passes on the errors of csv and of the codecs, besides its own
-        raise InputError(f"--holdings: {path} is not a UTF-8 table ({error}); {_EXAMPLE}") from None
-    header, *rows = ([str(cell).strip() for cell in row] for row in table.to_numpy())
-    places = [
-        next((at for at, name in enumerate(header) if name.casefold() in names), None)
-        for names in (_TICKER_HEADERS, _SHARES_HEADERS)
-    ]
-    if places[0] is None or places[1] is None:
-        raise InputError(f"--holdings: {path} has the header {listed(header)}; {_EXAMPLE}")
-    has_semicolons = b";" in path.read_bytes().partition(b"\n")[0]
-    known = {"cash": "", "$cash": ""} | {ticker.casefold(): ticker for ticker in tickers}
-    rows = [[row[places[0]], row[places[1]]] for row in rows if any(row)]
-    if unknown := [name for name, _ in rows if name.casefold() not in known]:
-        raise InputError(f"--holdings: there are no prices for {listed(unknown)}; list only what this agent manages")
-    amounts: dict[str, float] = {}
-    for name, text in rows:
-        if has_semicolons and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text):
-            raise InputError(
-                f"--holdings: in a file with semicolons, {text} may be thousands; write it without a point"
+        with located(str(path)):
+            found = [each for sheet in sheets_in(path, ReadOptions()).values() if (each := _find_table(sheet))]
+            if len(found) != 1:
+                raise FileProblem(f"it holds {len(found) or 'no'} tables of tickers and shares; {_EXAMPLE}")
+            return _holdings_in(*found[0], tickers)
+    except PriceError as error:
+        raise InputError(f"--holdings: {error}") from None
+
+
+def _find_table(sheet: Sheet) -> tuple[Table, Row, str] | None:
+    """The rows, their header and their separator."""
+    for separator, rows in sheet.readings(None):
+        for header, first in pairwise(rows):
+            if _ticker_column(header) is not None and _column(header, _SHARES) is not None:
+                return sheet.table(separator, first, len(header.cells)), header, separator
+    return None
+
+
+def _ticker_column(header: Row) -> int | None:
+    names = {column: role_of(cell) for column, cell in enumerate(header.cells)}
+    claims = [(name.rank, column) for column, name in names.items() if name and name.role == "ticker"]
+    return min(claims)[1] if claims else None
+
+
+def _column(header: Row, names: re.Pattern[str]) -> int | None:
+    return next((column for column, cell in enumerate(header.cells) if names.fullmatch(plain(cell))), None)
+
+
+def _holdings_in(table: Table, header: Row, separator: str, tickers: Sequence[str]) -> Holdings:
+    known = {ticker_key(ticker): ticker for ticker in tickers}
+    names, shares, values = _ticker_column(header) or 0, _column(header, _SHARES) or 0, _column(header, _VALUE)
+    # By the column and then the row that hold an amount: its ticker, or None for cash.
+    owners: dict[int, dict[int, str | None]] = {shares: {}}
+    unknown: dict[str, int] = {}
+    for index, row in enumerate(map(table.row, range(len(table.lines)))):
+        name, has_amount = row.cell(names), is_number(row.cell(shares))
+        if ticker_key(name) in known:
+            owners[shares][index] = known[ticker_key(name)]
+        elif _CASH.fullmatch(plain(name)):  # a broker gives the cash a value and no quantity
+            owners.setdefault(values if values and is_missing(row.cell(shares)) else shares, {})[index] = None
+        else:
+            if has_amount and not any(_TOTAL.fullmatch(plain(cell)) for cell in (name, row.cells[0])):
+                unknown.setdefault(name, row.line)
+            continue
+        if any(row.cells[len(header.cells) :]):
+            raise FileProblem(
+                f"the row is longer than the header; put quotes around values with {separator!r}", row.line
             )
-        amounts[known[name.casefold()]] = amounts.get(known[name.casefold()], 0) + _number(text, name, path)
-    if "" not in amounts:
-        name = "$cash" if known["cash"] else "cash"
-        raise InputError(f"--holdings: {path} does not say how much cash there is; add a row such as {name},0")
-    return Holdings(cash=amounts.pop(""), shares=amounts)
+    if unknown:
+        raise FileProblem(
+            f"there are no prices for {listed(list(unknown))}; list only what this agent manages", min(unknown.values())
+        )
+    amounts: dict[str | None, float] = {}
+    for column, by_row in owners.items():
+        found = _amounts(table, column, np.array(list(by_row), np.int64), header, separator) if by_row else np.empty(0)
+        for owner, amount in zip(by_row.values(), found, strict=True):
+            amounts[owner] = amounts.get(owner, 0) + float(amount)
+    if None not in amounts:
+        raise FileProblem(f"it does not say how much cash there is; add a row such as {'$' * ('cash' in known)}cash,0")
+    return Holdings({ticker: amount for ticker, amount in amounts.items() if ticker is not None}, amounts[None])
 
 
-def _number(text: str, name: str, path: Path) -> float:
-    try:
-        if math.isfinite(number := float(text)):
-            return number
-    except ValueError:
-        pass
-    raise InputError(f"--holdings: {path} has {text!r} for {listed([name])}; write a plain number, such as 1250.5")
+def _amounts(table: Table, column: int, rows: np.ndarray, header: Row, separator: str) -> Floats:
+    cells = table.column(column, rows)
+    values = parse_numbers(cells, _decimal_mark(cells, table, separator))
+    for row in (row for row in range(len(cells)) if np.isnan(values[row]) or "%" in cells.text(row)):
+        raise FileProblem(
+            f"{quoted(cells.text(row))} in column {quoted(header.cell(column))} is not a number like the others;"
+            " write one such as 1250.5",
+            cells.line(row),
+        )
+    return values
+
+
+def _decimal_mark(cells: Cells, table: Table, separator: str) -> str:
+    """Unlike prices, the amounts have nothing to do with each other, so only their spelling can tell."""
+    columns = [cells, *map(table.column, range(len(table.columns)))]
+    if mark := next(filter(None, map(proven_mark, columns)), None):
+        return mark
+    # Where the comma is the decimal mark, spreadsheets do not separate cells with it.
+    for row in range(len(cells)) if separator != "," else ():
+        if re.search(r"\d[.,]\d", text := cells.text(row)) and is_number(text):
+            raise FileProblem(
+                f"{quoted(text)} may have a decimal mark or a thousands mark; write it with no mark or four decimals",
+                cells.line(row),
+            )
+    return "."

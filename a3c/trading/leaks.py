@@ -1,10 +1,12 @@
-"""Does a feature column know the future? No honest one predicts returns nearly as well as a leak does."""
+"""Does an input know the future? No honest one predicts returns nearly as well as a leak does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from a3c_envs.clock import HOUR, are_dates
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import calendar
@@ -14,6 +16,7 @@ _PAST = (1, 2, 3, 4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 250)
 _IMPLAUSIBLE = 0.05
 """A correlation with each bar's return. On daily bars it alone would give a Sharpe ratio of 0.8."""
 _T_POOLED, _T_ALONE = 4.5, 5.5
+_ROUNDING = 1e-24
 _FORMS = ("it", "its change", "its ratio to the close")
 
 
@@ -24,40 +27,81 @@ class Leak(NamedTuple):
     tickers: list[str]
 
 
-def leak_in(prices: Sequence[PriceSeries], name: str) -> Leak | None:
-    """Over all tickers together, or else in any alone.
+class Source(NamedTuple):
+    """Values that come with the bars, and that the agent's inputs are made from."""
 
-    A value predicts the next H returns if a return is predicted by the H values before it. That way round no two
-    terms share a return, so the usual t statistic holds (Hodrick 1992). Terms of one date are summed first.
-    """
+    name: str
+    """As `data.trusted_features` has it."""
+    label: str
+    values: Callable[[PriceSeries], Floats | None]
+    """One for each of a ticker's bars, or None if the ticker lacks them."""
+    forms: Sequence[int] = range(len(_FORMS))
+
+
+def sources_of(prices: Sequence[PriceSeries]) -> list[Source]:
+    """Everything but the closes, which define the returns."""
+
+    def feature(name: str) -> Source:
+        return Source(name, f"feature {name!r}", lambda bars: bars.features[name])
+
+    def context(name: str) -> Source:
+        return Source(name, f"context series {name!r}", lambda bars: bars.context[name])
+
+    def price(name: str) -> Source:  # all that it adds to the closes lies in its ratio to them
+        return Source(name, f"column {name!r}", lambda bars: None if bars.closes_only else getattr(bars, name), [2])
+
+    return [
+        *map(feature, prices[0].features),
+        *map(context, prices[0].context),
+        *map(price, ("open", "high", "low")),
+        Source("volume", "column 'volume'", lambda bars: None if bars.volume is None else bars.volume + 1, [0, 1]),
+    ]
+
+
+def leaks_in(prices: Sequence[PriceSeries], sources: Sequence[Source]) -> Iterator[tuple[Source, Leak]]:
+    """The sources that predict the returns of all tickers together, or else of any alone."""
     prices = [bars for bars in prices if len(bars.times) > 30]
-    if not prices:
-        return None
-    times, shape = calendar(prices), (len(_FORMS), len(_HORIZONS))
+    surprises = list(_surprises(prices)) if prices else []
+    for source in sources if prices else ():
+        if leak := _leak_in(prices, surprises, source):
+            yield source, leak
+
+
+def _leak_in(prices: Sequence[PriceSeries], surprises: Sequence[Floats], source: Source) -> Leak | None:
+    """A value predicts the next H returns if a return is predicted by the H values before it.
+
+    That way round no two terms share a return, so the usual t statistic holds (Hodrick 1992). Terms of one date are
+    summed first.
+    """
+    times, shape = calendar(prices), (len(source.forms), len(_HORIZONS))
     by_date, counts, alone = np.zeros((*shape, len(times))), np.zeros(shape), {}
-    for bars, surprises in zip(prices, _surprises(prices), strict=True):
-        products = np.zeros((*shape, len(surprises)))
-        for form, values in _forms_of(bars, name):
-            totals, stops = np.append(0, _standardized(values[:-1]).cumsum()), np.arange(1, len(values))
+    for bars, returns in zip(prices, surprises, strict=True):
+        products = np.zeros((*shape, len(returns)))
+        for place, values in _forms_of(bars, source):
+            totals = _standardized(values[:-1]).cumsum()
             for index, horizon in enumerate(each for each in _HORIZONS if each <= len(values) / 10):
-                products[form, index] = _standardized(totals[stops] - totals[(stops - horizon).clip(0)]) * surprises
+                sums = totals - np.append(np.zeros(horizon), totals[:-horizon])
+                products[place, index] = (sums - sums.mean()) / (sums.std() or 1) * returns
         by_date[..., times.searchsorted(bars.times[1:])] += products
-        counts += (own_counts := np.asarray(products.any(2), np.float64) * len(surprises))
-        if leak := _strongest(products, own_counts, _T_ALONE):
+        counts += (own_counts := np.asarray(products.any(2), np.float64) * len(returns))
+        if leak := _strongest(products, own_counts, _T_ALONE, source):
             alone[bars.ticker] = leak
-    leak = _strongest(by_date, counts, _T_POOLED) or next(iter(alone.values()), None)
+    leak = _strongest(by_date, counts, _T_POOLED, source) or next(iter(alone.values()), None)
     return leak and leak._replace(tickers=list(alone))
 
 
-def _forms_of(bars: PriceSeries, name: str) -> Iterator[tuple[int, Floats]]:
-    """By place in `_FORMS`. A level that wanders, as an average of prices does, seems to predict by chance."""
-    values = bars.features[name]
+def _forms_of(bars: PriceSeries, source: Source) -> Iterator[tuple[int, Floats]]:
+    """By place in `source.forms`. A level that wanders, as an average of prices does, seems to predict by chance."""
+    given = source.values(bars)
+    if given is None or np.isnan(given).all():
+        return
+    values = np.asarray(pd.Series(given).ffill().bfill(), np.float64)  # a context series may begin late, or stop
     is_price_like = bool((values > 0).all())
     scaled = np.log(values) if is_price_like else values
-    forms = [values, np.diff(scaled, prepend=scaled[0]), *([scaled - np.log(bars.close)] if is_price_like else [])]
-    for form, each in enumerate(forms):
-        if np.diff(each).var() > 0.1 * each.var():
-            yield form, each
+    forms = [values, np.diff(scaled, prepend=scaled[0]), scaled - np.log(bars.close) if is_price_like else 0 * values]
+    for place, form in enumerate(source.forms):
+        if np.diff(forms[form]).var() > 0.1 * forms[form].var() > _ROUNDING:
+            yield place, forms[form]
 
 
 def _surprises(prices: Sequence[PriceSeries]) -> Iterator[Floats]:
@@ -81,11 +125,49 @@ def _standardized(values: Floats) -> Floats:
     return np.asarray((values - values.mean()) / (values.std() or 1))
 
 
-def _strongest(products: Floats, counts: Floats, t_needed: float) -> Leak | None:
+def _strongest(products: Floats, counts: Floats, t_needed: float, source: Source) -> Leak | None:
     totals = products.sum(2)
     correlations, t = totals / counts.clip(1), totals / np.sqrt(np.square(products).sum(2)).clip(1e-12)
     sizes = np.abs(correlations) * (np.abs(t) > t_needed)
     form, index = np.unravel_index(sizes.argmax(), sizes.shape)
     if sizes[form, index] < _IMPLAUSIBLE:
         return None
-    return Leak(float(correlations[form, index]), _HORIZONS[index], _FORMS[form], [])
+    return Leak(float(correlations[form, index]), _HORIZONS[index], _FORMS[source.forms[form]], [])
+
+
+def tickers_out_of_step(prices: Sequence[PriceSeries]) -> dict[str, float]:
+    """The tickers whose return predicts what an order in the others earns, or the reverse, with that correlation.
+
+    A portfolio's agent sees every ticker's bar of one time, so a ticker that is dated a bar early, or whose day ends
+    later in another zone, tells it the others' future. A market with momentum also leads itself, but by much less than
+    it moves together, so on one clock the lead must be large beside that.
+    """
+    prices = [bars for bars in prices if len(bars.times) > 30]
+    if len(prices) < 2:
+        return {}
+    times = calendar(prices)
+
+    def returns_of(bars: PriceSeries) -> Floats:
+        """`[2, times]`: each bar's own return, and that from the next open to the one after it."""
+        both, slots = np.zeros((2, len(times))), times.searchsorted(bars.times[1:-2])
+        both[:, slots] = [_standardized(np.diff(np.log(each))) for each in (bars.close[:-2], bars.open[2:])]
+        return both
+
+    total, found = sum(map(returns_of, prices)), {}
+    offsets = [np.median(bars.zone.instants(bars.times) - bars.times) for bars in prices if bars.zone]
+    share = 0.0 if are_dates(times) and offsets and np.ptp(offsets) > HOUR else 0.5
+    for bars in prices:
+        own = returns_of(bars)
+        own, others = own[:, own[0] != 0], (total - own)[:, own[0] != 0]
+        together, _ = _correlation(own[0], others[0])
+        lead, t = max(_correlation(own[0], others[1]), _correlation(others[0], own[1]))
+        if lead >= max(_IMPLAUSIBLE, share * together) and t > _T_ALONE:
+            found[bars.ticker] = lead
+    return found
+
+
+def _correlation(one: Floats, other: Floats) -> tuple[float, float]:
+    """Its size, and its t statistic. The values have means of about 0."""
+    total = abs(float(one @ other))
+    scales = np.linalg.norm(one) * np.linalg.norm(other), np.linalg.norm(one * other)
+    return total / float(scales[0] or 1), total / float(scales[1] or 1)

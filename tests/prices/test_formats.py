@@ -161,6 +161,134 @@ def test_a_workbook_with_merged_headers(tmp_path, names):
         assert_same(series, expected)
 
 
+ROWS = [("2022-03-14", 10.2), ("2022-03-15", 10.4), ("2022-03-16", 10.1)]
+EPOCHS = [int(pd.Timestamp(day).timestamp()) for day, _ in ROWS]
+LETTERS = [{"c": close, "h": 11, "l": 9, "n": 7, "o": 10, "t": day + "T00:00:00Z", "v": 5} for day, close in ROWS]
+QUOTE = {"open": [10] * 3, "volume": [5] * 3, "close": [close for _, close in ROWS], "low": [9] * 3, "high": [11] * 3}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"bars": {"ACME": LETTERS}, "next_page_token": None},
+        {"bars": LETTERS, "symbol": "ACME", "next_page_token": None},
+        {
+            "ticker": "ACME",
+            "results": [
+                dict(sorted((bar | {"t": 1000 * at}).items(), key=lambda pair: pair[0] == "t"))
+                for bar, at in zip(LETTERS, EPOCHS, strict=True)
+            ],
+        },
+        {
+            "Meta Data": {"1. Information": "Daily", "2. Symbol": "ACME"},
+            "Time Series (Daily)": {
+                day: {"1. open": "10", "4. close": str(close), "5. volume": "5"} for day, close in ROWS
+            },
+        },
+        {
+            "chart": {
+                "result": [
+                    {
+                        "meta": {"symbol": "ACME", "ranges": ["1d", "5d", "1y"]},
+                        "timestamp": EPOCHS,
+                        "indicators": {"quote": [QUOTE]},
+                    }
+                ],
+                "error": None,
+            }
+        },
+        {
+            "dataset": {
+                "ticker": "ACME",
+                "column_names": ["Date", "Close", "Volume"],
+                "data": [[*row, 5] for row in ROWS],
+            }
+        },
+        {
+            "error": [],
+            "result": {
+                "ACME": [[at, 10, 11, 9, close, 5] for at, (_, close) in zip(EPOCHS, ROWS, strict=True)],
+                "last": 1,
+            },
+        },
+        [{"symbol": "ACME", "history": LETTERS}],
+    ],
+    ids=[
+        "by ticker",
+        "beside its symbol",
+        "time last",
+        "numbered keys",
+        "columns apart",
+        "names apart",
+        "rows",
+        "list",
+    ],
+)
+def test_a_table_nested_in_json(read, document):
+    (series,) = read(json.dumps(document))
+    assert (series.ticker, series.close.tolist(), series.volume.tolist()) == ("ACME", [10.2, 10.4, 10.1], [5] * 3)
+    assert series.times[0] == np.datetime64("2022-03-14")
+
+
+def test_several_tickers_nested_in_json(read):
+    for document in ({"bars": {"A": LETTERS, "B": LETTERS}}, [{"symbol": name, "bars": LETTERS} for name in "AB"]):
+        assert [series.ticker for series in read(json.dumps(document))] == ["A", "B"]
+
+
+SERIES = [
+    "ACME,EQ,500,9,2022-03-14",
+    "ACME,N2,30,40,2022-03-14",
+    "ACME,N2,31,40,2022-03-15",
+    "ACME,BE,502,8,2022-03-16",
+]
+
+
+def test_another_series_of_a_symbol_is_left_out_and_a_share_that_moves_series_is_kept(tmp_path, read):
+    header = "SYMBOL,SERIES,CLOSE,TOTTRDQTY,TIMESTAMP\n"
+    (tmp_path / "days").mkdir()
+    for day in {row[-10:] for row in SERIES}:
+        (tmp_path / "days" / f"{day}.csv").write_text(header + "".join(f"{row}\n" for row in SERIES if day in row))
+    for (series,) in (read(header + "\n".join(SERIES) + "\n"), read_prices(tmp_path / "days")):
+        assert (series.ticker, series.close.tolist(), series.volume.tolist()) == ("ACME", [500, 502], [9, 8])
+        assert "'N2'" in series.warnings[0]
+
+
+def test_a_row_of_another_instrument_does_not_replace_a_bar_though_no_column_names_it(read):
+    (series,) = read("Date,Close\n2022-03-14,500\n2022-03-15,501\n2022-03-15,30\n2022-03-16,502\n")
+    assert series.close.tolist() == [500, 501, 502]
+
+
+def test_a_volume_under_an_unknown_name_is_pointed_out(read):
+    text = "Date,Close,Fair,Vaihto\n2022-03-14,5,5.1,900\n2022-03-15,5,5.2,1400\n"
+    assert "if 'Vaihto' holds it, name that in data.columns.volume" in read(text)[0].warnings[0]
+    assert read(text, columns={"volume": "Vaihto"})[0].volume.tolist() == [900, 1400]
+    assert len(read(text, columns={"volume": None})[0].warnings) == 1
+
+
+@pytest.mark.parametrize("other", ["CA\nFÉ", "CAFÉ\r\n", "CAFÉ\nsee note", "CAFE\u0301", "CAFÉ.", "\uff23AFÉ"])
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_line_break_or_another_spelling_makes_no_new_ticker(read, other, row):
+    rows = [f'"{other if at == row else "CAFÉ"}",2022-03-{14 + at},{5 + at}\n' for at in range(3)]
+    (series,) = read('Ticker,Date,"Adj\nClose"\n' + "".join(rows))
+    assert (series.ticker, series.close.tolist()) == ("CAFÉ", [5, 6, 7])
+
+
+def test_a_blank_is_filled_from_above_only_where_cells_were_merged(read):
+    rows = ["2022-03-14,A,5", ",B,50", "2022-03-15,A,6", ",B,60"]
+    assert [each.close.tolist() for each in read("\n".join(["Date,Ticker,Close", *rows, ""]))] == [[5, 6], [50, 60]]
+    with pytest.raises(PriceError, match="line 4: the ticker is blank"):
+        read("Date,Ticker,Close\n2022-03-14,A,5\n2022-03-14,B,50\n2022-03-15,,6\n2022-03-15,B,60\n")
+    (series,) = read("Date,Ticker,Close\n2022-03-14,A,5\n2022-03-15,A,6\n,Total,11\n")
+    assert series.close.tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("start", ["1950-03-01", "1969-06-02", "1972-06-01", "1973-01-01", "1976-02-02", "2001-08-01"])
+def test_epochs_of_any_age(read, start, unit):
+    table = frame(200, start)
+    assert_same(*read(table.set_axis(table.index.as_unit(unit).astype("int64")).to_csv()), table)
+
+
 def test_daily_and_hourly_files_of_one_symbol_are_not_joined(tmp_path):
     frame().assign(Symbol="A").to_csv(tmp_path / "A_1d.csv")
     frame().assign(Symbol="A").set_axis(pd.date_range("2024-01-02 00:30", periods=30, freq="h")).to_csv(

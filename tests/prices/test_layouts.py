@@ -51,10 +51,10 @@ def test_a_rare_code_page_needs_the_key(read, header, encoding):
     assert closes(read(data, encoding=encoding)) == {"x": [11, 12]}
 
 
-def test_text_that_begins_late_is_utf_8_or_else_names_the_key(read):
+def test_text_that_begins_late_is_utf_8_or_else_keeps_its_bytes(read):
     text = "Ticker,Date,Close\n" + "".join(f"A,2024-01-{day:02},5\n" for day in range(1, 29)) + "Société,2024-01-02,7\n"
     assert list(closes(read(text))) == list(closes(read(text.encode("cp1252"), encoding="cp1252"))) == ["A", "Société"]
-    assert "data.encoding" in read(text.encode("cp1252"))[1].warnings[0]
+    assert read(text.encode("cp1252"))[1].ticker == r"Soci\xe9t\xe9"
 
 
 @pytest.mark.parametrize(

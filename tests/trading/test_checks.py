@@ -17,6 +17,7 @@ from a3c.trading.verdict import judge
 from a3c.training.task import opened_task
 from a3c_envs.prices import read_prices
 from a3c_envs.synthetic import generate_prices
+from a3c_envs.trading.split import iso_time
 from tests.trading.helpers import PLAIN, PRICE_FIELDS, TINY, Constant, Leaning, Momentum, concluded, config_for, rows
 
 
@@ -95,6 +96,68 @@ HONEST = {
 @pytest.mark.parametrize(("tickers", "bars"), [(1, 3000), (10, 700)])
 def test_noisy_and_several_bar_leaks_are_found(name, tickers, bars):
     assert list(data_checks.leaks(with_feature(noise(bars=bars, tickers=tickers), LEAKS[name]), []))
+
+
+def early(values):
+    return np.append(values[1:], values[-1])
+
+
+def test_a_context_series_dated_a_day_early_blocks_an_edge_until_it_is_vouched_for(tmp_path, capsys):
+    bars, index = noise(tickers=2, market=0.015)
+    frame_of(index).to_csv(tmp_path / "honest.csv")
+    frame_of(index).shift(-1).to_csv(tmp_path / "INDEX.csv")
+    config = config_for(tmp_path, [bars], **{"data.context": str(tmp_path / "INDEX.csv")})
+    summary = concluded(tmp_path, config, Rule(lambda seen: np.sign(seen[:, -4]).astype(int) + 1))
+    assert (summary["test"]["sharpe"] > 4, summary["verdict"]["outcome"]) == (True, "inconclusive")
+    assert "the context series 'INDEX' is likely to leak" in summary["verdict"]["sentence"]
+    for name, vouched, is_found in (("INDEX", "", True), ("INDEX", "index", False), ("honest", "", False)):
+        keys = [f"data.context={tmp_path / name}.csv", f"data.trusted_features=[{vouched}]"]
+        assert main(["data", config.data.path, *keys]) == 0
+        assert ("likely to leak" in capsys.readouterr().out) == is_found
+    assert main(["data", config.data.path, "data.trusted_features=INDEX"]) == 2
+
+
+@pytest.mark.parametrize("name", ["open", "high", "low", "volume"])
+def test_a_field_of_the_bars_meets_the_same_test(name):
+    (bars,) = noise()
+    values = bars.volume * (early(bars.close) / bars.close) ** 9 if name == "volume" else early(getattr(bars, name))
+    prices = [replace(bars, **{name: early(values) if name == "open" else values})]
+    assert [finding.blocks for finding in data_checks.leaks(prices, [])] == [
+        f"the column {name!r} is likely to leak the future"
+    ]
+    assert not list(data_checks.leaks(prices, [name]))
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_a_ticker_that_is_dated_a_bar_apart_leaks_to_a_portfolio(shift):
+    first, *others = noise(tickers=6, market=0.01)
+    assert not list(data_checks.leaks([first, *others], []))
+    prices = [replace(first, times=np.busday_offset(first.times.astype("M8[D]"), shift).astype("M8[us]")), *others]
+    (finding,) = data_checks.leaks(prices, [])
+    assert (finding.tickers[0], bool(finding.blocks)) == ("SYN1", True)
+    assert not [*data_checks.leaks(prices, [], sees_peers=False), *data_checks.leaks(prices, finding.tickers)]
+
+
+@pytest.mark.parametrize(
+    ("changed", "price", "is_found"),
+    [
+        (slice(900, 903), -37.0, True),
+        (slice(990, None), -37.0, True),
+        (slice(990, None), 0.0, True),
+        (slice(900, 903), 0.0, False),
+        (slice(100, 103), -37.0, False),
+    ],
+)
+def test_a_price_at_or_below_zero_in_the_test_dates_denies_an_edge(changed, price, is_found):
+    (bars,) = noise(bars=1000)
+    frame = frame_of(bars)
+    frame.iloc[changed, :4] = price
+    prices = read_prices(frame)
+    end = iso_time(prices[0].times[-1] + np.timedelta64(1, "us"))
+    findings = data_checks.before_training(prices, [], iso_time(bars.times[850]), end)
+    assert [(each.check, bool(each.blocks)) for each in findings] == [("negative_price", True)] * is_found
+    assert not is_found or f"from {iso_time(bars.times[changed][0])}" in findings[0].text
+    assert not list(data_checks.worthless(prices, iso_time(bars.times[800]), iso_time(bars.times[899])))
 
 
 def test_a_leak_in_one_ticker_of_many_is_found():

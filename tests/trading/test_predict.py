@@ -4,10 +4,12 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from a3c.cli import main
 from a3c.errors import InputError
+from a3c.trading.holdings import Holdings, read_holdings
 from a3c.trading.simulation import Rule
 from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import PLAIN, TINY, Constant, Momentum, concluded, config_for, predicted, rows
@@ -75,16 +77,38 @@ def test_a_ticker_whose_bars_have_stopped_gets_no_order_and_a_holiday_is_mention
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        'ticker,shares\nA,"1,200"\nBRK.B,(40)\ncash,"$2,500.50"',
+        'Held, 2024-01-31\n\nName,Symbol,Qty\nAcme,a,"1,200"\nB,BRK.B,-40\n,Cash,2500.5\nTotal,,3660.5\nSource: us',
+        "sep=;\r\nKürzel;Stück\r\nA;1.200\r\nBRK.B;40-\r\ncash;2.500,50 €\r\nSumme;3.660,50\r\n",
+        "Symbol\tQuantity\tMarket Value\nA\t700\t1\nA\t500\t1\nBRK.B\t-40\t1\nCash & Cash Investments\t--\t$2,500.50",
+        '[{"ticker": "A", "shares": 1200}, {"ticker": "BRK.B", "shares": -40}, {"ticker": "cash", "shares": 2500.5}]',
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_holdings_are_read_as_people_save_them(tmp_path, text, encoding):
+    (tmp_path / "held").write_bytes(text.encode(encoding))
+    assert read_holdings(tmp_path / "held", ["A", "BRK.B", "C"]) == Holdings({"A": 1200, "BRK.B": -40}, 2500.5)
+
+
+def test_holdings_in_a_workbook_keep_their_fractions(tmp_path):
+    pd.DataFrame({"Ticker": [7203, "cash"], "Shares": [1.234, 5]}).to_excel(tmp_path / "held.xlsx", startrow=2)
+    assert read_holdings(tmp_path / "held.xlsx", ["7203"]) == Holdings({"7203": 1.234}, 5)
+
+
+@pytest.mark.parametrize(
     ("holdings", "message"),
     [
         ("ticker,shares\nSYN1,5", "how much cash"),
-        ("ticker,shares\nTSLA,5\ncash,1", "no prices for TSLA"),
-        ('ticker,shares\nSYN1,"1,000"\ncash,1', "'1,000' for SYN1"),
-        ("ticker,shares\nSYN1,nan\ncash,1", "'nan' for SYN1"),
-        ("SYN1,5\ncash,1", "has the header SYN1, 5"),
+        ("ticker,shares\nTSLA,5\ncash,1", "line 2: there are no prices for 'TSLA'"),
+        ("ticker,shares\nSYN1,1,000\ncash,1", "line 2: the row is longer than the header"),
+        ("ticker,shares\nSYN1,nan\ncash,1", "line 2: 'nan' in column 'shares'"),
+        ("ticker,shares\nSYN1,5%\ncash,1", "line 2: '5%' in column 'shares'"),
+        ("SYN1,5\ncash,1", "no tables of tickers and shares"),
         ("ticker,shares\nSYN1,-5\ncash,1", "nothing to invest"),
-        ("ticker;shares\nSYN1;5\ncash;25.000", "may be thousands"),
-        ("", "not a UTF-8 table"),
+        ("ticker;shares\nSYN1;5\ncash;25.000", "line 3: '25.000' may have a decimal mark or a thousands mark"),
+        ("", "the file is empty"),
     ],
 )
 def test_bad_holdings_are_named(tmp_path, prices, holdings, message):

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from a3c_envs.clock import Zone
 from a3c_envs.prices.cells import Indices, Mask
-from a3c_envs.prices.errors import FileProblem, NoPrices, quoted
+from a3c_envs.prices.errors import FileProblem, NoPrices, listed, quoted
 from a3c_envs.prices.names import PRICE_ROLES, VALUE_ROLES
+from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.rows import counted
 from a3c_envs.prices.series import Floats, PriceSeries, Times
 
 JUMP = 1.45  # Just under a 3-for-2 split.
 _ROUNDING = 1e-6
 RawBars = dict[str, Any]
-"""One ticker's rows, in the file's order: arrays by role, with NaN for missing values, and their `line` and `time`."""
+"""One ticker's rows, in the file's order: their `line`, `time` and `offset`, and arrays by role with NaN for gaps."""
 FEATURE = "feature:"
 
 
@@ -22,10 +24,13 @@ def take(bars: RawBars, rows: Indices | Mask | slice) -> RawBars:
     return {name: values[rows] for name, values in bars.items()}
 
 
-def clean(ticker: str, bars: RawBars, warnings: list[str], *, adjust: bool, in_utc: bool) -> PriceSeries:
-    bars = _keep_usable_columns(ticker, bars, warnings, adjust)
+def clean(ticker: str, bars: RawBars, warnings: list[str], options: ReadOptions) -> PriceSeries:
+    bars = _keep_usable_columns(ticker, _keep_main_series(bars, warnings), warnings, options.adjust)
+    worthless = _worthless_times(bars)
     bars = _drop_missing(bars, warnings)
     bars = _drop_duplicates(_sort(bars, warnings), warnings)
+    if options.has_returns:
+        bars = _compound(bars)
     bars = _fill_features(bars, warnings)
     features = {name.removeprefix(FEATURE): values for name, values in bars.items() if name.startswith(FEATURE)}
     raw_close = bars["close"]
@@ -40,11 +45,42 @@ def clean(ticker: str, bars: RawBars, warnings: list[str], *, adjust: bool, in_u
             close * (prices / raw_close) if "adj_close" in bars else prices for prices in _open_high_low(bars, warnings)
         )
     _warn_of_jumps(bars, close, warnings)
-    if in_utc:
+    if not options.timezone and not bars["offset"].any():
         _warn_of_shifted_days(bars["time"], warnings)
     volume = _volume(bars, warnings)
     prices = opens, high, low, close, raw_close.copy()
-    return PriceSeries(ticker, bars["time"], *prices, volume, features, closes_only, tuple(warnings))
+    has_zone = options.clock != "as_written" and not np.isnat(bars["offset"]).any()
+    return PriceSeries(
+        ticker,
+        bars["time"],
+        *prices,
+        volume,
+        features,
+        closes_only,
+        tuple(warnings),
+        zone=Zone.of(bars["time"], bars["offset"]) if has_zone else None,
+        worthless_times=worthless[~np.isin(worthless, bars["time"])] if len(worthless) else worthless,
+    )
+
+
+def _keep_main_series(bars: RawBars, warnings: list[str]) -> RawBars:
+    """An exchange may list a company's bonds, or its trades on another board, under the symbol of its share.
+
+    A series that never has a bar beside the main one's is the same share, which was moved for a time.
+    """
+    if "series" not in bars:
+        return bars
+    rows = pd.DataFrame({name: bars.get(name, 0) for name in ("series", "time", "volume")}).fillna({"series": ""})
+    sizes = rows.groupby("series").agg(bars=("time", "nunique"), volume=("volume", "sum"))
+    main = max(sizes.index, key=lambda name: (name.casefold() == "eq", *sizes.loc[name]))
+    is_beside = rows["time"].isin(rows["time"][rows["series"] == main]) & (rows["series"] != main)
+    others = sorted(set(rows["series"][is_beside]))
+    is_other = rows["series"].isin(others).to_numpy()
+    if others:
+        warnings.append(
+            f"kept the series {quoted(main)}, and left out {counted(bars['line'][is_other], 'row')} of {listed(others)}"
+        )
+    return take(bars, ~is_other)
 
 
 def _keep_usable_columns(ticker: str, bars: RawBars, warnings: list[str], adjust: bool) -> RawBars:
@@ -64,6 +100,24 @@ def _keep_usable_columns(ticker: str, bars: RawBars, warnings: list[str], adjust
         warnings.append("the adjusted close is empty, so prices are not adjusted for splits and dividends")
     unused = ([] if adjust else ["adj_close"]) + ([] if "open" in values else ["high", "low"])
     return {role: column for role, column in values.items() if role not in unused}
+
+
+def _worthless_times(bars: RawBars) -> Times:
+    """Vendors write 0 for a price that they lack, so a close of 0 counts only if no real one follows it."""
+    is_negative = np.logical_or.reduce([bars[role] < 0 for role in PRICE_ROLES if role in bars])
+    is_wiped_out = (bars["close"] == 0) & (bars["time"] > bars["time"][bars["close"] > 0].max())
+    return np.unique(bars["time"][is_negative | is_wiped_out])
+
+
+def _compound(bars: RawBars) -> RawBars:
+    """From gross returns to prices that stood at 100 before the first bar."""
+    with np.errstate(over="ignore"):
+        close = 100 * np.cumprod(bars["close"])
+    if (is_absurd := (close > 1e100) | (close < 1e-100)).any():
+        raise FileProblem(
+            "the returns compound beyond any price by this row; check data.values", int(bars["line"][is_absurd][0])
+        )
+    return bars | {"close": close}
 
 
 def _drop_missing(bars: RawBars, warnings: list[str]) -> RawBars:
@@ -104,11 +158,18 @@ def _drop_duplicates(bars: RawBars, warnings: list[str]) -> RawBars:
             "if the file holds several tickers or times of day, set data.columns.ticker or data.columns.time",
             int(bars["line"][first + 1]),
         )
-    prices = f"; {len(differing):,} had another close" if len(differing) else ""
-    warnings.append(
-        f"dropped {counted(bars['line'][:-1][repeated], 'bar')} with a duplicate time, keeping the last{prices}"
-    )
-    return take(bars, np.r_[~repeated, True])
+    is_kept = np.r_[~repeated, True]
+    which = f"the last; {len(differing):,} had another close" if len(differing) else "the last"
+    for row in differing:  # a row far from the close before it is of another instrument, or a bad price
+        first, stop = (bars["time"].searchsorted(bars["time"][row], side) for side in ("left", "right"))
+        before = next((earlier for earlier in range(first - 1, -1, -1) if is_kept[earlier]), None)
+        neighbour = close[min(stop, len(close) - 1) if before is None else before]
+        is_near = np.abs(np.log(close[first:stop] / neighbour)) < np.log(JUMP)
+        if is_near.any() and not is_near[-1]:
+            is_kept[first:stop] = np.arange(stop - first) == np.flatnonzero(is_near)[-1]
+            which = f"the last that does not jump; {len(differing):,} had another close"
+    warnings.append(f"dropped {counted(bars['line'][~is_kept], 'bar')} with a duplicate time, keeping {which}")
+    return take(bars, is_kept)
 
 
 def _fill_features(bars: RawBars, warnings: list[str]) -> RawBars:

@@ -3,16 +3,25 @@
 import re
 from dataclasses import dataclass, field
 
-from a3c_envs.prices.errors import ENCODING_HINT, FileProblem, NoPrices, listed, quoted
+from a3c_envs.prices.errors import FileProblem, NoPrices, listed, quoted
 from a3c_envs.prices.header import Head, lists_tickers
-from a3c_envs.prices.names import ROLES, VALUE_ROLES, Name, plain, role_of, split_ticker
+from a3c_envs.prices.names import (
+    ROLES,
+    VALUE_ROLES,
+    Name,
+    is_of_returns,
+    is_unknown,
+    plain,
+    role_of,
+    spelled_out,
+    split_ticker,
+)
 from a3c_envs.prices.numbers import is_number
 from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.time_shapes import is_clock, is_date
-from a3c_envs.prices.unnamed import closes_by_ticker, roles_by_position
+from a3c_envs.prices.unnamed import closes_by_ticker, like_volumes, roles_by_position
 
-_DAY_NUMBER = re.compile(r"\d{5,8}([.,]\d+)?")
-_LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_DAY_NUMBER = re.compile(r"-?\d{5,8}([.,]\d+)?")
 
 
 @dataclass
@@ -22,6 +31,8 @@ class Columns:
     date: int
     time: int | None
     ticker: int | None
+    series: int | None
+    """The column that tells a share from other instruments of its symbol."""
     values: dict[str, dict[str, int]]
     """By ticker, then by role. The ticker is "" unless the header names it."""
     features: dict[str, int]
@@ -48,12 +59,18 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
     free = [column for column in free if column != date]
     time = given["time"] if "time" in given else _time_column(head, named, free, date)
     ticker = given["ticker"] if "ticker" in given else _ticker_column(head, named, free)
+    series = given.get("series", next((c for c in free if c in named and named[c].role == "series"), None))
+    if ticker is None and "series" not in given and series is not None and "EQ" not in head.values(series):
+        series = None  # with no symbols beside it, the column may well hold the tickers
     free = [column for column in free if column not in (time, ticker)]
 
     warnings: list[str] = []
     chosen = {role: column for role, column in given.items() if role in VALUE_ROLES and column is not None}
     named = {column: name for column, name in named.items() if column in free and name.role not in given}
     unclaimed = [column for column in free if column not in features.values()]
+    returns = next((column for column in unclaimed if is_of_returns(head.name(column))), None)
+    if options.has_returns and returns is not None:
+        chosen.setdefault("close", returns)
     if "close" in chosen:
         values = {"": _best_columns(head, named)}
         if head.names is None and len(chosen) == 1:
@@ -61,7 +78,14 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
     elif head.names is None:
         values = {"": roles_by_position(head, unclaimed, warnings)}
     else:
-        values = _by_names(head, named, unclaimed) or closes_by_ticker(head, unclaimed, options.tickers, warnings)
+        values = _by_names(head, named, unclaimed)
+        if not values and returns is not None and options.values == "auto":
+            raise NoPrices(
+                f"column {head.label(returns)} holds returns, and there is no closing price; set data.values to"
+                " returns, percent_returns or gross_returns, whichever writes a gain of 1% as it does: 0.01, 1 or 1.01",
+                head.line,
+            )
+        values = values or closes_by_ticker(head, unclaimed, options, warnings)
     ignored = {role for role, column in given.items() if column is None}
     values = {
         name: {role: column for role, column in (roles | chosen).items() if role not in ignored}
@@ -70,12 +94,16 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
     if not values or not all(map(_has_close, values.values())):
         names = f" among {listed(head.names.cells)}" if head.names else ""
         raise NoPrices(
-            f"found no closing price{names}; name its column with data.columns.close, and the others likewise",
+            f"found no closing price{names}; name its column with data.columns.close, and the others likewise,"
+            " or choose among columns of closes with data.tickers, or set data.encoding",
             head.line,
         )
-    if head.is_garbled and any({"open", "high", "low", "volume"} - roles.keys() for roles in values.values()):
-        warnings.append(f"among {listed(head.names.cells if head.names else [])}, {ENCODING_HINT}")
-    return Columns(date, time, ticker, values, features, "?" if len(marks) > 1 else min(marks, default=None), warnings)
+    if head.names and "volume" not in given and len(values) == 1 and "volume" not in (roles := values[min(values)]):
+        unknown = [column for column in unclaimed if column not in roles.values() and is_unknown(head.name(column))]
+        if likely := [head.name(column) for column in like_volumes(head, unknown)]:
+            warnings.append(f"there is no volume; if {listed(likely)} holds it, name that in data.columns.volume")
+    local_mark = "?" if len(marks) > 1 else min(marks, default=None)
+    return Columns(date, time, ticker, series, values, features, local_mark, warnings)
 
 
 def _has_close(roles: dict[str, int]) -> bool:
@@ -110,12 +138,10 @@ def _locate(head: Head, name: str | int, key: str) -> int:
 
 def _named(head: Head) -> dict[int, Name]:
     headers = [head.name(column) for column in range(head.width)]
-    for row in filter(lists_tickers, head.below):  # a workbook merges the cells of one name over its tickers
+    for row in head.below:  # a workbook merges the cells of one name over its tickers
         for column in range(1, head.width):
             headers[column] = headers[column] or (headers[column - 1] if row.cell(column) else "")
-    # Single letters are also tickers, so they count only as a full set.
-    if {"o", "h", "l", "c"} <= {header.casefold() for header in headers}:
-        headers = [_LETTERS.get(header.casefold(), header) for header in headers]
+    headers = spelled_out(headers)
     named = {column: name for column, header in enumerate(headers) if (name := role_of(header))}
     for row in head.below:  # pandas names the index on a row of its own, under `Price`.
         named |= {c: name for c, cell in enumerate(row.cells) if (name := role_of(cell)) and name.role == "date"}
@@ -142,13 +168,15 @@ def _date_column(head: Head, named: dict[int, Name], free: list[int]) -> int:
     for column in free:
         if column not in named or column == 0:
             texts = head.values(column)
-            if _mostly([is_date(text) and (column <= 1 or not is_number(text)) for text in texts]):
+            if _mostly(
+                [is_date(text) and (column <= 1 or not head.name(column) or not is_number(text)) for text in texts]
+            ):
                 return column
     if claims:
         return claims[0]  # Reading it will name the first cell that is not a date.
-    if head.names is None and free and could_be_dates(free[0]):
+    if free and not head.name(free[0]) and could_be_dates(free[0]):
         return free[0]
-    raise NoPrices("found no column of dates; name it with data.columns.date", head.line)
+    raise NoPrices("found no column of dates; name it with data.columns.date, or set data.encoding", head.line)
 
 
 def _time_column(head: Head, named: dict[int, Name], free: list[int], date: int) -> int | None:
@@ -185,7 +213,11 @@ def _ticker_column(head: Head, named: dict[int, Name], free: list[int]) -> int |
     claims = [column for column in free if column in named and named[column].role == "ticker" and head.values(column)]
     # In a table of closes, TIC is a ticker like any other.
     claims = [column for column in claims if not any(re.fullmatch(r"\d+[.,]\d+", t) for t in head.values(column))]
-    return min(claims, key=lambda column: named[column].rank, default=None)
+    if claims:
+        return min(claims, key=lambda column: named[column].rank)
+    # pandas leaves the header of an index blank, or numbers it, if the level has no name.
+    levels = [column for column in free[:2] if re.fullmatch(r"|level_\d|Unnamed: \d", head.name(column))]
+    return next((c for c in levels if _mostly([not is_number(t) and not is_date(t) for t in head.values(c)])), None)
 
 
 def _by_names(head: Head, named: dict[int, Name], unclaimed: list[int]) -> dict[str, dict[str, int]]:

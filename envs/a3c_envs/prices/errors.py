@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-ENCODING_HINT = "if a name looks garbled, set data.encoding"
-
 
 class PriceError(ValueError):
     """Prices cannot be read for certain. The message names the file, the line and the key that settles it."""
@@ -28,8 +26,7 @@ def located(source: str, skipped: list[PriceError] | None = None) -> Iterator[No
     try:
         yield
     except FileProblem as problem:
-        hint = f"; {ENCODING_HINT}" if not str(problem).isascii() and "data.encoding" not in str(problem) else ""
-        error = PriceError(f"{source}{f', line {problem.line}' if problem.line else ''}: {problem}{hint}")
+        error = PriceError(f"{source}{f', line {problem.line}' if problem.line else ''}: {problem}")
         if skipped is None or not isinstance(problem, NoPrices):
             raise error from None
         skipped.append(error)

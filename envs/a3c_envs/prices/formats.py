@@ -15,15 +15,15 @@ import chardet
 import pandas as pd
 
 from a3c_envs.prices.errors import FileProblem, NoPrices, PriceError
+from a3c_envs.prices.json_tables import sheets_of_json
 from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.table import Sheet, TextSheet, TypedSheet
-from a3c_envs.prices.time_shapes import is_date
 
 OTHER_FORMATS = (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".json", ".jsonl")
 """In a folder, such a file may be anything, so one without prices is passed over."""
 Frames = pd.DataFrame | Mapping[str, pd.DataFrame]
-UNNAMED, TICKER_ATTRIBUTE = "prices", "a3c_ticker"
-"""The ticker of a DataFrame that names none; and where, in a stored one's `attrs`, the key is that it had in a dict."""
+UNNAMED = "prices"
+"""The ticker of a DataFrame that names none."""
 # Without ASCII, so that a plain start is taken for UTF-8. Big5 and Mac Roman would displace commoner ones.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1250", "iso8859-2", "cp1254"),
@@ -34,10 +34,16 @@ _READ_FRAME: dict[bytes, Any] = {b"PAR1": pd.read_parquet, b"ARROW1": pd.read_fe
 
 
 def frames_by_ticker(frames: Frames) -> dict[str, pd.DataFrame]:
-    named = {"": frames} if isinstance(frames, pd.DataFrame) else {str(name): each for name, each in frames.items()}
+    given = frames.items() if isinstance(frames, Mapping) else [("", frames)]
+    named = {str(name): _as_frame(each) for name, each in given}
     if not named or not all(isinstance(frame, pd.DataFrame) for frame in named.values()):
         raise PriceError("data: give a DataFrame, or a dict with one for each ticker")
     return named
+
+
+def _as_frame(given: Any) -> Any:
+    """A Series is taken for closes."""
+    return given.to_frame("Close" if given.name is None else given.name) if isinstance(given, pd.Series) else given
 
 
 def sheets_in(file: Path, options: ReadOptions) -> dict[str, Sheet]:
@@ -68,7 +74,7 @@ def _sheets(stream: IO[bytes], options: ReadOptions) -> dict[str, Sheet]:
         )
     if data.startswith(b"\xd0\xcf\x11\xe0") or {"[Content_Types].xml", "content.xml"} & set(members):
         book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="calamine")
-        return {name: TypedSheet([], cells) for name, cells in book.items() if len(cells)}
+        return {name: TypedSheet.of_cells([], cells) for name, cells in book.items() if len(cells)}
     if len(members) > 1:
         raise FileProblem(f"the archive holds {len(members)} files; unpack it and give the folder")
     if members:
@@ -76,35 +82,16 @@ def _sheets(stream: IO[bytes], options: ReadOptions) -> dict[str, Sheet]:
     for start in filter(data.startswith, _DECOMPRESS):
         return _sheets(_DECOMPRESS[start](io.BytesIO(data)), options)
     for start in filter(data.startswith, _READ_FRAME):
-        frame = _READ_FRAME[start](io.BytesIO(data))
-        return {"": TypedSheet.of(frame, frame.attrs.get(TICKER_ATTRIBUTE, ""))}
+        return {"": TypedSheet.from_file(_READ_FRAME[start](io.BytesIO(data)))}
     encoding = options.encoding or chardet.detect(data, max_bytes=200, include_encodings=_ENCODINGS)["encoding"]
-    text = data.decode(encoding or "utf-8", "replace").replace("\ufeff", "").rstrip("\0\x1a")  # DOS ends a file so
+    text = data.decode(encoding or "utf-8", "backslashreplace")
+    text = text.replace("\ufeff", "").rstrip("\0\x1a")  # joined files keep their marks, and DOS ends a file so
     if not text.strip():
         raise FileProblem("the file is empty")
-    if "\0" in text or re.match(r"\s*(<!doctype|<html|<\?xml|%PDF)", text, re.IGNORECASE):
+    if "\0" in text or re.match(r"\s*(<!doctype|<html|<table|<\?xml|%PDF)", text, re.IGNORECASE):
         raise FileProblem("this is a web page or a binary file, not a table; save it as CSV, or set data.encoding")
     if re.match(r'\s*(\{\s*"|\[\s*[\[{\]])', text):
         lines = text.strip().splitlines()
         is_by_line = len(lines) > 1 and all(re.fullmatch(r"\s*(\{.*\}|\[.*\]|)\s*", line) for line in lines)
-        frames = _frames_in(json.loads(f"[{','.join(filter(str.strip, lines))}]" if is_by_line else text))
-        return {name: TypedSheet.of(frame) for name, frame in frames.items()}
+        return {**sheets_of_json(json.loads(f"[{','.join(filter(str.strip, lines))}]" if is_by_line else text))}
     return {"": TextSheet(text)}
-
-
-def _frames_in(document: Any) -> dict[str, pd.DataFrame]:
-    """Records, rows, any layout that pandas writes, or an object that holds such tables by name."""
-    if isinstance(document, list):
-        return {"": pd.DataFrame(document, dtype=object)}
-    if {"columns", "data"} <= document.keys():
-        return {"": pd.DataFrame(document["data"], document.get("index"), document["columns"], object)}
-    if all(isinstance(value, dict) for value in document.values()) and len(document) > 1:
-        frame = pd.DataFrame(document, dtype=object)
-        return {"": frame.T if is_date(key := next(iter(document))) or key.isdigit() else frame}
-    lists = {name: value for name, value in document.items() if isinstance(value, list) and value}
-    if not lists:
-        raise NoPrices("the JSON holds no list of records or rows")
-    tables = {
-        name: pd.DataFrame(rows, dtype=object) for name, rows in lists.items() if isinstance(rows[0], list | dict)
-    }
-    return tables or {"": pd.DataFrame(lists, dtype=object)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from a3c_envs.prices.cells import is_missing
 from a3c_envs.prices.errors import FileProblem, NoPrices, quoted
-from a3c_envs.prices.names import plain, role_of, split_ticker
+from a3c_envs.prices.names import plain, role_of, spelled_out, split_ticker
 from a3c_envs.prices.numbers import is_number
 from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.table import Row, Sheet
@@ -33,11 +33,6 @@ class Head:
     @property
     def width(self) -> int:
         return len((self.names or self.sample[0]).cells)
-
-    @property
-    def is_garbled(self) -> bool:
-        """Whether a name may be unknown only because the code page is wrong."""
-        return any(not cell.isascii() and not role_of(cell) for cell in (self.names.cells if self.names else []))
 
     def name(self, column: int) -> str:
         return self.names.cell(column) if self.names else ""
@@ -95,7 +90,7 @@ def _named_head(rows: list[Row], separator: str, given: set[str]) -> Head | None
 
 def _count_roles(row: Row, given: set[str]) -> int:
     roles = []
-    for cell in row.cells:
+    for cell in spelled_out(row.cells):
         if given and plain(cell) in given:
             roles.append(cell)
         elif found := role_of(cell):

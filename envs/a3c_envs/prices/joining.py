@@ -1,6 +1,7 @@
-"""Which rows are one ticker's: it may be spread over files, or spelled in two letter cases."""
+"""Which rows are one ticker's: it may be spread over files, or spelled in several ways."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -23,7 +24,6 @@ class Piece(NamedTuple):
     """Its name if others prove to be the rest of it."""
     bars: RawBars
     warnings: list[str]
-    in_utc: bool
 
 
 def without_dates(name: str) -> str:
@@ -31,11 +31,23 @@ def without_dates(name: str) -> str:
     return _PIECE.sub("", name)
 
 
+def ticker_key(name: str) -> str:
+    """What a ticker's spellings share, whatever their letter case, spaces, full-width letters or final period."""
+    return re.sub(r"[\s\u200b]", "", unicodedata.normalize("NFKC", name)).casefold().removesuffix(".")
+
+
+def _tidied(name: str) -> str:
+    """On one line. Accents are composed, since macOS stores them apart from their letters."""
+    return unicodedata.normalize("NFC", re.sub(r"\s*[\r\n\t]\s*", " ", name))
+
+
 def joined(pieces: list[Piece]) -> Iterator[Piece]:
     """Pieces with other prices for the same dates, or with bars of another length, are different tickers."""
-    families = defaultdict(list)
+    families, keys = defaultdict(list), {ticker_key(piece.family) for piece in pieces}
     for piece in pieces:
-        families[piece.family.casefold()].append(piece)
+        first_line = ticker_key(re.split(r"[\r\n\t]", piece.family)[0])  # a cell may have a note below its ticker
+        key = first_line if first_line in keys else ticker_key(piece.family)
+        families[key].append(piece._replace(name=_tidied(piece.name), family=_tidied(piece.family)))
     for family in families.values():
         family.sort(key=lambda piece: piece.bars["time"].min(initial=np.datetime64("2200")))
         if len(family) == 1 or any(_conflict(one.bars, other.bars) for one, other in pairwise(family)):
@@ -47,7 +59,7 @@ def joined(pieces: list[Piece]) -> Iterator[Piece]:
             warnings.append(f"{listed(spellings)} were read as one ticker")
         main, others = max(family, key=lambda piece: len(piece.bars["time"])), len({each.source for each in family}) - 1
         bars = {name: whole[name].to_numpy() for name in whole.columns}
-        yield Piece(main.source + f" and {others} more" * bool(others), main.family, "", bars, warnings, main.in_utc)
+        yield Piece(main.source + f" and {others} more" * bool(others), main.family, "", bars, warnings)
 
 
 def _conflict(one: RawBars, other: RawBars) -> bool:

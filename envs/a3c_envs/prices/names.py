@@ -18,6 +18,8 @@ _UNITS = re.compile(
     r"\(.*?\)|\[.*?\]|^\d[a-z]?\. |[\s_,]+(in )?(usdt?|eur|gbp|chf|pln|rub|jpy|krw|cny|inr|brl|tl|руб)\W*$"
 )
 _NOT_A_LEVEL = re.compile(r"%|\b(prev|previous|prior|change|chg|pct|return|returns|lag|log|sma|ema|ma|avg)\b")
+_RETURNS = re.compile(r"(daily|weekly|monthly|total|simple|gross|pct|percent)*(returns?|retx?|change|chg)(pct)?")
+_LETTERS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume", "t": "timestamp"}
 _LOOSE = 1000
 
 
@@ -55,6 +57,23 @@ def role_of(header: str) -> Name | None:
     if loose is None and re.fullmatch(r"volume[ _]?\w+", header):
         loose = _INDEX["volume"]
     return loose and loose._replace(rank=loose.rank + _LOOSE)
+
+
+def spelled_out(headers: list[str]) -> list[str]:
+    """The headers with `open` for `o` and so on. Single letters are also tickers, so they count only as a full set."""
+    letters = [header.casefold() for header in headers]
+    if not {"o", "h", "l", "c"} <= set(letters):
+        return headers
+    return [_LETTERS.get(letter, header) for letter, header in zip(letters, headers, strict=True)]
+
+
+def is_of_returns(header: str) -> bool:
+    return bool(_RETURNS.fullmatch(plain(header)))
+
+
+def is_unknown(header: str) -> bool:
+    """Whether the name says nothing of the column: it is neither a role's, nor a change's or an average's."""
+    return role_of(header) is None and not _NOT_A_LEVEL.search(header.casefold())
 
 
 def split_ticker(header: str) -> tuple[str, Name] | None:

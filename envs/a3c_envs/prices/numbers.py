@@ -36,6 +36,7 @@ def _reading(shape: str, mark: str) -> re.Match[str] | None:
     """The parts of a number of that shape."""
     text = unicodedata.normalize("NFKC", shape).casefold().replace("−", "-").replace("’", "'")
     text = re.sub(r"^\((.*)\)$", r"-\1", _CURRENCY.sub("", text.removeprefix("=").strip("'\"")).strip())
+    text = re.sub(r"^([^-+]*0)-$", r"-\1", text)  # as ledgers write it
     other = "," if mark == "." else r"\."
     match = re.fullmatch(
         rf"(?P<sign>[-+]?) ?(?=[.,]?0)(?P<whole>0*|0{{1,3}}(?P<gap>[{other} '])(?:00(?P=gap))*000(?:(?P=gap)000)*)"
@@ -75,7 +76,7 @@ def parse_numbers(cells: Cells, mark: str, *, column: str | None = None) -> Floa
         if (misfit := _misfit(group, mark)) is None:
             values[group.rows] = _values(group, mark)
         elif column is not None and not is_missing(group.shape) and not _FAILED_FORMULA.fullmatch(group.shape):
-            why = "is not a number; correct or empty the cell, or choose another column with data.columns"
+            why = "is not a number; correct or empty the cell, or check data.columns and data.encoding"
             if is_number(text := cells.text(misfit)):
                 why = f"does not fit the decimal mark {mark!r}; correct the cell, or set data.decimal"
             raise FileProblem(f"{quoted(text)} in column {column} {why}", cells.line(misfit))

@@ -20,7 +20,15 @@ class ReadOptions:
     encoding: str | None = None
     separator: str | None = None
     timezone: str | None = None
-    """The exchange's zone, for times given as epochs or with a UTC offset."""
+    """The zone of times that state none. Epochs and times with a UTC offset are moved to its clock."""
+    clock: Literal["auto", "utc", "as_written"] = "auto"
+    """`auto` keeps the files' clock if they share one. `as_written` joins by the wall clock, whatever the offsets."""
+    values: Literal["auto", "prices", "returns", "percent_returns", "gross_returns"] = "auto"
+    """What the closes are. Returns are compounded into prices, and `auto` refuses closes that look like returns."""
     adjust: bool = True
     """Scale all four prices by the adjusted close, where there is one."""
     max_megabytes: float = 1000
+
+    @property
+    def has_returns(self) -> bool:
+        return self.values.endswith("returns")

@@ -16,10 +16,13 @@ from a3c_envs.prices.files import price_files, resolve, ticker_of
 from a3c_envs.prices.formats import OTHER_FORMATS, UNNAMED, Frames, frames_by_ticker, sheets_in
 from a3c_envs.prices.header import Head, find_head
 from a3c_envs.prices.joining import Piece, joined, without_dates
+from a3c_envs.prices.merged_cells import fill_down
 from a3c_envs.prices.names import PRICE_ROLES
 from a3c_envs.prices.numbers import decimal_mark, parse_numbers
+from a3c_envs.prices.one_clock import on_one_clock
 from a3c_envs.prices.options import ReadOptions
-from a3c_envs.prices.rows import find_bar_rows
+from a3c_envs.prices.returns import as_gross_returns_or_prices
+from a3c_envs.prices.rows import find_bar_rows, refuse_fields_in_rows
 from a3c_envs.prices.series import Floats, PriceSeries
 from a3c_envs.prices.table import Sheet, Table, TypedSheet
 from a3c_envs.prices.times import parse_times
@@ -31,7 +34,7 @@ def read_prices(path: str | Path | Frames | None = None, options: ReadOptions | 
     Gives one series a ticker, sorted by ticker. Raises `PriceError` rather than guess between two readings.
     """
     options, skipped, pieces = options or ReadOptions(), list[PriceError](), list[Piece]()
-    if isinstance(path, pd.DataFrame | Mapping):
+    if isinstance(path, pd.DataFrame | pd.Series | Mapping):
         origin = "data"
         for name, frame in frames_by_ticker(path).items():
             with located(source := f"data[{name!r}]" if name else origin):
@@ -40,13 +43,18 @@ def read_prices(path: str | Path | Frames | None = None, options: ReadOptions | 
         origin = str(path := resolve(path))
         for file in price_files(path, options):
             pieces += _read_file(file, options, file != path, skipped)
-    wanted, sources, found = {ticker.casefold() for ticker in options.tickers}, dict[str, str](), []
-    for source, ticker, _, bars, warnings, in_utc in joined(pieces):
+    wanted, sources, kept = {ticker.casefold() for ticker in options.tickers}, dict[str, str](), []
+    for piece in joined(pieces):
+        if (first := sources.setdefault(piece.name, piece.source)) != piece.source:
+            raise PriceError(
+                f"{piece.source}: {listed([piece.name])} is also in {first}, with other prices for its dates"
+            )
+        if not wanted or piece.name.casefold() in wanted:
+            kept.append(piece)
+    found = []
+    for source, ticker, _, bars, warnings in on_one_clock(as_gross_returns_or_prices(kept, options), options):
         with located(source, None if wanted else skipped):
-            if sources.setdefault(ticker, source) != source:
-                raise FileProblem(f"{listed([ticker])} is also in {sources[ticker]}, with other prices for its dates")
-            if not wanted or ticker.casefold() in wanted:
-                found.append(clean(ticker, bars, warnings, adjust=options.adjust, in_utc=in_utc))
+            found.append(clean(ticker, bars, warnings, options))
     if sources and (absent := [name for name in options.tickers if name.casefold() not in map(str.casefold, sources)]):
         raise PriceError(f"{origin}: data.tickers names {listed(absent)}, but there is only {listed(sorted(sources))}")
     if not found:
@@ -63,7 +71,7 @@ def _read_file(file: Path, options: ReadOptions, is_in_folder: bool, skipped: li
     for title, sheet in sheets.items():
         source = f"{file}, {listed([title])}" if len(sheets) > 1 else str(file)
         with located(source, skipped if len(sheets) > 1 or file.suffix.lower() in OTHER_FORMATS else None):
-            found[title] = _read_sheet(source, sheet, options, name)
+            found[title] = _read_sheet(source, sheet, options, sheet.usual_ticker or name)
     for title, (piece, *others) in found.items():
         if not others and not sheets[title].ticker and (is_in_folder or len(found) > 1):
             own = title if len(found) > 1 else name
@@ -79,20 +87,24 @@ def _read_file(file: Path, options: ReadOptions, is_in_folder: bool, skipped: li
 def _read_sheet(source: str, sheet: Sheet, options: ReadOptions, unnamed: str) -> list[Piece]:
     head = find_head(sheet, options)
     columns, table = find_columns(head, options), sheet.table(head.separator, head.sample[0], head.width)
+    refuse_fields_in_rows(table, head, columns)
+    fill_down(table, columns)
     stamps = parse_times(
         table.column(columns.date), None if columns.time is None else table.column(columns.time), options
     )
     rows, dropped = find_bar_rows(table, head, columns, stamps)
     numbers = _read_numbers(table, rows, head, columns, options)
-    _void_cut_price(table, rows, columns, numbers)
-    shared: RawBars = {"line": table.lines[rows], "time": stamps.times[rows]}
+    if not options.has_returns:
+        _void_cut_price(table, rows, columns, numbers)
+    shared: RawBars = {"line": table.lines[rows], "time": stamps.times[rows], "offset": stamps.offsets[rows]}
     shared |= {FEATURE + name: numbers[column] for name, column in columns.features.items()}
+    if columns.series is not None:
+        shared["series"] = np.asarray(pc.utf8_trim_whitespace(table.column(columns.series, rows).texts))
     parts, pieces = _split_by_ticker(table, rows, columns), []
     for ticker, roles, selection in parts:
         name = (sheet.ticker if len(parts) == 1 else "") or ticker or unnamed
         bars = take(shared | {role: numbers[column] for role, column in roles.items()}, selection)
-        garbled = ["the name is not text in the file's encoding; set data.encoding"] * ("\ufffd" in name)
-        pieces.append(Piece(source, name, name, bars, [*columns.warnings, *dropped, *garbled], stamps.in_utc))
+        pieces.append(Piece(source, name, name, bars, [*columns.warnings, *dropped]))
     return pieces
 
 
@@ -103,6 +115,10 @@ def _read_numbers(table: Table, rows: Indices, head: Head, columns: Columns, opt
     for column, cells in used.items():
         mark = options.decimal or decimal_mark(cells, neighbours, head.separator, columns.local_mark)
         numbers[column] = parse_numbers(cells, mark, column=head.label(column))
+        is_feature = column in columns.features.values()
+        if options.values == "percent_returns" and not is_feature:  # so that 5% and 5 are the same return
+            for group in (group for group in cells.groups if "%" in group.shape):
+                numbers[column][group.rows] *= 100
     return numbers
 
 

@@ -6,7 +6,7 @@ from a3c_envs.prices.cells import Indices, Mask, is_missing
 from a3c_envs.prices.columns import Columns
 from a3c_envs.prices.errors import FileProblem, quoted
 from a3c_envs.prices.header import Head
-from a3c_envs.prices.names import role_of
+from a3c_envs.prices.names import VALUE_ROLES, role_of
 from a3c_envs.prices.numbers import is_number
 from a3c_envs.prices.table import Row, Table
 from a3c_envs.prices.times import Stamps
@@ -50,6 +50,21 @@ def find_bar_rows(table: Table, head: Head, columns: Columns, stamps: Stamps) ->
     if notes:
         warnings.append(f"skipped {counted(notes, 'row')} with neither a date nor prices")
     return rows[~short], warnings
+
+
+def refuse_fields_in_rows(table: Table, head: Head, columns: Columns) -> None:
+    """A melted or stacked table has a row for each field, and its fields could pass for tickers."""
+    if any(len(roles) > 1 for roles in columns.values.values()):
+        return
+    for column in set(range(min(head.width, 6))) - {columns.date, *columns.numeric}:
+        names = table.column(column).texts.unique()
+        roles = {name.role for text in names[:20].to_pylist() if (name := role_of(text))}
+        if "close" in roles and len(roles & set(VALUE_ROLES)) > 2:
+            raise FileProblem(
+                f"column {head.label(column)} names the fields, so there is a row for each field of a bar; pivot the"
+                " table to a row for each bar, with the open, the close and so on in columns",
+                head.line,
+            )
 
 
 def _is_repeated_header(row: Row, head: Head) -> bool:

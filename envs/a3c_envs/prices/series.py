@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from a3c_envs.clock import Zone
+
 Floats = NDArray[np.float64]
 Times = NDArray[np.datetime64]
 
@@ -15,7 +17,7 @@ class PriceSeries:
 
     ticker: str
     times: Times
-    """`datetime64[us]`, ascending and unique, on the file's own wall clock."""
+    """`datetime64[us]`, ascending and unique, on the one clock of all the tickers that were read together."""
     open: Floats
     high: Floats
     low: Floats
@@ -32,3 +34,7 @@ class PriceSeries:
     """The closes of market-wide series as they stood at each bar's close; NaN where one was not known."""
     history: "PriceSeries | None" = None
     """For an excerpt, all the ticker's bars up to its own last, which look-backs read."""
+    zone: Zone | None = None
+    """The UTC offsets of `times`. None if neither the file nor `data.timezone` gives them."""
+    worthless_times: Times = field(default_factory=lambda: np.empty(0, "datetime64[us]"))
+    """The times of the bars that were left out for a negative price, or for a close that fell to zero for good."""

@@ -3,9 +3,11 @@
 import csv
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from decimal import Decimal
 from itertools import islice
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from a3c_envs.prices.series import Floats
 HEAD_LINES = 160
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_TICKER_ATTRIBUTE, _HEADER_ATTRIBUTE = "a3c_ticker", "a3c_header"
 
 
 class Row(NamedTuple):
@@ -52,7 +55,7 @@ class Table:
 
 
 class TextSheet:
-    ticker = ""
+    ticker = usual_ticker = ""
 
     def __init__(self, text: str) -> None:
         if "\r" in text:  # a CSV writer on Windows that is given a text-mode file doubles the CR
@@ -63,15 +66,14 @@ class TextSheet:
         return (match[0] for match in islice(re.finditer(r"[^\n]*\n|[^\n]+", self._text), limit))
 
     def readings(self, given: str | None, limit: int | None = HEAD_LINES) -> Iterator[tuple[str, list[Row]]]:
-        """The first rows with each separator. Lines are cut one by one, so a stray quote in a title harms no other."""
+        """The first rows with each separator. A stray quote in a title harms no other line."""
         separators = [*re.findall(r'^"?sep=([^"\n])', self._text[:9]), *_SEPARATORS]
         if given is not None:
             separators = [separator := _SEPARATOR_NAMES.get(given, given)]
             if len(separator) != 1 or separator in '"\r\n\0':
                 raise FileProblem(f"data.separator must be one character, tab or space, not {given!r}")
         for separator in separators:
-            rows = (Row(number, _split(line, separator)) for number, line in enumerate(self._lines(limit), 1))
-            yield separator, [row for row in rows if any(row.cells)]
+            yield separator, [row for row in _rows(list(self._lines(limit)), separator) if any(row.cells)]
 
     def table(self, separator: str, first: Row, width: int) -> Table:
         """The rows from `first` on. `width` is the header's."""
@@ -108,6 +110,20 @@ class TextSheet:
         return table
 
 
+def _rows(lines: list[str], separator: str) -> Iterator[Row]:
+    """A row goes on below its line only if a quoted cell is closed properly within a few more."""
+    start = 0
+    while start < len(lines):
+        count = 1
+        if lines[start].count('"') % 2:
+            reader = csv.reader(lines[start : start + 5], delimiter=separator, skipinitialspace=True, strict=True)
+            with suppress(csv.Error):
+                next(reader)
+                count = reader.line_num
+        yield Row(start + 1, _split("".join(lines[start : start + count]), separator))
+        start += count
+
+
 def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])]
 
@@ -126,8 +142,19 @@ class TypedSheet:
     """A workbook's sheet, or a DataFrame under its header rows. Each row counts as a line."""
 
     header: list[list[str]]
-    body: pd.DataFrame
+    texts: list[pa.Array]
+    exact: dict[int, Floats]
+    """As in `Table`."""
     ticker: str = ""
+    """The key that a DataFrame had in a dict. It outranks a ticker in the table."""
+    usual_ticker: str = ""
+    """The ticker that the file names outside the table."""
+
+    @classmethod
+    def of_cells(cls, header: list[list[str]], body: pd.DataFrame, ticker: str = "") -> "TypedSheet":
+        columns = [_plainly_typed(column) for _, column in body.items()]
+        exact = {index: values for index, column in enumerate(columns) if (values := _as_numbers(column)) is not None}
+        return cls(header, list(map(_as_text, columns)), exact, ticker)
 
     @classmethod
     def of(cls, frame: pd.DataFrame, ticker: str = "") -> "TypedSheet":
@@ -135,32 +162,58 @@ class TypedSheet:
         levels = [list(map(str, frame.columns.get_level_values(level))) for level in range(frame.columns.nlevels)]
         if any(frame.index.names) or not all(re.fullmatch(r"\d{1,7}", str(each)) for each in frame.index[:9]):
             index = [str(name or "") for name in frame.index.names]
-            frame = frame.reset_index(allow_duplicates=True)
+            level_names = frame.columns.names
+            frame = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(allow_duplicates=True)
             if len(levels) == 1:
                 levels = [index + levels[0]]
             else:  # as pandas writes it: the levels' names first, and the index's on a row of their own
-                named = zip(frame.columns.names, levels, strict=True)
+                named = zip(level_names, levels, strict=True)
                 levels = [*([str(name or "")] * len(index) + row for name, row in named), index]
-        return cls([] if is_unnamed else levels, frame, ticker)
+        return cls.of_cells([] if is_unnamed else levels, frame, ticker)
 
-    @cached_property
-    def _columns(self) -> list[pa.Array]:
-        return [_as_text(column) for _, column in self.body.items()]
+    def for_file(self) -> pd.DataFrame:
+        """A frame of only text and floats, which Parquet keeps as they are. `from_file` makes this sheet of it."""
+        columns = {f"text {index}": texts for index, texts in enumerate(self.texts)}
+        frame: pd.DataFrame = pa.table(columns | {f"number {at}": each for at, each in self.exact.items()}).to_pandas()
+        frame.attrs = {_TICKER_ATTRIBUTE: self.ticker, _HEADER_ATTRIBUTE: self.header}
+        return frame
+
+    @classmethod
+    def from_file(cls, frame: pd.DataFrame) -> "TypedSheet":
+        ticker = frame.attrs.get(_TICKER_ATTRIBUTE, "")
+        if _HEADER_ATTRIBUTE not in frame.attrs:
+            return cls.of(frame, ticker)
+        names = [str(name).split() for name in frame.columns]
+        texts = [_as_text(frame[f"text {index}"]) for kind, index in names if kind == "text"]
+        exact = {int(index): frame[f"number {index}"].to_numpy() for kind, index in names if kind == "number"}
+        return cls(frame.attrs[_HEADER_ATTRIBUTE], texts, exact, ticker)
 
     def readings(self, given: str | None, limit: int | None = HEAD_LINES) -> Iterator[tuple[str, list[Row]]]:
-        rows = [*self.header, *zip(*(column[:limit].to_pylist() for column in self._columns), strict=True)]
+        rows = [*self.header, *zip(*(column[:limit].to_pylist() for column in self.texts), strict=True)]
         yield ",", [Row(number, [cell.strip() for cell in cells]) for number, cells in enumerate(rows, 1) if any(cells)]
 
     def table(self, separator: str, first: Row, width: int) -> Table:
-        start = first.line - 1 - len(self.header)
-        lines, exact = np.arange(first.line, first.line + len(self.body) - start), {}
-        for index, (_, column) in enumerate(self.body.iloc[start:].items()):
-            if column.dtype == object:
-                column = pd.to_numeric(column.where(column.map(pd.api.types.is_number)))
-            if column.dtype.kind in "fiub":
-                exact[index] = column.to_numpy(np.float64, na_value=np.nan)
-        columns = [each[start:] for each in self._columns]
+        start = max(first.line - 1 - len(self.header), 0)
+        columns = [each[start:] for each in self.texts]
+        lines = 1 + len(self.header) + start + np.arange(len(columns[0]))
+        exact = {index: values[start:] for index, values in self.exact.items()}
         return Table(columns, np.full(len(lines), len(columns)), lines, exact=exact)
+
+
+def _plainly_typed(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The column with one of NumPy's types or a time zone, since Arrow's types and categories lack some arithmetic."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = pa.array(column).to_pandas(integer_object_nulls=True)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
+    return pd.Series(column.to_numpy()) if isinstance(column.dtype, pd.SparseDtype) else column
+
+
+def _as_numbers(column: "pd.Series[Any]") -> Floats | None:
+    if column.dtype == object:
+        is_real = column.map(lambda cell: isinstance(cell, Real | Decimal | np.bool_)).astype(bool)
+        return column.where(is_real, np.nan).to_numpy(np.float64) if is_real.any() else None
+    return column.to_numpy(np.float64, na_value=np.nan) if column.dtype.kind in "fiub" else None
 
 
 def _as_text(column: "pd.Series[Any]") -> pa.Array:
@@ -171,8 +224,10 @@ def _as_text(column: "pd.Series[Any]") -> pa.Array:
         return pc.binary_join_element_wise(
             _as_text(clock), pa.array(offsets.map(written), pa.string()).fill_null(""), ""
         )
-    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all() and not (column.abs() >= 2**63).any():
+    if column.dtype.kind == "f" and not (column.abs() >= 2**63).any() and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")  # as epochs, which would otherwise get an exponent
+    if column.dtype == object:  # a cell may hold anything, such as bytes that are no text
+        column = column.map(str).where(column.notna(), "")
     values = pa.table({"": column if column.dtype.kind in "fiuM" else column.astype(str)})[0]
     return values.cast(pa.string()).fill_null("").combine_chunks()
 

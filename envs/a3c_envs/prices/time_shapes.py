@@ -134,15 +134,17 @@ def _all_digits(runs: list[range], text: str) -> dict[str, Day]:
 @lru_cache(maxsize=4096)
 def is_date(text: str) -> bool:
     """Whether the text is spelled as a date, or is a number that can hardly be anything else."""
-    if re.fullmatch(r"\d+(\.0+)?", text):
-        whole = text.partition(".")[0]
-        return len(whole) in (9, 10, 12, 13, 14, 15, 16, 18, 19) or bool(
-            re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", whole)
-        )
+    if re.fullmatch(r"-?\d+(\.0+)?", text):
+        return bool(re.fullmatch(r"-?\d{9,19}|(19|20)\d\d[01]\d[0-3]\d", text.partition(".")[0]))
     found = spelling(shape_of(text))
-    return bool(found and found.days)
+    return bool(found and found.days) and not is_duration(text)
 
 
 def is_clock(text: str) -> bool:
     found = spelling(shape_of(text))
-    return bool(found and not found.days)
+    return bool(found and not found.days) or is_duration(text)
+
+
+def is_duration(text: str) -> bool:
+    """Whether it is the time since midnight as pandas writes a timedelta: `0 days 09:30:00` or `P0DT9H30M0S`."""
+    return bool(re.fullmatch(r"\d days?( [\d:.]+)?|P\dDT[\d.HMS]+", text))

@@ -1,4 +1,4 @@
-"""A date column, and a clock column if there is one, as wall-clock times."""
+"""A date column, and a clock column if there is one, as wall-clock times and their UTC offsets."""
 
 import re
 from dataclasses import replace
@@ -9,27 +9,49 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from a3c_envs.clock import Offsets
 from a3c_envs.prices.cells import Cells, Group, Indices, is_missing
 from a3c_envs.prices.date_order import choose_order, refuse_half_converted
 from a3c_envs.prices.errors import FileProblem, quoted
 from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.series import Times
-from a3c_envs.prices.time_shapes import MORNING, Day, Spelling, places, spelling
+from a3c_envs.prices.time_shapes import MORNING, Day, Spelling, is_duration, places, spelling
 
 _SECOND = 1_000_000
 _DAY = 86_400 * _SECOND
-_NO_OFFSET = np.iinfo(np.int64).min
-_NUMBER = re.compile(r"(-?)(0{5,19})(?:[.,](0*))?")
+_NO_OFFSET = np.iinfo(np.int64).min  # as a timedelta, this is NaT
+_NUMBER = re.compile(r"(-?)(0{1,19})(?:[.,](0*))?")
+_EPOCH_UNITS = ((10, 6), (13, 3), (16, 0), (19, -3))
+"""For seconds down to nanoseconds, the most digits that an epoch has, and the places from there to microseconds."""
 _SERIAL_DIGITS = 5
 _SERIAL_START = np.datetime64("1899-12-30", "us")  # spreadsheets count days from here
 _CENTURY_PIVOT = 50
+# Exports write EST all the year round, so an abbreviation names a place. CST and IST each name several.
+_ZONE_OF_ABBREVIATION = {
+    abbreviation: zone
+    for zone, abbreviations in {
+        "America/New_York": "et est edt",
+        "America/Chicago": "ct cdt",
+        "America/Denver": "mt mst mdt",
+        "America/Los_Angeles": "pt pst pdt",
+        "Europe/London": "bst",
+        "Europe/Berlin": "cet cest",
+        "Europe/Athens": "eet eest",
+        "Europe/Moscow": "msk",
+        "Asia/Hong_Kong": "hkt",
+        "Asia/Seoul": "kst",
+        "Asia/Tokyo": "jst",
+        "Australia/Sydney": "aest aedt",
+    }.items()
+    for abbreviation in abbreviations.split()
+}
 
 
 class Stamps(NamedTuple):
     times: Times
     """NaT where a cell is not a date."""
-    in_utc: bool
-    """The file gives only UTC, so the exchange's own day is unknown."""
+    offsets: Offsets
+    """NaT where neither the cell nor `data.timezone` gives one."""
     order: str | None
     """The date order that was chosen, if there was a choice."""
 
@@ -40,11 +62,11 @@ def parse_times(dates: Cells, clocks: Cells | None, options: ReadOptions) -> Sta
     offsets = np.full(len(dates), _NO_OFFSET)
     since_midnight = np.zeros(len(dates), np.int64)
     spelled: list[tuple[Group, Spelling]] = []
-    epochs = _holds_epochs(dates)
+    epochs = _epoch_lengths(dates)
     for group in dates.groups:
         number = _NUMBER.fullmatch(group.shape)
-        if number and epochs and len(number[2]) >= 8:
-            times[group.rows], offsets[group.rows] = _epoch(group, number), 0
+        if number and group.shape in epochs:
+            times[group.rows], offsets[group.rows] = _epoch(group, number, epochs[group.shape]), 0
         elif number and not epochs and len(number[2]) == _SERIAL_DIGITS and not number[1]:
             seconds = group.integer(range(_SERIAL_DIGITS)) * 86_400 + _seconds_of_fraction(group, _SERIAL_DIGITS)
             times[group.rows] = _SERIAL_START + seconds.astype("timedelta64[s]")
@@ -62,27 +84,46 @@ def parse_times(dates: Cells, clocks: Cells | None, options: ReadOptions) -> Sta
         times = np.where(np.isnat(days), times, days)
     times = times + since_midnight.astype("timedelta64[us]")
     times[(since_midnight < 0) | (times < np.datetime64("1700")) | (times >= np.datetime64("2200"))] = "NaT"
+    stated = offsets.view("timedelta64[us]")
+    if options.clock != "as_written":
+        _add_named_zones(clocks or dates, times, stated)
     if options.timezone:
-        return Stamps(_in_zone(times, offsets, options.timezone), False, order)
-    return Stamps(times, bool((offsets[~np.isnat(times)] == 0).all()), order)
+        times, stated = _in_zone(times, stated, options.timezone)
+    return Stamps(times, stated, order)
 
 
-def _holds_epochs(dates: Cells) -> bool:
-    for group in dates.groups:
-        number = _NUMBER.fullmatch(group.shape)
-        length = len(number[2]) if number else 0
-        # 200802141000 is a date and a clock; as milliseconds it would be in 1976.
-        compact = length in (12, 14) and np.isin(group.integer(range(2)), (19, 20)).all()
-        if length > 8 and not compact:
-            return True
-    return False
+def _epoch_lengths(dates: Cells) -> dict[str, int]:
+    """For each shape that is an epoch, the number of digits that tells its unit. Empty if the column holds none.
+
+    That is a cell's own length, since vendors have changed the unit in the middle of a history. But numbers shrink
+    towards 1970, so in a column that reaches back before March 1973 it is the longest cell's.
+    """
+    numbers = [(group, number) for group in dates.groups if (number := _NUMBER.fullmatch(group.shape))]
+    lengths = {group.shape: len(number[2]) for group, number in numbers}
+    if not any(_is_surely_epoch(group, number) for group, number in numbers):
+        return {}
+    if any(length in (8, 11, 14, 17) or (shape[0] == "-" and length > 4) for shape, length in lengths.items()):
+        longest = max(lengths.values())
+        # Within months of 1970, milliseconds are as short as seconds, but all of them are whole minutes.
+        if longest <= 10 and not any((group.integer(range(len(each[2]))) % 60_000).any() for group, each in numbers):
+            longest = 11
+        return dict.fromkeys(lengths, longest)
+    return {shape: length for shape, length in lengths.items() if length > 8}
 
 
-def _epoch(group: Group, number: re.Match[str]) -> Times:
-    """The unit is judged by each cell's length, since vendors have changed it in the middle of a history."""
+def _is_surely_epoch(group: Group, number: re.Match[str]) -> bool:
     length = len(number[2])
-    places_to_microseconds = 6 if length <= 10 else 3 if length <= 13 else 0 if length <= 16 else -3
-    wanted = length + places_to_microseconds
+    if length == 8 and not number[1]:  # unlike 20080214, the start of a bar in seconds is a whole minute
+        return len(group.rows) > 3 and not (group.integer(range(8)) % 60).any()
+    # 200802141000 is a date and a clock; as milliseconds it would be in 1976.
+    is_compact = length in (12, 14) and not number[1] and np.isin(group.integer(range(2)), (19, 20)).all()
+    return length >= 8 and not (is_compact and (group.integer(range(4, 6)) <= 12).all())
+
+
+def _epoch(group: Group, number: re.Match[str], telling_length: int) -> Times:
+    length = len(number[2])
+    places_to_microseconds = next(places for most, places in _EPOCH_UNITS if telling_length <= most)
+    wanted = max(length + places_to_microseconds, 0)
     present = min(wanted, group.shape.count("0"))
     microseconds = group.integer(range(present)) * 10 ** (wanted - present)
     times: Times = (-microseconds if number[1] else microseconds).astype("datetime64[us]")
@@ -169,8 +210,16 @@ def _read_clocks(clocks: Cells, since_midnight: Indices, offsets: Indices) -> No
     groups = [_without_zero_fraction(group) for group in clocks.groups]
     longest = max((len(group.shape) for group in groups if group.shape.isdigit()), default=0)
     width = longest + longest % 2 if longest <= 6 else 9
+    counts = [group.integer(range(len(group.shape))) for group in groups if group.shape.isdigit() and longest < 9]
+    # JSON has a timedelta in milliseconds. Read as 09:30:00.000, so few digits would all be before the opening bell.
+    are_milliseconds = longest in (7, 8) and all((each < _DAY // 1000).all() for each in counts)
     for group in groups:
-        if group.shape.isdigit() and len(group.shape) <= width:
+        if group.shape.isdigit() and are_milliseconds:
+            since_midnight[group.rows] = 1000 * group.integer(range(len(group.shape)))
+        elif is_duration(group.shape):
+            durations = pd.to_timedelta(group.texts.to_pylist(), errors="coerce").as_unit("us")
+            since_midnight[group.rows] = durations.to_numpy().view(np.int64).clip(-1)
+        elif group.shape.isdigit() and len(group.shape) <= width:
             digits = pc.utf8_rpad(pc.utf8_lpad(group.digits(range(width)), width, "0"), 9, "0")
             if (compact := spelling("00:00:00.000")) and compact.clock:
                 since_midnight[group.rows] = _clock(Group("0" * 9, group.rows, digits), compact.clock)[0]
@@ -182,12 +231,35 @@ def _read_clocks(clocks: Cells, since_midnight: Indices, offsets: Indices) -> No
             since_midnight[group.rows] = -1
 
 
-def _in_zone(times: Times, offsets: Indices, name: str) -> Times:
+def _add_named_zones(cells: Cells, times: Times, offsets: Offsets) -> None:
+    """Fill in the offsets of times that end in a zone's name, such as `EST` or `Europe/Paris`."""
+    for group in cells.groups:
+        found, rows = spelling(group.shape), group.rows[np.isnat(offsets[group.rows])]
+        if found and found.clock and len(rows):
+            name = re.search(r"[A-Z]\w+/[A-Z][\w/]+", group.shape)
+            if zone := _zone(name[0] if name else _ZONE_OF_ABBREVIATION.get(found.clock["zone"], "")):
+                offsets[rows] = _offsets_in(zone, times[rows])
+
+
+def _zone(name: str) -> ZoneInfo | None:
     try:
-        zone = ZoneInfo(name)
+        return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise FileProblem(f"data.timezone={quoted(name)} is not a time zone such as America/New_York") from None
-    known = offsets != _NO_OFFSET
-    utc = pd.DatetimeIndex(times[known] - offsets[known].astype("timedelta64[us]"), tz="UTC")
-    times[known] = utc.tz_convert(zone).tz_localize(None).to_numpy()
-    return times
+        return None
+
+
+def _offsets_in(zone: ZoneInfo, times: Times) -> Offsets:
+    """A time that the zone's clock shows twice is taken for the later instant, at which it is surely known."""
+    local = pd.DatetimeIndex(times).tz_localize(zone, ambiguous=np.zeros(len(times), bool), nonexistent="shift_forward")
+    offsets: Offsets = times - local.tz_convert(None).to_numpy()
+    return offsets
+
+
+def _in_zone(times: Times, offsets: Offsets, name: str) -> tuple[Times, Offsets]:
+    if (zone := _zone(name)) is None:
+        raise FileProblem(f"data.timezone={quoted(name)} is not a time zone such as America/New_York")
+    stated = ~np.isnat(offsets)
+    instants = times[stated] - offsets[stated]
+    times[stated] = pd.DatetimeIndex(instants, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
+    offsets[stated], offsets[~stated] = times[stated] - instants, _offsets_in(zone, times[~stated])
+    return times, offsets

@@ -11,6 +11,7 @@ from a3c_envs.prices.errors import FileProblem
 from a3c_envs.prices.header import Head
 from a3c_envs.prices.names import role_of
 from a3c_envs.prices.numbers import is_number, parse_numbers, proven_mark
+from a3c_envs.prices.options import ReadOptions
 from a3c_envs.prices.series import Floats
 from a3c_envs.prices.time_shapes import is_date
 
@@ -40,7 +41,7 @@ def roles_by_position(head: Head, columns: list[int], warnings: list[str]) -> di
 
 
 def closes_by_ticker(
-    head: Head, columns: list[int], wanted: tuple[str, ...], warnings: list[str]
+    head: Head, columns: list[int], options: ReadOptions, warnings: list[str]
 ) -> dict[str, dict[str, int]]:
     """Each column as one ticker's closes; nothing if the columns may be one ticker's bars under unknown names."""
     columns = [column for column in _numeric(head, columns, keep_blank=True) if head.name(column)]
@@ -48,13 +49,16 @@ def closes_by_ticker(
     if len(set(names)) < len(names):
         return {}
     values = {name: {"close": column} for name, column in zip(names, columns, strict=True)}
-    if wanted and {name.casefold() for name in wanted} <= {name.casefold() for name in names}:
+    if options.tickers and {name.casefold() for name in options.tickers} <= {name.casefold() for name in names}:
         return values
     all_tickers = all(_TICKER.fullmatch(name) for name in names)
     known = sum(role_of(name) is not None for name in names)  # LOW and OPEN are tickers too.
     if len(columns) == 1 and not known:
         warnings.append(f"read column {head.label(columns[0])} as the close (data.columns.close changes that)")
         return values if all_tickers else {"": {"close": columns[0]}}
+    # No bar has several negative fields, so such columns are each a series, whatever their names.
+    if not known and (options.has_returns or all((each < 0).any() for each in _sample(head, columns[:5]))):
+        return values
     if not all_tickers or 2 * known > len(names):
         return {}
     if len(columns) <= 7 and any(_are_bars(*four) for four in permutations(_sample(head, columns[:5]), 4)):
@@ -62,6 +66,19 @@ def closes_by_ticker(
         if np.nanmax(np.ptp(first, axis=0) / np.abs(first[0]).clip(1e-12), initial=0) < 0.25:
             return {}
     return values
+
+
+def like_volumes(head: Head, columns: list[int]) -> list[int]:
+    """The columns that are never negative, and that rise and fall by more than prices do."""
+    if not (columns := _numeric(head, columns)):
+        return []
+    found = []
+    for column, values in zip(columns, _sample(head, columns), strict=True):
+        known = values[values > 0]
+        is_count = bool(len(known)) and (known % 1 == 0).all() and len(set(known)) > 1 and (np.diff(known) != 1).any()
+        if not (values < 0).any() and (is_count or (len(known) > 1 and np.abs(np.diff(np.log(known))).mean() > 0.1)):
+            found.append(column)
+    return found
 
 
 def _numeric(head: Head, columns: list[int], *, keep_blank: bool = False) -> list[int]:

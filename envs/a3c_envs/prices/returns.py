@@ -1,0 +1,93 @@
+"""Returns that stand where prices should: they are named, or made ready for compounding if `data.values` says so."""
+
+import numpy as np
+import pandas as pd
+
+from a3c_envs.prices.errors import PriceError, listed
+from a3c_envs.prices.joining import Piece
+from a3c_envs.prices.names import PRICE_ROLES
+from a3c_envs.prices.options import ReadOptions
+from a3c_envs.prices.series import Floats
+
+_FEWEST = 30
+_NO_RETURN = (-99.99, -999)
+"""What the files of Fama and French hold for a missing return."""
+_KINDS = {
+    "returns": "returns, with 0.01 for a gain of 1%",
+    "percent_returns": "returns in percent",
+    "gross_returns": "gross returns, with 1.01 for a gain of 1%",
+}
+
+
+def as_gross_returns_or_prices(pieces: list[Piece], options: ReadOptions) -> list[Piece]:
+    """The closes are gross returns afterwards if `data.values` names returns, and otherwise they stay prices."""
+    if options.has_returns:
+        return [_as_gross_returns(piece, options.values) for piece in pieces]
+    if options.values == "prices":
+        return pieces
+    suspects = [(piece, kind) for piece in pieces if (kind := _kind_of_returns(_closes(piece)))]
+    for piece, kind in suspects:
+        # A coin that is pegged to 1 also scatters about it, but it has opens, or lies among prices.
+        if kind != "gross_returns" or ("open" not in piece.bars and 2 * len(suspects) > len(pieces)):
+            raise PriceError(
+                f"{piece.source}: the closes of {listed([piece.name])} look like {_KINDS[kind]}, and not like prices;"
+                f" set data.values={kind} to compound them, or data.values=prices if they are prices"
+            )
+        piece.warnings.append("the closes scatter about 1 as gross returns do, and were read as prices")
+    return pieces
+
+
+def _closes(piece: Piece) -> Floats:
+    """The values that are given, in the order of time."""
+    close = _values(piece)[piece.bars["time"].argsort(kind="stable")]
+    return np.asarray(close[~np.isnan(close)])
+
+
+def _values(piece: Piece) -> Floats:
+    close = piece.bars["close" if "close" in piece.bars else "adj_close"]
+    return np.where(np.isin(close, _NO_RETURN), np.nan, close)
+
+
+def _kind_of_returns(values: Floats) -> str | None:
+    """A price stays near the one before it, and a return does not."""
+    moves = values[values != 0]
+    if len(moves) < _FEWEST:
+        return None
+    size = float(np.median(np.abs(moves)))
+    if 0.15 < np.mean(moves < 0) < 0.85:
+        # CRSP marks a price with a minus sign where nothing was traded, but its size still wanders.
+        if _wanders(values) or _persistence(np.abs(moves)) > 0.8:
+            return None
+        return "percent_returns" if size > 0.1 else "returns"
+    if abs(size - 1) < 0.05 and np.subtract(*np.quantile(moves, [0.9, 0.1])) > 0.002 and not _wanders(moves):
+        return "gross_returns"
+    return None
+
+
+def _wanders(values: Floats) -> bool:
+    """A short random walk may seem not to persist, so less is asked of it."""
+    return _persistence(values) > min(0.5, 1 - 22 / len(values))
+
+
+def _persistence(values: Floats) -> float:
+    """The correlation of each value's rank with the next one's. Ranks keep a bad price from lowering it."""
+    ranks = pd.Series(values).rank().to_numpy() - (len(values) + 1) / 2
+    return float(ranks[1:] @ ranks[:-1] / (ranks @ ranks)) if ranks.any() else 1.0
+
+
+def _as_gross_returns(piece: Piece, kind: str) -> Piece:
+    given, name = _closes(piece), listed([piece.name])
+    if len(given) >= _FEWEST:
+        seeming = _kind_of_returns(given)
+        if seeming is None and (given > 0).all() and _persistence(given) > 0.8 and np.median(given) > 2:
+            raise PriceError(f"{piece.source}: the closes of {name} look like prices; set data.values=prices")
+        is_gross = kind == "gross_returns"
+        is_impossible = kind == "returns" and np.mean(given < -1) > 0.01
+        if seeming and (is_gross != (seeming == "gross_returns") or is_impossible):
+            raise PriceError(
+                f"{piece.source}: the closes of {name} look like {_KINDS[seeming]}; set data.values={seeming}"
+            )
+    values = _values(piece)
+    gross = {"returns": 1 + values, "percent_returns": 1 + values / 100, "gross_returns": values}[kind]
+    bars = {role: column for role, column in piece.bars.items() if role not in (*PRICE_ROLES, "split_factor")}
+    return piece._replace(bars=bars | {"close": gross})

@@ -1,0 +1,205 @@
+"""There is one clock: series are joined by the instants at which their values are known, whatever zone a file is in."""
+
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import a3c
+from a3c.errors import InputError
+from a3c.trading import data_checks
+from a3c.trading.benchmark import benchmark_equity
+from a3c.trading.data import load_dataset
+from a3c.trading.simulation import Rule
+from a3c.trading.trained_agent import simulation_of
+from a3c_envs.prices import PriceError, ReadOptions, read_prices
+from a3c_envs.trading.context import is_behind, with_context
+from a3c_envs.trading.scaler import Scaler
+
+ZONES = ["UTC", "America/New_York", "Asia/Tokyo", "Europe/London", "Asia/Kolkata", "Australia/Sydney"]
+# Half-hours, through the autumn's changes of clocks in New York, London and Sydney.
+TICKS = pd.date_range("2021-09-20", "2021-11-25", freq="30min", tz="UTC", inclusive="left")
+TICK = pd.Timedelta("30min")
+
+
+def moves(seed):
+    """The log return of each tick, which is known at its end."""
+    return pd.Series(np.random.default_rng(seed).normal(0, 0.002, len(TICKS)), TICKS)
+
+
+def bars_of(returns, length, zone):
+    """Bars stamped by their start. Days run from midnight to midnight in the zone, and shorter bars by UTC."""
+    closes = 100 * np.exp(returns.cumsum())
+    ticks = pd.DataFrame({"open": closes / np.exp(returns), "close": closes}).rename_axis("date")
+    grouped = (ticks.tz_convert(zone) if length == "D" else ticks).resample(length)
+    return grouped.agg({"open": "first", "close": "last"}).tz_convert(zone)
+
+
+def configured(folder, tickers, context=None, name="a3c_stock", **keys):
+    (folder / "prices").mkdir(parents=True)
+    for ticker, frame in tickers.items():
+        frame.to_csv(folder / "prices" / f"{ticker}.csv")
+    if context is not None:
+        context.to_csv(folder / "INDEX.csv")
+        keys["data.context"] = str(folder / "INDEX.csv")
+    return a3c.load_config(name, {"data.path": str(folder / "prices"), "trading.window": 2} | keys)
+
+
+def loaded(folder, tickers, context=None, **keys):
+    config = configured(folder, tickers, context, **keys)
+    return load_dataset(config.data, config.trading)
+
+
+def observed(config, scaler=None):
+    """All that an agent is shown on the way through the bars, and so all that its decisions can depend on."""
+    dataset, seen = load_dataset(config.data, config.trading), []
+    simulation = simulation_of(config, dataset, "test", None, None)
+    scaler = scaler or Scaler.fit(simulation.period.excerpts, ["return", "gap"])
+
+    def decide(observations):
+        seen.append(observations.copy())
+        return np.zeros(len(observations), int)
+
+    simulation.planner(scaler).plan(Rule(decide))
+    return dataset, scaler, seen
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_what_becomes_known_after_an_instant_changes_no_input_up_to_it(tmp_path, seed):
+    pick = random.Random(seed)
+    length, zone = pick.choice(["h", "4h", "D"]), pick.choice(ZONES)
+    own_length, own_zone = pick.choice(["30min", "h", "4h", "D", "D"]), pick.choice(ZONES)
+    keys = pick.choice([{}, {}, {"data.timezone": pick.choice(ZONES)}, {"data.clock": "utc"}])
+    # Dates with no zone, beside intraday bars that have one, may be those of any place.
+    bare = pick.choice([None, (length, own_length).index("D")]) if (length == "D") != (own_length == "D") else None
+    keys = keys if bare is None else {}
+
+    def features(folder, cut):
+        returns = [moves(number).where(cut >= TICKS + TICK, moves(number + 9)) for number in (0, 1)]
+        frames = [bars_of(returns[0], length, zone), bars_of(returns[1], own_length, own_zone)]
+        frames = [frame.tz_localize(None) if place == bare else frame for place, frame in enumerate(frames)]
+        (bars,) = loaded(folder, {"A": frames[0]}, frames[1], **keys).prices
+        return bars, np.c_[bars.open, bars.close, bars.context["INDEX"]]
+
+    bars, whole = features(tmp_path / "whole", TICKS[-1] + TICK)
+    starts = bars_of(moves(0), length, zone).index
+    assert np.isfinite(whole[len(whole) // 4 :]).all()
+    for number, row in enumerate(pick.sample(range(len(starts) // 4, len(starts) - 9), 3)):
+        _, changed = features(tmp_path / str(number), starts[row + 1])  # the instant at which that bar is over
+        known = int(np.isclose(bars.close, bars_of(moves(0), length, zone)["close"].iloc[row], 1e-12).argmax()) + 1
+        np.testing.assert_array_equal(changed[:known], whole[:known])
+        assert not np.array_equal(changed[known + 5], whole[known + 5])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_portfolio_decides_the_same_up_to_an_instant_whatever_comes_after_it(tmp_path, seed):
+    pick = random.Random(seed)
+    zones, row = pick.sample(ZONES, 4), pick.randrange(100, 200)
+
+    def config(name, cut):
+        returns = [moves(number).where(cut >= TICKS + TICK, moves(number + 9))[:600] for number in range(4)]
+        context, *frames = (bars_of(each, "h", zone) for each, zone in zip(returns, zones, strict=True))
+        return configured(tmp_path / name, dict(zip("ABC", frames, strict=True)), context, "a3c_portfolio")
+
+    _, scaler, whole = observed(config("whole", TICKS[-1]))
+    _, _, changed = observed(config("changed", TICKS[2 * row + 2]), scaler)
+    decisions = row - 1  # the first is made at the close of the third bar
+    np.testing.assert_array_equal(changed[:decisions], whole[:decisions])
+    assert not np.array_equal(changed[decisions], whole[decisions])
+
+
+@pytest.mark.parametrize("zone", ZONES[1:])
+def test_context_and_benchmark_are_the_same_in_any_zone(tmp_path, zone):
+    index = bars_of(moves(1), "h", zone)
+    index.to_csv(tmp_path / "B.csv")
+    dataset = loaded(tmp_path, {"A": bars_of(moves(0), "h", "UTC")}, index, **{"trading.benchmark": tmp_path / "B.csv"})
+    (bars,) = dataset.prices
+    np.testing.assert_allclose(bars.context["INDEX"], index["close"])
+    np.testing.assert_allclose(benchmark_equity(dataset.benchmark, bars.times), index["close"] / 100)
+    assert not is_behind(dataset.context[0], bars.times)
+
+
+@pytest.mark.parametrize(
+    ("zone", "own_zone", "lag"),
+    [("Asia/Tokyo", "America/New_York", 1), ("America/New_York", "Asia/Tokyo", 0), ("Asia/Tokyo", "Asia/Tokyo", 0)],
+)
+def test_a_day_is_known_when_it_is_over_in_its_own_zone(tmp_path, zone, own_zone, lag):
+    days = pd.date_range("2021-10-20", periods=30, name="date")
+    frame = pd.DataFrame({"close": 100.0 + np.arange(30)}, days)
+    keys = {"trading.benchmark": "INDEX"}
+    dataset = loaded(tmp_path, {"A": frame.tz_localize(zone)}, frame.tz_localize(own_zone), **keys)
+    np.testing.assert_array_equal(dataset.prices[0].times, days)
+    np.testing.assert_array_equal(dataset.prices[0].context["INDEX"], frame["close"].shift(lag))
+    np.testing.assert_allclose(benchmark_equity(dataset.benchmark, dataset.prices[0].times), frame["close"] / 100)
+
+
+@pytest.mark.parametrize("role", ["ticker", "context", "benchmark"])
+@pytest.mark.parametrize("bare", [0, 1])
+def test_one_intraday_file_without_a_zone_needs_the_key(tmp_path, role, bare):
+    frames = [bars_of(moves(0)[:200], "h", zone) for zone in ("Asia/Tokyo", "America/New_York")]
+    zone = str(frames[bare].index.tz)
+    frames[bare] = frames[bare].tz_localize(None)
+    frames[1].to_csv(tmp_path / "B.csv")
+
+    def load(name, **keys):
+        tickers = {"A": frames[0]} | ({"B": frames[1]} if role == "ticker" else {})
+        keys |= {"trading.benchmark": tmp_path / "B.csv"} if role == "benchmark" else {}
+        return loaded(tmp_path / name, tickers, frames[1] if role == "context" else None, **keys)
+
+    with pytest.raises(InputError, match=r"UTC offset.*set data\.timezone"):
+        load("without")
+    dataset = load("with", **{"data.timezone": zone})
+    other = dataset.benchmark or [*dataset.prices, *dataset.context][1]
+    np.testing.assert_array_equal(other.times, dataset.prices[0].times)
+
+
+def test_tickers_keep_a_clock_that_they_share_and_otherwise_move_to_utc():
+    york, tokyo = (bars_of(moves(0)[:200], "h", zone) for zone in ("America/New_York", "Asia/Tokyo"))
+    for series in read_prices({"A": york, "B": york[50:]}):
+        assert series.times[-1] == york.index[-1].tz_localize(None)
+    for series in read_prices({"A": york, "B": tokyo}):
+        np.testing.assert_array_equal(series.times, york.index.tz_convert(None))
+        assert "all times are in UTC" in series.warnings[0]
+    for series in with_context([*read_prices(york), *read_prices(tokyo)], []):
+        np.testing.assert_array_equal(series.times, york.index.tz_convert(None))
+
+
+def test_a_stored_run_keeps_the_wall_clocks_that_it_was_trained_on(tmp_path):
+    york, tokyo = (bars_of(moves(0)[:200], "h", zone) for zone in ("America/New_York", "Asia/Tokyo"))
+    dataset = loaded(tmp_path, {"A": york, "B": tokyo}, york.tz_localize(None), **{"data.clock": "as_written"})
+    for bars, frame in zip(dataset.prices, (york, tokyo), strict=True):
+        np.testing.assert_array_equal(bars.times, frame.index.tz_localize(None))
+    np.testing.assert_allclose(dataset.prices[0].context["INDEX"], york["close"])
+
+
+def test_the_hour_that_repeats_never_reorders_bars(read):
+    text = "time,close\n" + "".join(
+        f"2021-11-07 {clock},{10 + row}\n"
+        for row, clock in enumerate(["00:30-04:00", "01:30-04:00", "01:00-05:00", "02:00-05:00"])
+    )
+    (series,) = read(text)
+    assert (series.close.tolist(), "data.clock=utc" in series.warnings[0]) == ([10, 12, 13], True)
+    assert read(text, clock="utc")[0].close.tolist() == [10, 11, 12, 13]
+
+
+@pytest.mark.parametrize("name", ["EDT", "EST", "America/New_York", "[America/New_York]"])
+def test_a_zones_name_counts_as_its_offset(read, name):
+    (series,) = read(f"time,close\n2021-07-01 09:30 {name},5\n", timezone="UTC")
+    assert series.times[0] == np.datetime64("2021-07-01T13:30")
+
+
+def test_a_file_that_states_only_some_offsets_needs_the_key(read):
+    with pytest.raises(PriceError, match=r"line 4: .*data\.timezone"):
+        read("time,close\n2021-07-01 09:30Z,5\n2021-07-01 10:30Z,5\n2021-07-01 11:30,5\n")
+
+
+@pytest.mark.parametrize(("zone", "is_found"), [("America/New_York", True), ("Europe/London", False)])
+def test_days_that_overlap_the_next_ones_of_another_ticker_are_a_leak(zone, is_found):
+    hours = pd.date_range("2012-01-01", periods=24 * 2500, freq="h", tz="UTC")
+    market, *own = np.random.default_rng(0).normal(0, 0.002, (3, len(hours)))
+    frames = {
+        name: bars_of(pd.Series(market + each / 2, hours), "D", place)
+        for name, each, place in zip("AB", own, ("Europe/London", zone), strict=True)
+    }
+    assert bool(list(data_checks.leaks(read_prices(frames, ReadOptions()), []))) == is_found
