@@ -13,7 +13,7 @@ import torch
 import a3c
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
-from tests.processes import MAIN, run
+from tests.processes import MAIN, run, wait_until
 
 
 def with_small_disk(folder, size, script, *command):
@@ -139,6 +139,8 @@ def test_a_run_goes_on_while_a_large_buffer_is_written_and_hears_of_a_failure(co
         every_steps = 1
 
         def on_step(self, run):
+            if "a3c-checkpoint" in [thread.name for thread in threading.enumerate()]:
+                wait_until(lambda: saved)  # or this short run could end before that thread's first turn
             if saved and run.env_steps > saved[0]["env_steps"]:
                 went_on.set()
 

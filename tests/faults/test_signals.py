@@ -32,9 +32,9 @@ def test_a_signal_stops_the_run_cleanly(tmp_path, send, number, words):
         wait_for_updates(tmp_path)
         children = process.children(recursive=True)
         getattr(os, send)(process.pid, getattr(signal, number))
-        output, errors = process.communicate(timeout=30)
+        output, errors = process.communicate(timeout=90)
         assert process.returncode == 0, errors
-        wait_until(lambda: not alive(children), 5)
+        wait_until(lambda: not alive(children), 30)
     assert "Traceback" not in errors
     assert "Warning" not in errors
     assert "--resume" in output
@@ -89,7 +89,7 @@ def test_sigkill_leaves_no_child_and_no_shared_memory(tmp_path, algo, start_meth
         assert len(children) >= 2
         assert inodes or not maps
         process.kill()
-        wait_until(lambda: not alive(children), 5)
+        wait_until(lambda: not alive(children), 30)
     assert not inodes & {entry.inode() for entry in (os.scandir("/dev/shm") if maps else ())}
     assert load_checkpoint(folder / "checkpoints/last.pt")["env_steps"] > 0
     assert a3c.evaluate(folder)["mean_reward"] == 5

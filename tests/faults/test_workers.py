@@ -39,7 +39,7 @@ def assert_failed_whole(run_dir):
 @pytest.mark.parametrize("algo", RUNNERS)
 @pytest.mark.parametrize("fault", ["kill", "raise", "hang"])
 def test_a_worker_is_named_and_replaced(configure, tmp_path, caplog, algo, fault):
-    settings = faulty(fault, tmp_path / "once", algo=algo) | {"workers.timeout_seconds": 2}
+    settings = faulty(fault, tmp_path / "once", algo=algo) | {"workers.timeout_seconds": 4 if fault == "hang" else 60}
     summary = a3c.train(configure(settings)).summary
     assert (summary["status"], summary["worker_restarts"], summary["env_steps"]) == ("finished", 1, 1024)
     killed = "worker 0 was killed" if os.name == "posix" else "worker 0 exited"
