@@ -83,11 +83,22 @@ def _leak_in(prices: Sequence[PriceSeries], surprises: Sequence[Floats], source:
                 sums = totals - np.append(np.zeros(horizon), totals[:-horizon])
                 products[place, index] = (sums - sums.mean()) / (sums.std() or 1) * returns
         by_date[..., times.searchsorted(bars.times[1:])] += products
-        counts += (own_counts := np.asarray(products.any(2), np.float64) * len(returns))
+        own_counts = np.asarray(products.any(2), np.float64) * len(returns) / np.sqrt(_bars_per_value(bars, source))
+        counts += own_counts
         if leak := _strongest(products, own_counts, _T_ALONE, source):
             alone[bars.ticker] = leak
     leak = _strongest(by_date, counts, _T_POOLED, source) or next(iter(alone.values()), None)
     return leak and leak._replace(tickers=list(alone))
+
+
+def _bars_per_value(bars: PriceSeries, source: Source) -> float:
+    """A daily value beside minute bars says little about each minute, so its correlation is scaled up to a day's."""
+    values = source.values(bars)
+    if values is None:
+        return 1.0
+    days = bars.times.astype("datetime64[D]")
+    changes = np.count_nonzero(np.abs(np.diff(values)) > 0), np.count_nonzero(np.diff(days))
+    return len(values) / (max(changes) + 1)
 
 
 def _forms_of(bars: PriceSeries, source: Source) -> Iterator[tuple[int, Floats]]:

@@ -17,6 +17,7 @@ from a3c.trading.verdict import judge
 from a3c.training.task import opened_task
 from a3c_envs.prices import read_prices
 from a3c_envs.synthetic import generate_prices
+from a3c_envs.trading.context import with_context
 from a3c_envs.trading.split import iso_time
 from tests.trading.helpers import PLAIN, PRICE_FIELDS, TINY, Constant, Leaning, Momentum, concluded, config_for, rows
 
@@ -115,6 +116,15 @@ def test_a_context_series_dated_a_day_early_blocks_an_edge_until_it_is_vouched_f
         assert main(["data", config.data.path, *keys]) == 0
         assert ("likely to leak" in capsys.readouterr().out) == is_found
     assert main(["data", config.data.path, "data.trusted_features=INDEX"]) == 2
+
+
+@pytest.mark.parametrize("days_early", [0, 1])
+def test_a_daily_series_beside_minute_bars_is_judged_by_the_day(days_early):
+    (bars,), days = noise(bars=390 * 250, volatility=0.001), pd.bdate_range("2020-01-01", periods=250)
+    bars = replace(bars, times=(days.repeat(390) + pd.to_timedelta(np.tile(np.arange(570, 960), 250), "min")).values)
+    closes = bars.close[389::390] * np.exp(np.random.default_rng(0).normal(0, 0.02, 250).cumsum())
+    index = read_prices(pd.DataFrame({"close": closes}, days).shift(-days_early))
+    assert len(list(data_checks.leaks(with_context([bars], index), []))) == days_early
 
 
 @pytest.mark.parametrize("name", ["open", "high", "low", "volume"])
