@@ -122,6 +122,8 @@ class TradingConfig(Section):
     """The moving-average baseline is long when the close is above its mean over this many bars, else flat."""
     random_policies: Int = Field(default=100, ge=20)
     """Number of random policies, with the agent's turnover, that the agent is ranked among."""
+    trusted_result: bool = False
+    """Vouch for a result that is too good for any market, which otherwise gets no `edge`."""
 
     sweep_id: str | None = None
     """Set by sweeps. Run folders beside this one with the same id count as trials in the deflated Sharpe ratio."""

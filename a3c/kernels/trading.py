@@ -14,6 +14,7 @@ from a3c.trees import Array
 class Game(NamedTuple):
     features: Annotated[Array, types.Array(types.float32, 2, "C", readonly=True)]
     moves: Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
+    can_fill: Annotated[Array, types.Array(types.boolean, 1, "C")]
     offsets: Ints
     shown: Floats
     targets: Doubles
@@ -26,6 +27,7 @@ class Accounts(NamedTuple):
     row: Ints
     last_row: Ints
     position: Doubles
+    held: Doubles
     exposure: Doubles
     equity: Doubles
     entry_equity: Doubles
@@ -38,8 +40,9 @@ def step(
     """Each start is an episode's first and last row of the market. `profits` is [T, 2, B]: total and current."""
     envs, size, width = len(accounts.row), tape.observations.shape[2], game.features.shape[1]
     for env in range(envs):
-        bar, target, exposure = accounts.row[env] + 1, game.targets[tape.commands[env]], accounts.exposure[env]
-        is_traded, before = target != accounts.position[env], accounts.equity[env]
+        bar, chosen, exposure = accounts.row[env] + 1, game.targets[tape.commands[env]], accounts.exposure[env]
+        target = chosen if game.can_fill[bar] else accounts.held[env]
+        is_traded, before = target != accounts.held[env], accounts.equity[env]
         carried = exposure * game.moves[bar, 0]
         at_open = 1 + carried - exposure + (exposure if exposure < 0 else 0.0) * game.moves[bar, 2] * game.borrow_fee
         opened = carried
@@ -62,17 +65,17 @@ def step(
         exposure, place = holding / growth, (row * envs + env) * size
 
         if is_ruined or is_last:
-            _observe(at(tape.final_observations, place), game, bar * width, target)
+            _observe(at(tape.final_observations, place), game, bar * width, chosen)
             entry = accounts.entry_equity[env]
             profits[row, 0, env] = equity - 1
             profits[row, 1, env] = equity / entry - 1 if target != 0 and entry > 0 else 0.0
             bar, accounts.last_row[env] = starts[used, 0], starts[used, 1]
-            target = exposure = 0.0
+            chosen = target = exposure = 0.0
             accounts.entry_equity[env] = equity = 1.0
             used += 1
-        accounts.row[env], accounts.position[env] = bar, target
+        accounts.row[env], accounts.position[env], accounts.held[env] = bar, chosen, target
         accounts.exposure[env], accounts.equity[env] = exposure, equity
-        _observe(at(tape.observations, place + envs * size), game, bar * width, target)
+        _observe(at(tape.observations, place + envs * size), game, bar * width, chosen)
     return used
 
 

@@ -16,7 +16,8 @@ from a3c.trading.simulation import Agent, Backtest, Fills, Plan, Rule, Simulatio
 from a3c.trading.worker_envs import TradingEnvs
 from a3c.vector import EnvSource
 from a3c_envs.trading.evidence import find_evidence
-from a3c_envs.trading.ledger import Costs, Floats, Statement, replay
+from a3c_envs.trading.fills import fill_prices
+from a3c_envs.trading.ledger import Costs, Floats, Statement, as_filled, replay
 from a3c_envs.trading.market import Market
 from a3c_envs.trading.risk import Flags
 from a3c_envs.trading.scaler import Input, Observations, Rows, Scaler, inputs_of
@@ -32,7 +33,10 @@ class AccountsBacktest(Backtest):
         """`costs` are `[tickers, 2]`."""
         self._period, self._costs = period, costs
         self.statements = [
-            [replay(targets, moves, Costs(*own)) for targets, moves, own in zip(plan, period.moves, costs, strict=True)]
+            [
+                replay(targets, moves, Costs(*own), can_fill)
+                for targets, moves, own, can_fill in zip(plan, period.moves, costs, period.can_fill, strict=True)
+            ]
             for plan in plans
         ]
         self.accounts = [statement for plan in self.statements for statement in plan]
@@ -43,27 +47,42 @@ class AccountsBacktest(Backtest):
         self.equity = 1 + gains.cumsum() / len(self.accounts)
 
     def activity(self, bars_per_year: float) -> dict[str, float]:
-        return self._activity(self.accounts, bars_per_year)
+        # An account counts by the time that it spans, since a coin has more bars than a stock in the same time.
+        spans = [slots[-1] - slots[0] + 1 for slots in self._period.slots] * len(self.statements)
+        return self._activity(self.accounts, len(self.equity) / bars_per_year, spans)
 
-    def _activity(self, accounts: Sequence[Statement], bars_per_year: float) -> dict[str, float]:
-        bars = sum(len(account.equity) for account in accounts)
+    def _activity(
+        self, accounts: Sequence[Statement], years: float, spans: Sequence[int] | None = None
+    ) -> dict[str, float]:
         return {
-            "exposure": sum(float(np.abs(account.position).sum()) for account in accounts) / bars,
-            "turnover": sum(float(np.abs(account.traded).sum()) for account in accounts) / bars * bars_per_year,
+            "exposure": float(np.average([np.abs(account.position).mean() for account in accounts], weights=spans)),
+            "turnover": float(np.mean([np.abs(account.traded).sum() for account in accounts])) / years,
             "trades": round(sum(int(np.count_nonzero(account.traded)) for account in accounts) / len(self.statements)),
         }
+
+    def net_exposure(self) -> float:
+        net, gross = np.zeros((2, len(self.statements), len(self.equity) + 1))
+        for ticker, slots in enumerate(self._period.slots):
+            # A position stands through its ticker's holidays, until the last bar.
+            positions, changes_at = self.positions(ticker), np.append(slots, slots[-1] + 1)
+            for total, held in ((net, positions), (gross, np.abs(positions))):
+                total[:, changes_at] += np.diff(held, prepend=0, append=0)
+        return float(np.abs(net.cumsum(1)).sum() / gross.cumsum(1).sum()) if gross.any() else 1.0
 
     def final_equities(self) -> Floats:
         return np.array([account.equity[-1] for account in self.accounts])
 
     def positions(self, ticker: int) -> Floats:
-        return np.asarray(np.mean([plan[ticker].position for plan in self.statements], axis=0))
+        return np.array([plan[ticker].position for plan in self.statements])
+
+    def ticker_returns(self, ticker: int) -> Floats:
+        return returns_of(np.mean([plan[ticker].equity for plan in self.statements], axis=0))
 
     def fills(self, plan: int, ticker: int) -> Fills:
         period, account = self._period, self.statements[plan][ticker]
         rows = np.flatnonzero(account.traded)
         value = account.traded[rows] * np.append(1.0, account.equity)[rows]
-        price, cost = period.excerpts[ticker].open[period.traded][rows], np.abs(value) * self._costs[ticker, 0]
+        price, cost = fill_prices(period.excerpts[ticker])[period.traded][rows], np.abs(value) * self._costs[ticker, 0]
         positions = np.append(0.0, account.position)[rows], account.position[rows]
         return Fills(period.slots[ticker][rows], *positions, price, value / price, cost, account.equity[rows])
 
@@ -71,9 +90,9 @@ class AccountsBacktest(Backtest):
         """Alone, on its own bars, against holding it."""
         period, accounts = self._period, [plan[ticker] for plan in self.statements]
         moves, rate = period.moves[ticker], period.ticker_rates[ticker]
-        held = replay(np.ones(len(moves)), moves, Costs(*self._costs[ticker]))
+        held = replay(np.ones(len(moves)), moves, Costs(*self._costs[ticker]), period.can_fill[ticker])
         equity = np.mean([account.equity for account in accounts], axis=0)
-        return performance(equity, held.equity, rate) | self._activity(accounts, rate)
+        return performance(equity, held.equity, rate) | self._activity(accounts, len(moves) / rate)
 
     def ticker_profits(self) -> Floats:
         return np.asarray((self.final_equities().reshape(len(self.statements), -1) - 1).sum(0) / len(self.accounts))
@@ -130,8 +149,7 @@ class Accounts(Simulation):
         return [np.append(0.0, own[:-1]) if is_late else own for own, is_late in zip(plan, which, strict=True)]
 
     def unfilled(self, plan: Plan, is_idle: Sequence[Flags]) -> Plan:
-        latest = (np.maximum.accumulate(np.arange(1, len(idle) + 1) * ~idle) for idle in is_idle)
-        return [np.append(0.0, own)[rows] for own, rows in zip(plan, latest, strict=True)]
+        return [as_filled(own, ~idle) for own, idle in zip(plan, is_idle, strict=True)]
 
     @classmethod
     def fallback_agent(cls, config: Config) -> tuple[Agent, str]:

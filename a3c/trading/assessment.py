@@ -9,10 +9,10 @@ import numpy as np
 from a3c.trading import baselines
 from a3c.trading.accounts import Accounts
 from a3c.trading.benchmark import benchmark_equity, benchmark_figures
-from a3c.trading.checks import Checks
+from a3c.trading.checks import FADED, Checks
 from a3c.trading.data import COST_KEYS
-from a3c.trading.metrics import returns_of
-from a3c.trading.simulation import Backtest, Plan, Simulation
+from a3c.trading.metrics import performance, returns_of
+from a3c.trading.simulation import Backtest, Plan, Simulation, is_market_neutral
 from a3c.trading.verdict import Selection, judge
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.split import iso_time
@@ -65,14 +65,17 @@ class Assessment:
             random_sharpes=random["sharpe"],
             selection=selection,
             held_out=held_out,
+            is_neutral=is_market_neutral(self.agent, self.simulation.config),
         )
         backtests = self.agent, self.buy_and_hold
         checks = Checks(self.simulation, self._plans, backtests, lambda *pair: verdict(*pair)["outcome"] == "edge")
         findings = checks.findings(since)
         later = self.simulation.run([self.simulation.delayed(plan, [True] * len(plan)) for plan in self._plans])
         returns, held = (returns_of(each.equity) for each in backtests)
+        objections = [each.blocks for each in findings if each.blocks and each.check != FADED]
+        ending = next((each.blocks for each in findings if each.check == FADED), None)
         result = {
-            "verdict": verdict(returns, held, objections=[each.blocks for each in findings if each.blocks]),
+            "verdict": verdict(returns, held, objections=objections, ending=ending),
             "findings": [each.as_json() for each in findings],
             "period": {
                 "first": iso_time(period.times[0]),
@@ -85,6 +88,7 @@ class Assessment:
             "charged": trading.model_dump(include=COST_KEYS),
             "costs": [self._at_costs(factor) for factor in COST_FACTORS],
             "one_bar_later": self.figures(later),
+            "years": self._years(),
             "tickers": [self._ticker(index, name not in trained) for index, name in enumerate(period.tickers)],
         }
         if self._benchmark is not None and self.benchmark_equity is not None:
@@ -97,6 +101,19 @@ class Assessment:
         agent = self.agent if factor == 1 else self.simulation.run(self._plans, factor)
         held, rate = self._accounts.buy_and_hold(factor), self.period.bars_per_year
         return {"factor": factor, "test": agent.figures(held, rate), "buy_and_hold": held.figures(held, rate)}
+
+    def _years(self) -> list[dict[str, Any]]:
+        """Each calendar year's part of the test, as if it began with an equity of 1."""
+        times, rate, rows = self.period.times, self.period.bars_per_year, []
+        years, starts = np.unique(times.astype("datetime64[Y]"), return_index=True)
+        for year, start, stop in zip(years, starts, [*starts[1:], len(times)], strict=True):
+            own, held = (
+                each.equity[start:stop] / (each.equity[start - 1] if start else 1)
+                for each in (self.agent, self.buy_and_hold)
+            )
+            figures = {"test": performance(own, held, rate), "buy_and_hold": performance(held, held, rate)}
+            rows.append({"year": int(str(year)), "bars": int(stop - start), **figures})
+        return rows
 
     def _ticker(self, index: int, unseen: bool) -> dict[str, Any]:
         return {

@@ -18,6 +18,11 @@ _STYLES = {
 }
 
 
+def _in_words(long: float, short: float) -> str:
+    sides = [f"{name} {abs(size):.1%}" for name, size in (("long", long), ("short", short)) if size]
+    return " and ".join(sides) or "flat"
+
+
 class BacktestCharts:
     def __init__(self, result: Result, curves: Mapping[str, Any]) -> None:
         self._result, self._curves, self._dates = result, curves, curves["dates"]
@@ -36,7 +41,7 @@ class BacktestCharts:
         for key, style in _STYLES.items():
             if key in self._result and (values := curves.get("agent" if key == "test" else key)):
                 seeds = ", all seeds" if key == "test" and "folds" in self._result else ""
-                traces.append(line(label_of(self._result, key) + seeds, self._dates, values, *style))
+                traces.append(line(label_of(self._result, key) + seeds, self._dates[-len(values) :], values, *style))
         return traces
 
     def equity(self) -> Chart:
@@ -59,6 +64,12 @@ class BacktestCharts:
     def drawdown(self) -> Chart:
         up = {"tickformat": ".0%", "hoverformat": ".1%"}
         return self._chart("Drawdown", self._strategies(self._curves["drawdown"]), 170, yaxis=up, showlegend=False)
+
+    def rolling_sharpe(self) -> Chart | None:
+        if not (ratios := self._curves.get("rolling_sharpe")):
+            return None
+        title, up = f"Sharpe ratio over the last {ratios['bars']:,} bars", {"hoverformat": ".2f", "zeroline": True}
+        return self._chart(title, self._strategies(ratios), 170, yaxis=up, showlegend=False)
 
     def weights(self) -> Chart | None:
         if not (weights := self._curves.get("weights")):
@@ -86,12 +97,17 @@ class BacktestCharts:
     def _position(self, curves: Mapping[str, Any]) -> Chart:
         """A position is held from its bar's open, so each step is drawn from the close before."""
         dates, held = curves["dates"], curves["position"]
-        largest, steps = max(map(abs, held)) or 1, {"yaxis": "y2", "hoverinfo": "skip", "fill": "tozeroy"}
+        gross = curves.get("gross") or list(map(abs, held))
+        longs, shorts = ([(net + sign * size) / 2 for net, size in zip(held, gross, strict=True)] for sign in (1, -1))
+        largest, steps = max(gross) or 1, {"yaxis": "y2", "hoverinfo": "skip", "fill": "tozeroy"}
         traces = []
-        for label, colour, clip in (("Long", GREEN, max), ("Short", RED, min)):
-            area = line(label, dates, [clip(each, 0) for each in held], colour, 0, fillcolor=f"{colour}50", **steps)
+        for label, colour, sizes in (("Long", GREEN, longs), ("Short", RED, shorts)):
+            area = line(label, dates, sizes, colour, 0, fillcolor=f"{colour}50", **steps)
             traces.append(area | {"line": area["line"] | {"shape": "vh"}})
-        words = [f"{'long' if each > 0 else 'short'} {abs(each):.1%}" if each else "flat" for each in held]
+        words = list(map(_in_words, longs, shorts))
+        # A stored backtest without `gross` holds means over bars and seeds, in which a long and a short cancel.
+        if "gross" not in curves and ("folds" in self._result or len(dates) < self._result["period"]["bars"]):
+            words = [f"net {each:+z.1%} on average" for each in held]
         template = "close %{y:,.6~r}<br>%{text}<extra></extra>"
         traces.append(line("Close", dates, curves["close"], GREY, text=words, hovertemplate=template))
         behind = {"overlaying": "y", "range": [-largest, largest], "visible": False, "fixedrange": True}

@@ -6,14 +6,17 @@ import numpy as np
 
 from a3c.trading import data_checks
 from a3c.trading.data_checks import FEW, Finding
-from a3c.trading.metrics import returns_of, sharpe
-from a3c.trading.simulation import Backtest, Plan, Simulation
+from a3c.trading.fading import ending_of
+from a3c.trading.metrics import beyond_market, returns_of, sharpe
+from a3c.trading.plausibility import excess_of
+from a3c.trading.simulation import Backtest, Plan, Simulation, is_market_neutral
 from a3c.user_text import listed
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import iso_time
 
 _MOST_OF_IT = 2 / 3
+FADED = "faded"
 
 
 class Checks:
@@ -42,6 +45,9 @@ class Checks:
             *self._jumps(since, end),
             *self._no_volume(),
             *self._ended(end),
+            *self._stale(),
+            *self._too_good(),
+            *self._faded(),
         ]
 
     def _sharpe(self, returns: Floats) -> float:
@@ -120,13 +126,58 @@ class Checks:
     def _ended(self, end: str) -> Iterator[Finding]:
         period = self._period
         if gone := data_checks.ended(period.histories, iso_time(period.times[0]), end):
-            positions = [self._agent.positions(period.tickers.index(bars.ticker))[-1] for bars in gone]
+            positions = [self._agent.positions(period.tickers.index(bars.ticker))[:, -1].mean() for bars in gone]
             dated = [
                 f"{bars.ticker} on {iso_time(bars.times[-1])} (position {position:z.2g})"
                 for bars, position in zip(gone, positions, strict=True)
             ]
             text = f"Bars stop in mid-test: {listed(dated)}. {self._simulation.after_the_last_bar}"
             yield Finding("ended", text, [bars.ticker for bars in gone])
+
+    def _stale(self) -> Iterator[Finding]:
+        shares = dict(zip(self._period.tickers, (1 - flags.mean() for flags in self._period.can_fill), strict=True))
+        if tickers := [ticker for ticker, share in shares.items() if share > FEW]:
+            text = (
+                "Some test bars show no trade, as when a price is carried forward, so no order filled on them:"
+                f" {listed([f'{ticker} {shares[ticker]:.0%}' for ticker in tickers])}."
+            )
+            yield Finding("stale", text, tickers)
+
+    def _too_good(self) -> Iterator[Finding]:
+        config, period = self._simulation.config, self._period
+        if not self._has_edge or config.trading.trusted_result or config.trading.synthetic:
+            return
+        if (excess := excess_of(self._agent, period)) is None or self._has_vouched_for_cause():
+            return
+        where = f" on {listed(excess.tickers)}" if excess.tickers else ""
+        yield Finding(
+            "too_good",
+            f"The Sharpe ratio{where} reaches {excess.sharpe:.1f}, and markets do not give more than about"
+            f" {excess.limit:.1f}. Look for an input that is dated too early, or for prices that are smoothed or could"
+            " not be traded at. If the result is real, vouch for it with trading.trusted_result=true.",
+            excess.tickers,
+            "the result is too good for any market",
+        )
+
+    def _has_vouched_for_cause(self) -> bool:
+        """Whether an input that the user vouches for predicts well enough to explain the result."""
+        histories, trusted = self._period.histories, self._simulation.config.data.trusted_features
+        return bool(trusted) and len([*data_checks.leaks(histories, ())]) > len(
+            [*data_checks.leaks(histories, trusted)]
+        )
+
+    def _faded(self) -> Iterator[Finding]:
+        is_neutral = is_market_neutral(self._agent, self._simulation.config)
+        ending = ending_of(self._returns if is_neutral else beyond_market(self._returns, self._held))
+        if ending and (ending.is_clear or self._has_edge):
+            date = iso_time(self._period.times[ending.bar])
+            before, after = map(self._sharpe, np.split(self._returns, [ending.bar]))
+            yield Finding(
+                FADED,
+                f"The edge ended around {date}. The Sharpe ratio was {before:z.2f} on the {ending.bar:,} test bars"
+                f" before that, and {after:z.2f} on the {len(self._returns) - ending.bar:,} since.",
+                blocks=f"its edge ended around {date}, and its Sharpe ratio since is {after:z.2f}",
+            )
 
 
 def _has_no_volume(bars: PriceSeries) -> np.ndarray:

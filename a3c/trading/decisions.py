@@ -63,9 +63,11 @@ class Decider:
         market, rules = self.market, self._rules
         targets, (firsts, lasts) = choices * market.sizes, market.spans.T
         stops = Stops(len(firsts), rules.stop_loss, rules.stop_bars)
+        held, can_fill = np.zeros(len(firsts)), market.can_fill()
         for step in range((lasts - firsts).max() if rules.stop_loss else 0):
             rows = np.minimum(firsts + step + 1, lasts)
-            stops.record(targets[rows - 1], market.moves[rows, 0], market.moves[rows, 1])
+            held = np.where(can_fill[rows], targets[rows - 1], held)
+            stops.record(held, market.moves[rows, 0], market.moves[rows, 1])
             targets[rows[~stops.allowed & (firsts + step < lasts)]] = 0
         return [targets[first : last + 1] for first, last in market.spans]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from a3c.config import Config
 from a3c.trading.metrics import alpha_t, returns_of
-from a3c.trading.simulation import Backtest
+from a3c.trading.simulation import Backtest, is_market_neutral
 from a3c.user_text import listed
 
 ALPHA_T_NEEDED = 2.5
@@ -26,7 +26,9 @@ def weigh_evidence(
     else:
         agent, held = (returns_of(backtest.equity) for backtest in validation)
         t = alpha_t(agent, held)
-        if found:
+        if found and is_market_neutral(validation[0], config):
+            is_supported, doubt = _ratio(agent) > 0, "on the validation dates it did not beat cash"
+        elif found:
             is_supported = _ratio(agent) > min(_ratio(held), 0)
             doubt = "on the validation dates it beat neither cash nor buy-and-hold"
         else:

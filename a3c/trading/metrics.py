@@ -43,10 +43,28 @@ def alpha_beta(returns: Floats, benchmark: Floats, bars_per_year: float) -> tupl
     return _compound(1 + float(np.mean(returns - beta * benchmark)), bars_per_year), beta
 
 
+def compounded(yearly_mean: float, bars_per_year: float) -> float:
+    """From a bar's mean return times the bars a year, to that mean compounded over a year, as `alpha_beta` gives it."""
+    return _compound(1 + yearly_mean / bars_per_year, bars_per_year)
+
+
+def beyond_market(returns: Floats, benchmark: Floats) -> Floats:
+    """Each return, less what the exposure to the benchmark explains."""
+    return returns - alpha_beta(returns, benchmark, 1)[1] * benchmark
+
+
 def alpha_t(returns: Floats, benchmark: Floats) -> float:
-    """That intercept over its standard error."""
-    rest = returns - alpha_beta(returns, benchmark, 1)[1] * benchmark
-    return sharpe(rest, len(rest))
+    """Alpha over its standard error."""
+    return sharpe(beyond_market(returns, benchmark), len(returns))
+
+
+def rolling_sharpe(returns: Floats, bars: int, bars_per_year: float) -> Floats:
+    """At each bar, that of the last `bars` returns. It is NaN until there are that many."""
+    sums, squares = (np.append(0, each.cumsum()) for each in (returns, returns**2))
+    means, mean_squares = ((each[bars:] - each[:-bars]) / bars for each in (sums, squares))
+    spreads = np.sqrt((mean_squares - means**2).clip(0) * bars / (bars - 1))
+    ratios = means / np.where(spreads > 1e-7, spreads, np.inf) * math.sqrt(bars_per_year)
+    return np.append(np.full(len(returns) - len(ratios), np.nan), ratios)
 
 
 def performance(equity: Floats, benchmark_equity: Floats, bars_per_year: float) -> dict[str, float]:

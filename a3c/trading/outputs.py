@@ -10,7 +10,7 @@ import numpy as np
 
 from a3c.tracking.files import write_atomically
 from a3c.trading.assessment import Assessment
-from a3c.trading.metrics import drawdowns
+from a3c.trading.metrics import drawdowns, returns_of, rolling_sharpe
 from a3c.trading.storage import BACKTEST_FILE, Tested, save_backtest
 from a3c.user_text import spreadsheet_text
 from a3c_envs.trading.ledger import Floats
@@ -21,6 +21,7 @@ TRADE_COLUMNS = ("date", "ticker", "from_position", "to_position", "price", "sha
 CHART_POINTS = 2000
 CHARTED_TICKERS = 24
 _CHARTED_WEIGHTS = 150_000
+_FEWEST_ROLLING_BARS = 10
 
 
 def write_outputs(
@@ -83,9 +84,23 @@ def _curves(assessment: Assessment, equities: Mapping[str, Floats]) -> dict[str,
             name: _compact(np.minimum.reduceat(drawdowns(equities[name]), starts))
             for name in ("agent", "buy_and_hold", "moving_average")
         },
+        "rolling_sharpe": _rolling_sharpe(assessment, ends),
         "tickers": [_ticker_curves(assessment, index) for index in range(min(len(period.tickers), CHARTED_TICKERS))],
         "weights": _weights(assessment) if "equal_weight" in assessment.backtests else None,
     }
+
+
+def _rolling_sharpe(assessment: Assessment, ends: Rows) -> dict[str, Any] | None:
+    """Over a year, or over a third of a test that is shorter than three. It begins at the first whole window."""
+    period = assessment.period
+    bars = min(round(period.bars_per_year), len(period.times) // 3)
+    if bars < _FEWEST_ROLLING_BARS:
+        return None
+    ends, backtests = ends[ends >= bars - 1], {"agent": assessment.agent, "buy_and_hold": assessment.buy_and_hold}
+    ratios = {
+        name: rolling_sharpe(returns_of(each.equity), bars, period.bars_per_year) for name, each in backtests.items()
+    }
+    return {"bars": bars, **{name: _compact(values[ends]) for name, values in ratios.items()}}
 
 
 def _weights(assessment: Assessment) -> dict[str, Any]:
@@ -95,19 +110,23 @@ def _weights(assessment: Assessment) -> dict[str, Any]:
     for index, slots in enumerate(period.slots):
         # Through a ticker's holiday, its last weight stands.
         latest = np.searchsorted(slots, ends, "right")
-        rows.append((np.append(0.0, assessment.agent.positions(index))[latest] * (ends <= slots[-1])).round(4).tolist())
+        rows.append(
+            (np.append(0.0, assessment.agent.positions(index).mean(0))[latest] * (ends <= slots[-1])).round(4).tolist()
+        )
     return {"dates": iso_times(period.times[ends]), "by_ticker": rows}
 
 
 def _ticker_curves(assessment: Assessment, index: int) -> dict[str, Any]:
+    """A point shows the bar of its own date, and `gross` keeps a long seed and a short one from passing for flat."""
     bars, traded = assessment.period.excerpts[index], assessment.period.traded
-    position = assessment.agent.positions(index)
-    starts, ends = _buckets(len(position))
+    positions = assessment.agent.positions(index)
+    _, ends = _buckets(positions.shape[1])
     return {
         "ticker": bars.ticker,
         "dates": iso_times(bars.times[traded][ends]),
         "close": _compact(bars.close[traded][ends]),
-        "position": _compact(np.add.reduceat(position, starts) / (ends - starts + 1)),
+        "position": _compact(positions[:, ends].mean(0)),
+        "gross": _compact(np.abs(positions[:, ends]).mean(0)),
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from a3c_envs.prices import PriceSeries
-from a3c_envs.trading.ledger import price_moves
+from a3c_envs.trading.fills import fill_moves
 from a3c_envs.trading.split import YEAR, Times, calendar, distinct, tradable
 
 
@@ -29,7 +29,9 @@ class Period:
         self.histories = [by_ticker[ticker] for ticker in self.tickers]
         self.traded = slice(window + 1, None)
         """The rows of an excerpt that are traded; those before are only observed."""
-        self.moves = [price_moves(bars.times, bars.open, bars.close)[window:] for bars in self.excerpts]
+        fills = [fill_moves(bars) for bars in self.excerpts]
+        self.moves = [moves[window:] for moves, _ in fills]
+        self.can_fill = [can_fill[window:] for _, can_fill in fills]
         self.times = distinct(np.concatenate([bars.times[self.traded] for bars in self.excerpts]))
         self.slots = [self.times.searchsorted(bars.times[self.traded]) for bars in self.excerpts]
         """Where each ticker's bars fall among `times`."""

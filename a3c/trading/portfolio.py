@@ -19,7 +19,8 @@ from a3c.user_text import printable
 from a3c.vector import EnvSource
 from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.book import Book
-from a3c_envs.portfolio.panel import Panel, Peers, latest_bars, peer_inputs_of, require_one_clock
+from a3c_envs.portfolio.clock import require_one_clock
+from a3c_envs.portfolio.panel import Panel, Peers, latest_bars, peer_inputs_of
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.ledger import EQUITY_FLOOR, Floats
 from a3c_envs.trading.market import Rules
@@ -88,18 +89,26 @@ class PortfolioBacktest(Backtest):
             "trades": round(np.count_nonzero(traded) / len(traded)),
         }
 
+    def net_exposure(self) -> float:
+        opened = self._statements.opened
+        return float(np.abs(opened.sum(2)).sum() / np.abs(opened).sum()) if opened.any() else 1.0
+
     def final_equities(self) -> Floats:
         return self._statements.equity[:, -1]
 
     def positions(self, ticker: int) -> Floats:
-        return np.asarray(self._statements.opened[:, self._period.slots[ticker], ticker].mean(0))
+        return self._statements.opened[:, self._period.slots[ticker], ticker]
+
+    def ticker_returns(self, ticker: int) -> Floats:
+        return np.asarray(self._statements.profits[:, self._period.slots[ticker], ticker].mean(0))
 
     def fills(self, plan: int, ticker: int) -> Fills:
         statements, bars = self._statements, self._period.excerpts[ticker]
         rows = np.flatnonzero(statements.traded[plan, :, ticker])
         value = statements.traded[plan, rows, ticker] * self._before[plan, rows]
-        latest, has_bar = latest_bars(bars, self._period.times[rows])
-        price = np.where(has_bar, bars.open[latest], bars.close[latest])  # with no bar, it has been delisted
+        # This is the price that the ledger used, whether an open, a close, or the last close of a delisted ticker.
+        latest, _ = latest_bars(bars, self._period.times[rows])
+        price = bars.close[latest] / self._panel.moves[self._panel.first + 1 + rows, ticker, 1]
         costs = np.abs(statements.traded[plan, rows]) @ self._panel.costs[:, 0]
         profits_after_open = statements.opened[plan, rows] * (self._panel.moves[self._panel.first + 1 + rows, :, 1] - 1)
         at_open = statements.equity[plan, rows] / (1 + profits_after_open.sum(1))

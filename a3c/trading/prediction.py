@@ -17,6 +17,7 @@ from a3c.user_text import listed
 from a3c_envs.portfolio.panel import Peers
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.context import is_behind
+from a3c_envs.trading.fills import is_stale
 from a3c_envs.trading.ledger import EQUITY_FLOOR, Costs, Floats, rebalance, replay
 from a3c_envs.trading.risk import VOLATILITY_BARS, Flags
 from a3c_envs.trading.split import calendar, excerpt, has_stopped, history_of, iso_time, locate
@@ -129,15 +130,15 @@ def _advise_accounts(
     paths = decider.targets(
         decider.choose(policy, start=start) if held is None else decider.choose_holding(policy, held)
     )
-    position, target = np.array([np.append(0.0, path)[-2:] for path in paths]).T
+    target = np.array([path[-1] for path in paths])
     if held is not None:
         return Advice(held, target, np.zeros(len(held), bool))
-    ruined = np.array(
-        [
-            last > first and replay(path[:-1], market.moves[first + 1 : last + 1], Costs(*costs)).ruined
-            for path, (first, last), costs in zip(paths, market.spans, market.costs, strict=True)
-        ]
-    )
+    position, ruined, can_fill = np.zeros(len(paths)), np.zeros(len(paths), bool), market.can_fill()
+    for index, (first, last) in enumerate(market.spans):
+        if last > first:
+            traded = slice(first + 1, last + 1)
+            account = replay(paths[index][:-1], market.moves[traded], Costs(*market.costs[index]), can_fill[traded])
+            position[index], ruined[index] = account.position[-1], account.ruined
     return Advice(position * ~ruined, target * ~ruined, ruined)
 
 
@@ -211,4 +212,5 @@ def _doubts(
 def _lateness(bars: PriceSeries, newest: np.datetime64, context: Sequence[PriceSeries]) -> list[str]:
     late = [series for series in context if is_behind(series, bars.times)]
     warnings = [f"{series.ticker}, of data.context, ends on {iso_time(series.times[-1])}" for series in late]
+    warnings += ["its last bar shows no trade, so its close may be stale"] * bool(is_stale(bars)[-1])
     return warnings + [f"it has no bar for {iso_time(newest)}, as others have"] * bool(bars.times[-1] < newest)

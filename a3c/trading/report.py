@@ -106,9 +106,11 @@ class TradingPage(RunPage):
     def _backtest_sections(self, curves: dict[str, Any]) -> dict[str, Any]:
         result, charts = self.result, BacktestCharts(self.result, curves)
         period, by_seed = result["period"], [tables.seed_table(result), self._fold_table()] if "folds" in result else []
+        years = [tables.year_table(result)] if "years" in result else []
         return {
             "equity": charts.equity(),
             "drawdown": charts.drawdown(),
+            "rolling_sharpe": charts.rolling_sharpe(),
             "weights": charts.weights(),
             "positions": charts.positions(),
             "benchmark": tables.benchmark_sentence(result) if "benchmark" in result else None,
@@ -116,9 +118,10 @@ class TradingPage(RunPage):
             "has_seeds": "folds" in result,
             "strategies": tables.strategy_table(result),
             "luck": tables.luck_table(result),
-            "tables": [*by_seed, tables.ticker_table(result), tables.cost_table(result)],
+            "tables": [*years, *by_seed, tables.ticker_table(result), tables.cost_table(result)],
             "uncharted": len(result["tickers"]) - len(curves["tickers"]),
             "bars_a_point": period["bars"] / len(curves["dates"]),
+            "points_are_means": "gross" not in curves["tickers"][0],
             "bars_per_year": period["bars_per_year"],
             "standard_error": math.sqrt(period["bars_per_year"] / period["bars"]),
             "trades": self._trades(),

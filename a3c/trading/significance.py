@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from a3c.trading.metrics import alpha_beta, sharpe
+from a3c.trading.metrics import beyond_market, sharpe
 from a3c_envs.trading.ledger import Floats
 
 CONFIDENCE = 0.95
@@ -26,7 +26,7 @@ class Comparison(NamedTuple):
     sharpe_difference: Interval
     return_difference: Interval
     alpha: Interval
-    """The mean return, less what the exposure to the benchmark explains."""
+    """The mean return, less what the exposure to the benchmark explains. It is not compounded."""
 
 
 def compare(returns: Floats, benchmark: Floats, bars_per_year: float) -> Comparison:
@@ -38,7 +38,7 @@ def compare(returns: Floats, benchmark: Floats, bars_per_year: float) -> Compari
     mean, spread = moments[:2], np.sqrt(np.maximum(moments[2:4] - moments[:2] ** 2, 0))
     ratios = np.divide(mean, spread, out=np.zeros_like(mean), where=spread > 1e-9) * math.sqrt(bars_per_year)
     betas = (moments[4] - mean[0] * mean[1]) / np.where(spread[1] > 1e-9, spread[1] ** 2, np.inf)
-    alpha = float((returns - alpha_beta(returns, benchmark, 1)[1] * benchmark).mean())
+    alpha = float(beyond_market(returns, benchmark).mean())
     own = sharpe(returns, bars_per_year)
     return Comparison(
         _interval(own, ratios[0]),

@@ -18,6 +18,8 @@ from a3c_envs.trading.evidence import Samples, Term
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.scaler import Input, Rows, Scaler
 
+PORTFOLIO_ID = "a3c_envs:Portfolio-v0"
+_NEUTRAL = 0.25
 Plan = list[Floats]
 """For each ticker of a period, the targets that are sent to the ledger."""
 
@@ -80,12 +82,20 @@ class Backtest(ABC):
         """`exposure`, `turnover` and `trades`."""
 
     @abstractmethod
+    def net_exposure(self) -> float:
+        """The mean size of the longs less the shorts, as a share of that of the longs plus the shorts; 1 in cash."""
+
+    @abstractmethod
     def final_equities(self) -> Floats:
         """Of each account."""
 
     @abstractmethod
     def positions(self, ticker: int) -> Floats:
-        """On each of that ticker's own bars, averaged over the plans."""
+        """`[plans, bars]`, on each of that ticker's own bars."""
+
+    @abstractmethod
+    def ticker_returns(self, ticker: int) -> Floats:
+        """What it earned on each of its own bars, as a share of the equity that it is traded with."""
 
     @abstractmethod
     def fills(self, plan: int, ticker: int) -> Fills: ...
@@ -102,6 +112,12 @@ class Backtest(ABC):
 
     @abstractmethod
     def ruin_notes(self) -> list[str]: ...
+
+
+def is_market_neutral(backtest: Backtest, config: Config) -> bool:
+    """Whether its limits or its own choices keep its longs and its shorts near each other."""
+    is_bound = config.env.id == PORTFOLIO_ID and config.portfolio.short and not config.portfolio.max_net
+    return is_bound or backtest.net_exposure() <= _NEUTRAL
 
 
 class Study(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from a3c.reporting.writing import Table
+from a3c.trading.metrics import compounded
 
 Result = Mapping[str, Any]
 
@@ -95,6 +96,16 @@ def cost_table(result: Result) -> Table:
     return _against_benchmark(result, "The same trades at other costs", "Costs", rows)
 
 
+def year_table(result: Result) -> Table:
+    columns = [(side, name) for name in BRIEF[:-1] for side in ("test", "buy_and_hold")]
+    header = [_headings([name], "Agent " if side == "test" else "B&H ")[0] for side, name in columns]
+    rows = [
+        [str(row["year"]), *(cells(row[side], [name])[0] for side, name in columns), f"{row['bars']:,}"]
+        for row in result["years"]
+    ]
+    return Table("Each year", ["Year", *header, "Bars"], rows)
+
+
 def strategy_table(result: Result, names: Sequence[str] = tuple(FIGURES)) -> Table:
     rows = [[label_of(result, key), *cells(result[key], names)] for key in STRATEGIES if key in result]
     return Table("Baselines on the same dates and costs", ["Strategy", *_headings(names, of=result)], rows)
@@ -134,7 +145,10 @@ def fold_table(result: Result) -> Table:
 
 
 def luck_table(result: Result) -> Table:
-    verdict = result["verdict"]
+    verdict = dict(result["verdict"])
+    if has_alpha := "alpha" in verdict:  # it is compounded, so as to be the alpha of the table of baselines
+        rate = result["period"]["bars_per_year"]
+        verdict["alpha"] = {part: compounded(value, rate) for part, value in verdict["alpha"].items()}
     interval = f"{verdict['confidence']:.0%} interval"
 
     def row(label: str, key: str, style: str, needs: str = "", condition: str = "") -> list[str]:
@@ -144,10 +158,13 @@ def luck_table(result: Result) -> Table:
     def passed(condition: str) -> str:
         return {True: "passed", False: "failed", None: ""}[verdict.get("conditions", {}).get(condition)]
 
-    above, has_alpha = "all of the interval above 0", "alpha" in verdict
-    rows = [
-        row("Sharpe ratio, less buy-and-hold's", "sharpe_difference", "+z.2f", above, "buy_and_hold"),
-        *([row("Yearly alpha", "alpha", "+z.1%", "or this above 0, with the higher ratio")] if has_alpha else []),
+    above = "all of the interval above 0"
+    if verdict.get("market_neutral"):
+        rows = [row("Yearly alpha", "alpha", "+z.1%", above, "buy_and_hold")]
+    else:
+        rows = [row("Sharpe ratio, less buy-and-hold's", "sharpe_difference", "+z.2f", above, "buy_and_hold")]
+        rows += [row("Yearly alpha", "alpha", "+z.1%", "or this above 0, with the higher ratio")] if has_alpha else []
+    rows += [
         row("Sharpe ratio, against cash", "sharpe", "+z.2f", above, "cash"),
         row("Mean yearly return, less buy-and-hold's", "return_difference", "+z.1%"),
     ]

@@ -29,14 +29,13 @@ from a3c.trading.period import Period
 from a3c.trading.portfolio import Portfolio
 from a3c.trading.record import Record
 from a3c.trading.selection import selection_of
-from a3c.trading.simulation import Agent, Backtest, Plan, Simulation
+from a3c.trading.simulation import PORTFOLIO_ID, Agent, Backtest, Plan, Simulation
 from a3c.trading.storage import Tested
 from a3c.trading.verdict import as_fallback
 from a3c.user_text import listed
 from a3c_envs.prices.formats import Frames
 from a3c_envs.trading.split import iso_time, tradable
 
-PORTFOLIO_ID = "a3c_envs:Portfolio-v0"
 _VALIDATION_MEMORY = 2048
 """Validation runs often, so a recurrent policy gets through a long history in pieces of this many bars."""
 

@@ -35,7 +35,9 @@ class TradingEnvs(NativeEnvs):
 
         features, moves = (np.broadcast_to(array, array.shape) for array in market[:2])  # as read-only
         layout, costs = (market.offsets.copy(), market.shown.copy()), market.costs[0].tolist()
-        game = trading.Game(features, moves, *layout, episodes.targets, costs[0], costs[1], EQUITY_FLOOR)
+        game = trading.Game(
+            features, moves, episodes.can_fill, *layout, episodes.targets, costs[0], costs[1], EQUITY_FLOOR
+        )
         accounts = trading.Accounts(*(getattr(episodes, name) for name in trading.Accounts._fields))
         starts = partial(episodes.draw_starts, random=self.env.np_random)
         profits = np.zeros((len(tape.infos), 2, self.count))

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from a3c_envs.portfolio.allocation import Limits
+from a3c_envs.portfolio.clock import require_one_clock
 from a3c_envs.portfolio.env import PortfolioEnv
-from a3c_envs.portfolio.panel import Panel, Peers, require_one_clock
+from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.prices import PriceSeries, ReadOptions, read_prices
 from a3c_envs.prices.formats import Frames
 from a3c_envs.trading.context import with_context

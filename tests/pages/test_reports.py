@@ -79,7 +79,7 @@ def test_one_zoom_moves_every_chart_and_the_trades(page, trading):
         "[...document.querySelectorAll('.chart[data-axis=dates]')].map(each => String(each._fullLayout.xaxis.range))"
     )
     whole, everything = page.evaluate(ranges), page.inner_text("#trade-count")
-    assert (len(whole), len(set(whole))) == (4, 1)
+    assert (len(whole), len(set(whole))) == (5, 1)
     chart(page, "Equity").scroll_into_view_if_needed()
     box = chart(page, "Equity").bounding_box()
     page.mouse.move(box["x"] + 300, box["y"] + 100)

@@ -51,8 +51,8 @@ def test_limited_memory_restarts_a_recurrent_policy():
 
 
 def test_a_late_ticker_is_cash_until_it_starts_and_an_early_one_keeps_its_value():
-    early = series([1, 1, 1, 2], [1, 1, 2, 3], "EARLY")
-    late = series([1, 1, 1, 1], [1, 1, 1, 0.5], "LATE", times=early.times + np.timedelta64(2, "D"))
+    early = series([2, 2, 1, 2], [2, 1, 2, 3], "EARLY")
+    late = series([3, 2, 1, 1], [3, 2, 1, 0.5], "LATE", times=early.times + np.timedelta64(2, "D"))
     period = Period([early, late], 1, None, None)
     portfolio = AccountsBacktest(period, [baselines.constant(period, 1)], np.zeros((2, 2)))
     assert portfolio.equity == pytest.approx([1.5, 2, 2, 1.75])
@@ -60,10 +60,25 @@ def test_a_late_ticker_is_cash_until_it_starts_and_an_early_one_keeps_its_value(
 
 def test_activity_figures():
     flat = series([1] * 6, [1] * 6)
-    period = Period([flat], 1, None, None)
+    period = Period([replace(flat, close=flat.close + 1e-9 * np.arange(6), raw_close=np.arange(1.0, 7))], 1, None, None)
     portfolio = AccountsBacktest(period, [[np.array([1, 1, -1, 0.0])]], np.zeros((1, 2)))
     figures = portfolio.figures(portfolio, 100)
-    assert (figures["trades"], figures["exposure"], figures["turnover"]) == (3, 0.75, (1 + 2 + 1) / 4 * 100)
+    assert (figures["trades"], figures["exposure"], figures["turnover"]) == pytest.approx((3, 0.75, 4 / 4 * 100))
+
+
+def test_accounts_on_different_calendars_count_equally():
+    (coin,), days = (
+        generate_prices(bars=702),
+        np.datetime64("2019-12-30", "us") + np.arange(702) * np.timedelta64(1, "D"),
+    )
+    coin = replace(coin, times=days)
+    period = Period([coin, rows(coin, np.is_busday(days.astype("datetime64[D]")), ticker="STOCK")], 1, None, None)
+    held, half = (
+        AccountsBacktest(period, [[np.ones(700), np.full(500, stock)]], np.zeros((2, 2))).activity(350)
+        for stock in (1.0, 0.0)
+    )
+    assert held == pytest.approx({"turnover": 0.5, "exposure": 1, "trades": 2})  # all is bought once in two years
+    assert half == pytest.approx({"turnover": 0.25, "exposure": 0.5, "trades": 1})
 
 
 def test_the_moving_average_rule_acts_on_the_previous_close():

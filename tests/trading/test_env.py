@@ -96,7 +96,9 @@ def test_rewards_sum_to_log_equity_and_match_the_backtest():
     assert observations[:, -1].tolist() == [0, *targets]
     assert rewards.sum() == pytest.approx(np.log1p(info["total_profit"]), abs=1e-12)
     np.testing.assert_allclose(
-        np.exp(rewards.cumsum()), replay(targets, market.moves[10:], Costs(0.002, 0.3)).equity, 1e-12
+        np.exp(rewards.cumsum()),
+        replay(targets, market.moves[10:], Costs(0.002, 0.3), market.can_fill()[10:]).equity,
+        1e-12,
     )
 
 
@@ -110,7 +112,7 @@ def test_ruin_terminates_and_keeps_the_identity():
 
 
 def test_current_profit_is_that_of_the_open_position():
-    bars = series([1, 1, 100, 110, 120, 90], [1, 1, 110, 120, 90, 90])
+    bars = series([1, 1, 100, 110, 120, 90], [1, 1, 110, 120, 90, 95])
     env = TradingEnv(market_of([bars], 1, cost_bps=0, borrow_fee=0), Rules(window=1))
     env.reset(seed=0)
     profits = [env.step(action)[4] for action in (LONG, LONG, SHORT, FLAT)]

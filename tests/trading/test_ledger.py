@@ -15,7 +15,9 @@ FREE = Costs(0, 0)
 
 def run(opens, closes, targets, costs=FREE):
     bars = series(opens, closes)
-    return replay(np.array(targets, float), price_moves(bars.times, bars.open, bars.close), costs)
+    return replay(
+        np.array(targets, float), price_moves(bars.times, bars.open, bars.close), costs, np.ones(len(targets), bool)
+    )
 
 
 def test_orders_fill_at_the_next_open_and_the_old_position_earns_the_gap():
@@ -62,7 +64,7 @@ def test_a_whole_history_at_once_equals_a_bar_at_a_time():
         exposure, held = settlement.holding / settlement.at_close, target
         stepped.append(equity[0])
     assert min(stepped) > EQUITY_FLOOR
-    np.testing.assert_allclose(replay(targets, moves, costs).equity, stepped, rtol=1e-12)
+    np.testing.assert_allclose(replay(targets, moves, costs, np.ones(len(moves), bool)).equity, stepped, rtol=1e-12)
 
 
 class MarkedToMarket(bt.CommInfoBase):

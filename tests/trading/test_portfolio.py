@@ -111,7 +111,7 @@ def batch_of(prices, count, limits, **rules):
     ids=["neutral", "free", "fully invested", "partly in cash", "risk-averse"],
 )
 def test_a_tickers_reward_is_its_own_profit_less_the_markets_where_that_is_fixed(limits, scores, aversion, expected):
-    prices = [series([1, 1, 1], [1, 1, close], name) for name, close in (("A", 1.1), ("B", 1.06))]
+    prices = [series([2, 2, 1], [2, 1, close], name) for name, close in (("A", 1.1), ("B", 1.06))]
     envs = batch_of(prices, 2, Limits(**limits), risk_aversion=aversion)
     order = envs.episodes.book.tickers[0].copy()
     assert envs.step(np.array(scores)[order])[1] == pytest.approx(np.array(expected)[order])

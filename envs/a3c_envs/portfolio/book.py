@@ -80,7 +80,7 @@ class Book:
         return np.where(allowed, np.where(trades[:, None], wanted, np.nan), 0)
 
     def step(self, orders: Floats, cost_factor: float = 1) -> Bar:
-        """Fill the orders at the next open, and move to that close. An order for a ticker with no bar lapses."""
+        """Fill the orders at the next open, and move to that close. An order that has no price to fill at lapses."""
         panel, before = self.panel, self.weights
         orders = np.where(panel.is_live.take(self._places()), orders, 0)
         self.row += 1

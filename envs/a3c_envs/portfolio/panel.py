@@ -10,11 +10,12 @@ import numpy as np
 from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.trading.evidence import Samples, Term, find_evidence
 from a3c_envs.trading.features import Column
+from a3c_envs.trading.fills import fill_prices, is_stale, returns_between_fills
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.market import Rules
 from a3c_envs.trading.risk import Flags, rates_so_far
 from a3c_envs.trading.scaler import FEATURE_LIMIT, Input, Observations, Rows, Scaler, gather, inputs_of, offsets_of
-from a3c_envs.trading.split import Times, calendar, distinct, has_stopped, history_of, iso_times
+from a3c_envs.trading.split import Times, calendar, distinct, has_stopped, history_of
 
 if TYPE_CHECKING:
     from a3c_envs.prices import PriceSeries
@@ -31,9 +32,9 @@ class Panel(NamedTuple):
     first: Rows
     """`[1]`: the row at whose close the first decision is made."""
     moves: Floats
-    """`[T, tickers, 2]`: open / previous close, and close / open. Both are 1 where a ticker has no bar."""
+    """`[T, tickers, 2]`: fill price / previous close, and close / fill price. Both are 1 where there is no bar."""
     can_fill: Flags
-    """It has a bar, or has been delisted, and can then be sold at its last close."""
+    """It has a bar that is not stale, or has been delisted, and can then be sold at its last close."""
     is_live: Flags
     """At the close it has a whole window behind it, and its bars have not stopped."""
     years: Floats
@@ -58,11 +59,13 @@ class Panel(NamedTuple):
         for index, bars in enumerate(histories):
             latest, has_bar = latest_bars(bars, times)
             rows = np.flatnonzero(has_bar[1:] & (latest[:-1] >= 0)) + 1
-            opens = bars.open[latest[rows]]
+            prices = fill_prices(bars, whole)
+            is_fresh = ~np.isnan(prices)
+            opens, trades = np.where(is_fresh, prices, bars.close)[latest[rows]], bars.times[is_fresh]
             moves[rows, index, 0] = opens / bars.close[latest[rows - 1]]
             moves[rows, index, 1] = bars.close[latest[rows]] / opens
-            is_live[:, index] = (latest >= rules.window) & ~has_stopped(bars.times, times)
-            can_fill[1:, index] = has_bar[1:] | ((times[1:] > bars.times[-1]) & ~is_live[:-1, index])
+            is_live[:, index] = (latest >= rules.window) & ~has_stopped(trades, times)
+            can_fill[1:, index] = (has_bar & is_fresh[latest])[1:] | ((times[1:] > trades[-1]) & ~is_live[:-1, index])
         return cls(
             times.astype(np.int64),
             np.array([len(times) - len(traded) - 1]),
@@ -82,25 +85,6 @@ class Panel(NamedTuple):
     def decisions(self) -> range:
         """The rows at whose closes orders are given for a bar that is in the panel."""
         return range(self.first[0], len(self.years) - 1)
-
-
-def require_one_clock(prices: Sequence[PriceSeries]) -> None:
-    """Where bars of two tickers overlap, the close of one would be seen before the open of the other."""
-    lengths = {
-        bars.ticker: np.quantile(np.diff(bars.times), 0.1, method="lower") for bars in prices if len(bars.times) > 20
-    }
-    if not lengths:
-        return
-    shortest, longest = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
-    if lengths[longest] >= 5 * lengths[shortest]:
-        raise ValueError(f"a portfolio needs bars of one length, but {longest} has longer ones than {shortest}")
-    times = calendar(prices)
-    if (is_early := np.diff(times) < 0.9 * lengths[shortest]).mean() > 0.05:
-        one, other = iso_times(times[is_early.argmax() :][:2])
-        raise ValueError(
-            f"a portfolio needs bars that begin together, but there are some at {one} and others at {other};"
-            " data.timezone puts times with a UTC offset on the exchange's clock"
-        )
 
 
 def latest_bars(bars: PriceSeries, times: Times) -> tuple[Rows, Flags]:
@@ -129,7 +113,8 @@ class Peers(NamedTuple):
         for index, bars in enumerate(map(history_of, excerpts)):
             latest, has_bar = latest_bars(bars, times)
             # Earlier than its first decision, since that decision's window reaches back.
-            counted = ((latest > 0) & ~has_stopped(bars.times, times))[:, None] & (is_own | has_bar[:, None])
+            is_listed = (latest > 0) & ~has_stopped(bars.times[~is_stale(bars)], times)
+            counted = is_listed[:, None] & (is_own | has_bar[:, None])
             features = scaler.transform(bars)[(latest - 1).clip(0)] * counted
             relative[index] = np.where(counted, features, np.nan)[:, is_own]
             totals += features
@@ -151,8 +136,9 @@ class Peers(NamedTuple):
     def samples(self, panel: Panel) -> tuple[Samples, Samples]:
         """For predicting each ticker's return less its peers', and for predicting their mean return."""
         rows, width = np.array(panel.decisions[:-1], np.int64), panel.is_live.shape[1]
-        counted, own = panel.is_live[rows] & panel.can_fill[rows + 1], len(self.relative_offsets)
-        returns = np.log(panel.moves[rows + 1, :, 1] * panel.moves[rows + 2, :, 0])
+        by_ticker = map(returns_between_fills, panel.moves.swapaxes(0, 1), panel.can_fill.T)
+        returns = np.stack(list(by_ticker), axis=1)[rows + 1]
+        counted, own = panel.is_live[rows] & ~np.isnan(returns), len(self.relative_offsets)
         means = returns.sum(1, where=counted) / counted.sum(1).clip(1)
         dates, tickers = counted.nonzero()
 
@@ -162,16 +148,16 @@ class Peers(NamedTuple):
         def of_market(rows: Rows) -> Observations:
             return of_tickers(rows * width) * (np.arange(len(self.shown)) >= own)
 
-        differences = returns[dates, tickers] - means[dates]
+        differences, has_any = returns[dates, tickers] - means[dates], counted.any(1)
         return (
-            Samples(of_tickers, rows[dates] * width + tickers, panel.times[rows[dates]], differences),
-            Samples(of_market, rows, panel.times[rows], means),
+            Samples(of_tickers, rows[dates] * width + tickers, panel.times[rows[dates]], differences, own_inputs=own),
+            Samples(of_market, rows[has_any], panel.times[rows[has_any]], means[has_any]),
         )
 
     def evidence(self, panel: Panel, limits: Limits) -> list[Term]:
         """What predicts the market counts only where the net exposure may follow it."""
-        relative, market = self.samples(panel)
-        return find_evidence(relative) + (find_evidence(market) if limits.net_limit else [])
+        searches = self.samples(panel)[: 2 if limits.net_limit else 1]
+        return [term for samples in searches for term in find_evidence(samples, len(searches))]
 
 
 def _standardize(features: Observations, means: Floats, counts: Floats) -> None:

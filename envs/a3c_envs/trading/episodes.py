@@ -13,7 +13,7 @@ from a3c_envs.trading.scaler import FEATURE_LIMIT, Observations, Rows
 class Episodes:
     def __init__(self, count: int, market: Market, rules: Rules) -> None:
         self.market, self.rules, self._length = market, rules, rules.episode_bars
-        self.targets = np.array(rules.positions, np.float64)
+        self.targets, self.can_fill = np.array(rules.positions, np.float64), market.can_fill()
         # A ticker with fewer bars than an episode offers one shorter episode.
         self._choices = np.maximum(market.spans[:, 1] - market.spans[:, 0] - self._length + 1, 1)
         self._cumulative_choices = self._choices.cumsum()
@@ -24,8 +24,8 @@ class Episodes:
         self.action_space = spaces.Discrete(len(self.targets))
 
         self.row, self.last_row = np.zeros((2, count), np.int64)
-        # The agent sees the position that it chose. The ledger holds the target that the risk rules made of it.
-        self.position, self._target, self.exposure = np.zeros((3, count))
+        # The agent sees the position that it chose. The ledger holds the last target that filled, after the risk rules.
+        self.position, self.held, self.exposure = np.zeros((3, count))
         self._stops = Stops(count, rules.stop_loss, rules.stop_bars)
         self.equity, self.entry_equity = np.ones((2, count))
 
@@ -40,7 +40,7 @@ class Episodes:
     def restart(self, which: Flags, random: np.random.Generator) -> None:
         """Begin new episodes, flat."""
         self.row[which], self.last_row[which] = self.draw_starts(int(which.sum()), random).T
-        self.position[which] = self._target[which] = self.exposure[which] = 0
+        self.position[which] = self.held[which] = self.exposure[which] = 0
         self._stops.restart(which)
         self.equity[which] = self.entry_equity[which] = 1
 
@@ -49,14 +49,15 @@ class Episodes:
         self.position = self.targets[actions]
         targets = self.position * self.market.sizes[self.row] * self._stops.allowed
         self.row += 1
+        targets = np.where(self.can_fill[self.row], targets, self.held)
         moves = self.market.moves.take(self.row, axis=0)
-        settlement = settle(self.exposure, self._target, targets, moves, self.market.costs_at(self.row))
+        settlement = settle(self.exposure, self.held, targets, moves, self.market.costs_at(self.row))
         self._stops.record(targets, moves[:, 0], moves[:, 1])
         before = self.equity
         self.equity, ruined = apply_floor(before, settlement)
         growth = self.equity / before
-        self.entry_equity = np.where(targets != self._target, before * settlement.at_open, self.entry_equity)
-        self._target, self.exposure = targets, settlement.holding / growth
+        self.entry_equity = np.where(targets != self.held, before * settlement.at_open, self.entry_equity)
+        self.held, self.exposure = targets, settlement.holding / growth
         return risk_adjusted(np.log(growth), self.rules.risk_aversion), ruined, (self.row == self.last_row) & ~ruined
 
     def observe(self) -> Observations:
@@ -64,6 +65,6 @@ class Episodes:
 
     def profits(self) -> dict[str, Floats]:
         """The return since the episode began, and that of the open position since it was filled."""
-        invested = (self._target != 0) & (self.entry_equity > 0)
+        invested = (self.held != 0) & (self.entry_equity > 0)
         current = np.divide(self.equity, self.entry_equity, out=np.ones_like(self.equity), where=invested)
         return {"total_profit": self.equity - 1, "curr_profit": current - 1}

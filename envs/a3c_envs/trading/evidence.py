@@ -20,18 +20,40 @@ _BLOCKS = 400
 _MOST_TERMS = 8
 _OUTLIER = 10
 """Returns are clipped at this many times their mean size, so that one bad price decides nothing."""
+_ROUNDING = 1e-8
+"""Centring a product that never varies leaves less than this share of its squares."""
 
 
 class Samples:
-    """Decisions in order of time: what was seen at a close, and the log return from the next fill to the one after."""
+    """Decisions in order of time: what was seen at a close, and the log return from the next fill to the one after.
 
-    def __init__(self, observe: Callable[[Rows], Observations], rows: Rows, times: Times, returns: Floats) -> None:
+    `own_inputs` is given where tickers are compared with their peers. It counts the leading inputs, which differ
+    between the tickers of a date. The others are the same for all, and can matter only in a product with one of them.
+    """
+
+    def __init__(
+        self,
+        observe: Callable[[Rows], Observations],
+        rows: Rows,
+        times: Times,
+        returns: Floats,
+        own_inputs: int | None = None,
+    ) -> None:
         order, limit = times.argsort(kind="stable"), _OUTLIER * np.abs(returns).sum() / max(len(returns), 1)
-        self._observe, self._rows, self.returns = observe, rows[order], returns[order].clip(-limit, limit)
+        self._observe, self._rows, self.own_inputs, times = observe, rows[order], own_inputs, times[order]
+        self._dates = times.searchsorted(times)
+        self.returns = self.against_peers(returns[order].clip(-limit, limit))
         # Tickers move together, so no date is split between blocks.
-        times = times[order]
         starts = np.unique(times.searchsorted(times[:: len(times) // _BLOCKS + 1]))
         self._blocks = [slice(*ends) for ends in pairwise([*starts, len(times)])]
+
+    def against_peers(self, values: Floats) -> Floats:
+        """Where tickers are compared with their peers, each value less the mean of its date. Otherwise the values."""
+        if self.own_inputs is None:
+            return values
+        return np.asarray(
+            values - np.bincount(self._dates, values)[self._dates] / np.bincount(self._dates)[self._dates]
+        )
 
     def blocks(self) -> Iterator[tuple[slice, Observations]]:
         """Each block's place among the samples, and its `[n, 1 + inputs]` values, of which the first is 1."""
@@ -46,37 +68,59 @@ class Term(NamedTuple):
     t: float
 
 
-def find_evidence(samples: Samples) -> list[Term]:
-    """Forward selection: each term must predict what those before it leave unexplained."""
+def find_evidence(samples: Samples, searches: int = 1) -> list[Term]:
+    """Forward selection: each term must predict what those before it leave unexplained.
+
+    `searches` is the number of such calls that share the chance of passing noise.
+    """
     terms: list[Term] = []
-    fitted = [np.ones(len(samples.returns))]
-    while len(terms) < _MOST_TERMS and len(samples.returns):
+    if not len(samples.returns):
+        return terms
+    fitted, means = [np.ones(len(samples.returns))], _mean_products(samples)
+    while len(terms) < _MOST_TERMS:
         known = np.stack(fitted, axis=1)
         rest = samples.returns - known @ np.linalg.lstsq(known, samples.returns)[0]
-        if (term := _strongest(_t_statistics(samples, rest))) is None:
+        if (term := _strongest(_t_statistics(samples, rest, means), searches)) is None:
             break
         terms.append(term)
         places = [1 + index for index in term.inputs]
-        fitted.append(np.concatenate([values[:, places].prod(1, np.float64) for _, values in samples.blocks()]))
+        products = np.concatenate([values[:, places].prod(1, np.float64) for _, values in samples.blocks()])
+        fitted.append(samples.against_peers(products))
     return terms
 
 
-def _t_statistics(samples: Samples, returns: Floats) -> Floats:
+def _mean_products(samples: Samples) -> Floats:
+    """`[1 + inputs, 1 + inputs]`. Returns against peers sum to 0 on each date, so there the means do not matter."""
+    if samples.own_inputs is not None:
+        return np.zeros(())
+    totals = sum((values.T @ values).astype(np.float64) for _, values in samples.blocks())
+    return np.asarray(totals / len(samples.returns))
+
+
+def _t_statistics(samples: Samples, returns: Floats, means: Floats) -> Floats:
     """`[1 + inputs, 1 + inputs]`, for the product of each pair. The blocks' own spread is the measure of luck."""
     total: Floats | float = 0.0
     squares: Floats | float = 0.0
+    sizes: Floats | float = 0.0
     for block, values in samples.blocks():
         covariation = (values.T @ (values * returns[block, None].astype(np.float32))).astype(np.float64)
-        total, squares = total + covariation, squares + covariation**2
-    return np.asarray(total / np.sqrt(np.where(np.greater(squares, 0), squares, np.inf)))
+        # One outlier shifts the mean return, and so every other block alike. A product that is not centred would
+        # take that shift for evidence.
+        centred = covariation - means * returns[block].sum()
+        total, squares, sizes = total + centred, squares + centred**2, sizes + covariation**2
+    t = np.asarray(total / np.sqrt(np.where(np.greater(squares, _ROUNDING * sizes), squares, np.inf)))
+    if samples.own_inputs is not None:
+        is_shared = np.append(True, np.arange(len(t) - 1) >= samples.own_inputs)
+        t[np.ix_(is_shared, is_shared)] = 0
+    return t
 
 
-def _strongest(t: Floats) -> Term | None:
+def _strongest(t: Floats, searches: int) -> Term | None:
     """A single input is preferred. The bar rises with the number that are tried (Bonferroni)."""
     for candidates, luck in ((t[0, 1:], _LUCK_ALONE), (np.triu(t[1:, 1:]), _LUCK_IN_PAIRS)):
         if tried := np.count_nonzero(candidates):
             best = np.unravel_index(np.abs(candidates).argmax(), candidates.shape)
-            if abs(candidates[best]) > NormalDist().inv_cdf(1 - luck / tried / 2):
+            if abs(candidates[best]) > NormalDist().inv_cdf(1 - luck / searches / tried / 2):
                 return Term(tuple(map(int, best)), float(candidates[best]))
     return None
 

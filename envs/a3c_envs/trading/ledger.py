@@ -113,8 +113,16 @@ def apply_floor(equity: Floats, settlement: Settlement) -> tuple[Floats, NDArray
     return np.where(ruined, EQUITY_FLOOR, equity * settlement.at_close), ruined
 
 
-def replay(targets: Floats, moves: Floats, costs: Costs) -> Statement:
-    """Run one account through `[T]` bars; `targets[t]` is filled at the open of bar t."""
+def as_filled(targets: Floats, can_fill: NDArray[np.bool_]) -> Floats:
+    """The targets that an account holds, if it keeps the one it has through each bar on which no order can fill."""
+    if can_fill.all():
+        return targets
+    return np.append(0.0, targets)[np.maximum.accumulate(np.arange(1, len(targets) + 1) * can_fill)]
+
+
+def replay(targets: Floats, moves: Floats, costs: Costs, can_fill: NDArray[np.bool_]) -> Statement:
+    """Run one account through `[T]` bars; `targets[t]` is filled at the open of bar t, if `can_fill[t]`."""
+    targets = as_filled(targets, can_fill)
     held = _previous(targets, 0)
     # Past a ruin the numbers mean nothing, and are overwritten below.
     with np.errstate(all="ignore"):

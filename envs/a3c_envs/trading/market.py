@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from a3c_envs.trading.evidence import Samples
-from a3c_envs.trading.ledger import Costs, Floats, price_moves
-from a3c_envs.trading.risk import position_sizes
+from a3c_envs.trading.fills import fill_moves, returns_between_fills
+from a3c_envs.trading.ledger import Costs, Floats
+from a3c_envs.trading.risk import Flags, position_sizes
 from a3c_envs.trading.scaler import Observations, Rows, Scaler, gather, offsets_of
 from a3c_envs.trading.split import history_of
 
@@ -65,7 +66,7 @@ class Market(NamedTuple):
     features: Observations
     """`[N, F]`, standardised."""
     moves: Floats
-    """`[N, 3]`, as `ledger.price_moves` gives them."""
+    """`[N, 3]`, as `fills.fill_moves` gives them."""
     sizes: Floats
     """`[N]`: what the volatility target multiplies a position by that is chosen at the row's close."""
     spans: Rows
@@ -75,21 +76,31 @@ class Market(NamedTuple):
     offsets: Rows
     shown: Observations
     """Both `[inputs]`: where each lies among the features, and 0 if it is hidden, else 1."""
+    stale_rows: Rows = np.empty(0, np.int64)
+    """The bars on which no order can fill."""
 
     @classmethod
     def build(cls, prices: Sequence[PriceSeries], scaler: Scaler, rules: Rules) -> Market:
         """Every series must have more than `rules.window` bars."""
         lengths = np.array([len(bars.times) - 1 for bars in prices], np.int64)
         ends, offsets = lengths.cumsum(), offsets_of(scaler.columns, rules.window)
+        moves, can_fill = map(np.concatenate, zip(*map(fill_moves, prices), strict=True))
         return cls(
             np.concatenate([scaler.transform(bars) for bars in prices]),
-            np.concatenate([price_moves(bars.times, bars.open, bars.close) for bars in prices]),
+            moves,
             np.concatenate([_sizes(bars, rules) for bars in prices]),
             np.stack([ends - lengths + rules.window - 1, ends - 1], axis=1),
             rules.costs_of([bars.ticker for bars in prices]),
             offsets,
             scaler.mask(len(offsets)),
+            np.flatnonzero(~can_fill),
         )
+
+    def can_fill(self) -> Flags:
+        """`[N]`: whether an order can fill on the row's bar."""
+        flags = np.ones(len(self.moves), bool)
+        flags[self.stale_rows] = False
+        return flags
 
     def inputs(self, rows: Rows) -> Observations:
         return gather(self.features, self.offsets, rows) * self.shown
@@ -103,9 +114,13 @@ class Market(NamedTuple):
 
     def samples(self, prices: Sequence[PriceSeries]) -> Samples:
         """`prices` are those that it was built from."""
-        rows = np.concatenate([np.arange(first, last - 1) for first, last in self.spans])
+        returns, can_fill = np.full(len(self.moves), np.nan), self.can_fill()
+        for first, last in self.spans:
+            traded = slice(first + 1, last + 1)
+            returns[first:last] = returns_between_fills(self.moves[traded], can_fill[traded])
+        rows = np.flatnonzero(~np.isnan(returns))
         times = np.concatenate([bars.times[1:] for bars in prices])
-        return Samples(self.inputs, rows, times[rows], np.log(self.moves[rows + 1, 1] * self.moves[rows + 2, 0]))
+        return Samples(self.inputs, rows, times[rows], returns[rows])
 
 
 def _sizes(bars: PriceSeries, rules: Rules) -> Floats:

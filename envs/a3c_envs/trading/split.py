@@ -121,12 +121,15 @@ def _rows(bars: PriceSeries, rows: slice) -> PriceSeries:
 def has_stopped(times: Times, calendar: Times) -> NDArray[np.bool_]:
     """At each time of the `calendar`, whether a ticker with these bars has been silent for longer than a holiday.
 
-    That is three bars of the others, and either ten days or longer than it has ever been. Nothing later is read.
+    That is three bars of the others, and either ten days or longer than it has ever been. A ticker whose bars are
+    weeks apart may also be half as late again as its last two were. Nothing later is read.
     """
     latest = (times.searchsorted(calendar, side="right") - 1).clip(0)
-    longest = np.maximum.accumulate(np.diff(times, prepend=times[0]))[latest]
+    gaps = np.diff(times, prepend=times[0])
+    usual = np.minimum(gaps, np.append(gaps[0], gaps[:-1]))
+    allowed = np.maximum(np.minimum(np.maximum.accumulate(gaps), LONGEST_HOLIDAY), usual * 3 // 2)[latest]
     missed = np.arange(1, len(calendar) + 1) - calendar.searchsorted(times[latest], side="right")
-    stopped: NDArray[np.bool_] = (missed >= 3) & (calendar - times[latest] > np.minimum(longest, LONGEST_HOLIDAY))
+    stopped: NDArray[np.bool_] = (missed >= 3) & (calendar - times[latest] > allowed)
     return stopped
 
 

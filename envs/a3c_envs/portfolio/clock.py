@@ -1,0 +1,53 @@
+"""Whether tickers can share one account. Where their bars overlap, one's close would be seen before another's open."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from a3c_envs.trading.split import calendar, history_of, iso_times
+
+if TYPE_CHECKING:
+    from a3c_envs.prices import PriceSeries
+
+_SHORTEST_DAY = np.timedelta64(23, "h")
+_T_FORESIGHT = 4.0
+
+
+def require_one_clock(prices: Sequence[PriceSeries]) -> None:
+    """A ticker may have fewer days than the others, as long as each of its closes is of the day that it is dated."""
+    lengths = {
+        bars.ticker: np.quantile(np.diff(bars.times), 0.1, method="lower") for bars in prices if len(bars.times) > 20
+    }
+    if not lengths:
+        return
+    shortest, longest = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+    if lengths[longest] >= 5 * lengths[shortest] and lengths[shortest] < _SHORTEST_DAY:
+        raise ValueError(f"a portfolio needs bars of one length, but {longest} has longer ones than {shortest}")
+    times = calendar(prices)
+    if (is_early := np.diff(times) < 0.9 * lengths[shortest]).mean() > 0.05:
+        one, other = iso_times(times[is_early.argmax() :][:2])
+        raise ValueError(
+            f"a portfolio needs bars that begin together, but there are some at {one} and others at {other};"
+            " data.timezone puts times with a UTC offset on the exchange's clock"
+        )
+    is_sparse = {ticker: length >= 2 * lengths[shortest] for ticker, length in lengths.items()}
+    dense = [history_of(bars) for bars in prices if not is_sparse.get(bars.ticker, True)]
+    for bars in prices:
+        if is_sparse.get(bars.ticker) and _foresees(history_of(bars), dense):
+            raise ValueError(
+                f"{bars.ticker} has longer bars than {shortest}, and they seem to be dated by their start: each moves"
+                " with the other tickers' later bars. Date each bar by its close, or leave the ticker out"
+            )
+
+
+def _foresees(bars: PriceSeries, others: Sequence[PriceSeries]) -> bool:
+    """Whether each of its returns goes with what the others do between that bar's date and the next."""
+    later = np.zeros(len(bars.times) - 1)
+    for other in others:
+        later += np.diff(np.log(other.close[(other.times.searchsorted(bars.times, "right") - 1).clip(0)]))
+    own = np.diff(np.log(bars.close))
+    products = (own[:-1] - own.mean()) * (later[1:] - later.mean())
+    return bool(abs(products.sum()) > _T_FORESIGHT * np.sqrt(np.square(products).sum()))
