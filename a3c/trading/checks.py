@@ -12,6 +12,7 @@ from a3c.trading.plausibility import excess_of
 from a3c.trading.simulation import Backtest, Plan, Simulation, is_market_neutral
 from a3c.user_text import listed
 from a3c_envs.prices import PriceSeries
+from a3c_envs.trading.fills import is_interpolated
 from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import iso_time
 
@@ -46,6 +47,7 @@ class Checks:
             *self._no_volume(),
             *self._ended(end),
             *self._stale(),
+            *self._interpolated(),
             *self._too_good(),
             *self._faded(),
         ]
@@ -142,6 +144,19 @@ class Checks:
                 f" {listed([f'{ticker} {shares[ticker]:.0%}' for ticker in tickers])}."
             )
             yield Finding("stale", text, tickers)
+
+    def _interpolated(self) -> Iterator[Finding]:
+        """No order fills at such a price, but it still tells the other tickers where the market is going."""
+        period, trading = self._period, self._simulation.config.trading
+        tickers = [bars.ticker for bars in period.excerpts if is_interpolated(bars)[period.traded].mean() > FEW]
+        if tickers and self._simulation.sees_peers and not trading.trusted_result:
+            yield Finding(
+                "interpolated",
+                f"Prices seem to be interpolated, and so to hold part of a later price: {listed(tickers)}. Leave the"
+                " gaps empty. If the prices are real, vouch for the result with trading.trusted_result=true.",
+                tickers,
+                "interpolated prices showed it the future" if self._has_edge else None,
+            )
 
     def _too_good(self) -> Iterator[Finding]:
         config, period = self._simulation.config, self._period

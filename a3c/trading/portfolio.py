@@ -176,6 +176,7 @@ class Portfolio(Simulation):
 
     equity_is = "the portfolio's equity"
     after_the_last_bar = "Such a position is sold at that last close, though a delisted stock may be worth less."
+    sees_peers = True
 
     @cached_property
     def panel(self) -> Panel:

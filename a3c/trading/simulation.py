@@ -134,6 +134,8 @@ class Simulation(ABC):
     """Completes "positions as fractions of ..."."""
     after_the_last_bar: ClassVar[str]
     """What becomes of a position whose ticker ends."""
+    sees_peers: ClassVar[bool] = False
+    """Whether one ticker's prices are among the inputs for another."""
 
     def __init__(self, period: Period, config: Config) -> None:
         self.period, self.config, self.rules = period, config, rules_of(config.trading)

@@ -21,7 +21,7 @@ _MOST_TERMS = 8
 _OUTLIER = 10
 """Returns are clipped at this many times their mean size, so that one bad price decides nothing."""
 _ROUNDING = 1e-8
-"""Centring a product that never varies leaves less than this share of its squares."""
+"""A product that never varies leaves only rounding error, which is below this share of the usual squares."""
 
 
 class Samples:
@@ -90,9 +90,7 @@ def find_evidence(samples: Samples, searches: int = 1) -> list[Term]:
 
 
 def _mean_products(samples: Samples) -> Floats:
-    """`[1 + inputs, 1 + inputs]`. Returns against peers sum to 0 on each date, so there the means do not matter."""
-    if samples.own_inputs is not None:
-        return np.zeros(())
+    """`[1 + inputs, 1 + inputs]`, over all the samples."""
     totals = sum((values.T @ values).astype(np.float64) for _, values in samples.blocks())
     return np.asarray(totals / len(samples.returns))
 
@@ -101,13 +99,13 @@ def _t_statistics(samples: Samples, returns: Floats, means: Floats) -> Floats:
     """`[1 + inputs, 1 + inputs]`, for the product of each pair. The blocks' own spread is the measure of luck."""
     total: Floats | float = 0.0
     squares: Floats | float = 0.0
-    sizes: Floats | float = 0.0
     for block, values in samples.blocks():
         covariation = (values.T @ (values * returns[block, None].astype(np.float32))).astype(np.float64)
         # One outlier shifts the mean return, and so every other block alike. A product that is not centred would
         # take that shift for evidence.
         centred = covariation - means * returns[block].sum()
-        total, squares, sizes = total + centred, squares + centred**2, sizes + covariation**2
+        total, squares = total + centred, squares + centred**2
+    sizes = np.outer(means.diagonal(), means.diagonal()) * (returns @ returns)
     t = np.asarray(total / np.sqrt(np.where(np.greater(squares, _ROUNDING * sizes), squares, np.inf)))
     if samples.own_inputs is not None:
         is_shared = np.append(True, np.arange(len(t) - 1) >= samples.own_inputs)

@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 _SAME, _IN_LINE, _ROUNDING = 1e-12, 1e-7, 1e-6
 """Relative differences that are put down to arithmetic or to the digits of a file."""
-_LINES_BY_CHANCE, _FEWEST_LINES = 0.1, 10
-"""Prices on a grid of ticks take two equal steps now and then, but seldom on more than this share of the bars."""
+_FEWEST_LINES = 12
 _LONG_BAR = 3
 """A ticker that keeps missing this many bars of the others may have longer bars than they do."""
 
@@ -33,7 +32,7 @@ def is_stale(bars: PriceSeries) -> Flags:
     is_lifeless = (whole.high == whole.low) | _repeats(whole.open) | _repeats(_raw_open(whole))
     if whole.volume is not None:
         is_lifeless |= whole.volume == 0
-    stale: Flags = (is_unchanged & is_lifeless) | _is_interpolated(whole, is_unchanged)
+    stale: Flags = (is_unchanged & is_lifeless) | is_interpolated(whole)
     return stale[len(stale) - len(bars.times) :]
 
 
@@ -52,6 +51,8 @@ def fill_prices(bars: PriceSeries, calendar: Times | None = None) -> Floats:
     has_stale_open = (
         (is_last_close & (_after(stale) | (missed > 0)))
         | ((is_last_close | _repeats(raw_open)) & is_out_of_range)
+        # The first bar of an interpolated gap cannot be told from a real one, and its open is partly the last open.
+        | np.logical_or.accumulate(is_interpolated(whole))
         # A weekly bar among daily ones opened days before the order was given.
         | ((missed >= _LONG_BAR) & _after(missed >= _LONG_BAR))
     )
@@ -75,15 +76,19 @@ def returns_between_fills(moves: Floats, can_fill: Flags) -> Floats:
     return returns
 
 
-def _is_interpolated(bars: PriceSeries, is_unchanged: Flags) -> Flags:
-    """Closes that go on in a straight line, by bar or by time, once the ticker has had more than chance explains."""
-    steps, lengths = np.diff(bars.close), np.diff(bars.times).astype(np.float64)
-    misses = np.minimum(np.abs(np.diff(steps)), np.abs(steps[1:] - steps[:-1] * lengths[1:] / lengths[:-1]))
-    is_in_line = np.zeros(len(bars.close), bool)
-    is_in_line[2:] = (misses <= _IN_LINE * bars.close[2:]) & ~is_unchanged[2:]
-    so_far = is_in_line.cumsum()
-    flags: Flags = is_in_line & (so_far >= np.maximum(_LINES_BY_CHANCE * np.arange(len(so_far)), _FEWEST_LINES))
-    return flags
+def is_interpolated(bars: PriceSeries) -> Flags:
+    """`[T]`: the closes that go on in a straight line, by bar or by time, once the ticker has too many for chance.
+
+    Prices on a grid of ticks repeat a step by chance, but then they take it back just as often.
+    """
+    whole = history_of(bars)
+    steps, lengths = np.diff(whole.close), np.diff(whole.times).astype(np.float64)
+    expected = np.stack([steps[:-1], steps[:-1] * lengths[1:] / lengths[:-1]])
+    tolerance, is_in_line, is_taken_back = _IN_LINE * whole.close[2:], *np.zeros((2, len(whole.close)), bool)
+    for flags, sign in ((is_in_line, 1), (is_taken_back, -1)):
+        flags[2:] = (np.abs(steps[1:] - sign * expected).min(0) <= tolerance) & (np.abs(steps[1:]) > tolerance)
+    is_beyond_chance = is_in_line.cumsum() >= 3 * is_taken_back.cumsum() + _FEWEST_LINES
+    return np.asarray(is_in_line & is_beyond_chance)[len(is_in_line) - len(bars.times) :]
 
 
 def _raw_open(bars: PriceSeries) -> Floats:
