@@ -33,6 +33,8 @@ SIGNALS: dict[str, Callable[[Past], float]] = {
     "context_leads": lambda past: 0.2 * past.context,
 }
 """The next return's expected value, in standard deviations."""
+TRUSTED = {"high_volume": ("volume",), "context_leads": ("INDEX",)}
+"""The inputs that a run must vouch for, since the leak test cannot tell so strong a signal from a leak."""
 
 
 def generate(signal: str, seed: int, tickers: int) -> tuple[list[PriceSeries], list[Floats], list[PriceSeries]]:

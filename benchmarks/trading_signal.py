@@ -37,11 +37,13 @@ class Planted(NamedTuple):
     expected: list[Floats]
     """For each ticker, what the next return is expected to be at each close, in any unit."""
     context: list[PriceSeries]
+    trusted: tuple[str, ...] = ()
+    """The inputs whose signal is strong enough to be taken for a leak."""
 
 
 def plant(signal: str, seed: int, tickers: int = 1, market: float = 0.0) -> Planted:
     if signal in other_signals.SIGNALS:
-        return Planted(*other_signals.generate(signal, seed, tickers))
+        return Planted(*other_signals.generate(signal, seed, tickers), other_signals.TRUSTED.get(signal, ()))
     if not (match := re.fullmatch(r"noise|ar(?P<ar>[-+][\d.]+)|trend(?P<bars>\d+)", signal)):
         raise SystemExit(f"{signal}: name noise, ar+0.3, trend45 or the like, or {', '.join(other_signals.SIGNALS)}")
     autocorrelation, bars = float(match["ar"] or 0), int(match["bars"] or 1)
@@ -74,6 +76,7 @@ def trial(name: str, planted: Planted, seed: int, overrides: dict[str, Any]) -> 
     with tempfile.TemporaryDirectory() as folder:
         write_csv(planted.prices, prices := Path(folder, "prices.csv"))
         files: dict[str, Any] = {"data.path": prices, "run_dir": Path(folder, "run")}
+        files["data.trusted_features"] = planted.trusted
         if planted.context:
             write_csv(planted.context, files.setdefault("data.context", Path(folder, "context.csv")))
         config = a3c.load_config(name, {"seed": seed, "log.console": False} | files | overrides)

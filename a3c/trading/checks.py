@@ -34,13 +34,15 @@ class Checks:
         self._agent, self._buy_and_hold = backtests
         self._returns, self._held = (returns_of(each.equity) for each in backtests)
         self._has_edge = is_edge(self._returns, self._held)
+        self._leaks = self._leaks_but_for(simulation.config.data.trusted_features)
 
     def findings(self, since: str | None) -> list[Finding]:
         """`since` is the first validation date."""
-        period, data = self._period, self._simulation.config.data
+        period = self._period
         end = iso_time(period.times[-1] + np.timedelta64(1, "us"))
         return [
-            *data_checks.leaks(period.histories, data.trusted_features),
+            *self._leaks,
+            *data_checks.worthless(period.histories, iso_time(period.times[0]), end),
             *self._seen_prices(),
             *self._one_ticker(),
             *self._jumps(since, end),
@@ -51,6 +53,9 @@ class Checks:
             *self._too_good(),
             *self._faded(),
         ]
+
+    def _leaks_but_for(self, trusted: Sequence[str]) -> list[Finding]:
+        return list(data_checks.leaks(self._period.histories, trusted, self._simulation.sees_peers))
 
     def _sharpe(self, returns: Floats) -> float:
         return sharpe(returns, self._period.bars_per_year)
@@ -176,10 +181,7 @@ class Checks:
 
     def _has_vouched_for_cause(self) -> bool:
         """Whether an input that the user vouches for predicts well enough to explain the result."""
-        histories, trusted = self._period.histories, self._simulation.config.data.trusted_features
-        return bool(trusted) and len([*data_checks.leaks(histories, ())]) > len(
-            [*data_checks.leaks(histories, trusted)]
-        )
+        return bool(self._simulation.config.data.trusted_features) and self._leaks_but_for(()) != self._leaks
 
     def _faded(self) -> Iterator[Finding]:
         is_neutral = is_market_neutral(self._agent, self._simulation.config)

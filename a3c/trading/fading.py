@@ -7,8 +7,8 @@ import numpy as np
 
 from a3c_envs.trading.ledger import Floats
 
-_T_BREAK = 3.0
-"""A steady edge shows so large a fall, at some bar or other, in about 3% of tests."""
+_T_BREAK = 3.5
+"""A steady edge shows so large a fall, at some bar or other, in under 1% of tests."""
 _T_EDGE, _T_PAST_EDGE = 2.0, 4.0
 """The bars before a break were picked for their gains, so they need more to count as an edge."""
 _FEWEST_BARS, _LEAST_SHARE = 20, 0.05

@@ -137,10 +137,10 @@ def test_context_is_seen_and_never_traded_even_from_the_same_folder(tmp_path, mo
     write_csv([replace(index, ticker="VIX")], folder / "VIX.csv")
     monkeypatch.chdir(tmp_path)
     settings = {"data.path": "prices", "data.context": "prices/VIX.csv", "run_dir": "run", "total_steps": 40_000}
-    settings |= {"trading.trusted_result": True}
     summary = a3c.train(config_for(tmp_path, [index], **settings | CAREFUL)).summary
     assert [row["ticker"] for row in summary["tickers"]] == ["X"]
-    assert (summary["evidence"]["inputs"][0], summary["verdict"]["outcome"]) == ("VIX return", "edge")
+    assert (summary["evidence"]["inputs"][0], summary["test"]["sharpe"] > 6) == ("VIX return", True)
+    assert {"leak", "too_good"} <= {finding["check"] for finding in summary["findings"] if finding["blocks_edge"]}
     monkeypatch.chdir(folder)
     assert a3c.evaluate(tmp_path / "run")["test"] == summary["test"]
     with pytest.raises(InputError, match="trained with VIX, and these are none"):
