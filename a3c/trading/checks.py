@@ -184,16 +184,18 @@ class Checks:
         return bool(self._simulation.config.data.trusted_features) and self._leaks_but_for(()) != self._leaks
 
     def _faded(self) -> Iterator[Finding]:
-        is_neutral = is_market_neutral(self._agent, self._simulation.config)
-        ending = ending_of(self._returns if is_neutral else beyond_market(self._returns, self._held))
-        if ending and (ending.is_clear or self._has_edge):
+        gains, measure = self._returns, "Sharpe ratio"
+        if not is_market_neutral(self._agent, self._simulation.config):
+            # Buy-and-hold is no measure of the market here, since it drifts into whichever tickers have won.
+            gains, measure = beyond_market(gains, self._period.market_returns()), "Sharpe ratio net of the market"
+        if (ending := ending_of(gains)) and (ending.is_clear or self._has_edge):
             date = iso_time(self._period.times[ending.bar])
-            before, after = map(self._sharpe, np.split(self._returns, [ending.bar]))
+            before, after = map(self._sharpe, np.split(gains, [ending.bar]))
             yield Finding(
                 FADED,
-                f"The edge ended around {date}. The Sharpe ratio was {before:z.2f} on the {ending.bar:,} test bars"
-                f" before that, and {after:z.2f} on the {len(self._returns) - ending.bar:,} since.",
-                blocks=f"its edge ended around {date}, and its Sharpe ratio since is {after:z.2f}",
+                f"The edge ended around {date}. The {measure} was {before:z.2f} on the {ending.bar:,} test bars"
+                f" before that, and {after:z.2f} on the {len(gains) - ending.bar:,} since.",
+                blocks=f"its edge ended around {date}, and since then its {measure} has been {after:z.2f}",
             )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.fills import fill_moves
+from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import YEAR, Times, calendar, distinct, tradable
 
 
@@ -41,3 +42,11 @@ class Period:
             for history, slots in zip(self.histories, self.slots, strict=True)
         ]
         """Each ticker's own bars a year: a coin trades on days when a stock does not."""
+
+    def market_returns(self) -> Floats:
+        """At each of `times`, the mean return of the tickers that are listed. One that has no bar then counts as 0."""
+        totals, counts = np.zeros((2, len(self.times)))
+        for slots, moves in zip(self.slots, self.moves, strict=True):
+            totals[slots] += moves[:, 0] * moves[:, 1] - 1
+            counts[slots[0] : slots[-1] + 1] += 1
+        return np.asarray(totals / counts)

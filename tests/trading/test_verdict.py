@@ -20,7 +20,7 @@ from a3c.trading.outputs import CHART_POINTS, write_outputs
 from a3c.trading.period import Period
 from a3c.trading.verdict import judge
 from a3c_envs.synthetic import generate_prices
-from tests.trading.helpers import PLAIN, PRICE_FIELDS, TINY, Leaning, Momentum, concluded, config_for
+from tests.trading.helpers import PLAIN, PRICE_FIELDS, TINY, Leaning, Momentum, concluded, config_for, series
 from tests.trading.test_statistics import NO_SKILL, noise
 
 
@@ -50,6 +50,12 @@ def test_a_spell_in_cash_is_no_ending_until_it_is_a_third_of_the_test():
     steady = noise(1, annual_sharpe=3)
     assert ending_of(np.append(steady, np.zeros(100))) is None
     assert ending_of(np.append(steady, np.zeros(500))).bar == pytest.approx(1000, abs=150)
+
+
+def test_the_markets_return_is_the_mean_of_the_listed_tickers():
+    old = series([1, 2, 4, 6, 3], [1, 2, 4, 6, 3])
+    young = series([1, 2, 1], [1, 2, 1], "YOUNG", old.times[1:4])
+    assert Period([old, young], 1, None, None).market_returns() == pytest.approx([1, 0, -0.5])
 
 
 def dying(last_bar, **options):

@@ -16,7 +16,7 @@ from a3c_envs.trading.split import Times
 
 _LUCK_ALONE, _LUCK_IN_PAIRS = 0.04, 0.01
 """The chances that noise passes for a single input, and for a product of two."""
-_BLOCKS = 400
+_BLOCKS, _BATCH = 400, 2048
 _MOST_TERMS = 8
 _OUTLIER = 10
 """Returns are clipped at this many times their mean size, so that one bad price decides nothing."""
@@ -58,8 +58,16 @@ class Samples:
     def blocks(self) -> Iterator[tuple[slice, Observations]]:
         """Each block's place among the samples, and its `[n, 1 + inputs]` values, of which the first is 1."""
         for block in self._blocks:
-            inputs = self._observe(self._rows[block])
-            yield block, np.concatenate([np.ones((len(inputs), 1), np.float32), inputs], axis=1)
+            yield block, self._values(block)
+
+    def mean_products(self) -> Floats:
+        """`[1 + inputs, 1 + inputs]`: the mean of the product of each pair of values, over all the samples."""
+        batches = (self._values(slice(first, first + _BATCH)) for first in range(0, len(self._rows), _BATCH))
+        return np.asarray(sum((values.T @ values).astype(np.float64) for values in batches) / len(self._rows))
+
+    def _values(self, places: slice) -> Observations:
+        inputs = self._observe(self._rows[places])
+        return np.concatenate([np.ones((len(inputs), 1), np.float32), inputs], axis=1)
 
 
 class Term(NamedTuple):
@@ -76,7 +84,7 @@ def find_evidence(samples: Samples, searches: int = 1) -> list[Term]:
     terms: list[Term] = []
     if not len(samples.returns):
         return terms
-    fitted, means = [np.ones(len(samples.returns))], _mean_products(samples)
+    fitted, means = [np.ones(len(samples.returns))], samples.mean_products()
     while len(terms) < _MOST_TERMS:
         known = np.stack(fitted, axis=1)
         rest = samples.returns - known @ np.linalg.lstsq(known, samples.returns)[0]
@@ -87,12 +95,6 @@ def find_evidence(samples: Samples, searches: int = 1) -> list[Term]:
         products = np.concatenate([values[:, places].prod(1, np.float64) for _, values in samples.blocks()])
         fitted.append(samples.against_peers(products))
     return terms
-
-
-def _mean_products(samples: Samples) -> Floats:
-    """`[1 + inputs, 1 + inputs]`, over all the samples."""
-    totals = sum((values.T @ values).astype(np.float64) for _, values in samples.blocks())
-    return np.asarray(totals / len(samples.returns))
 
 
 def _t_statistics(samples: Samples, returns: Floats, means: Floats) -> Floats:
