@@ -12,6 +12,8 @@ from a3c.config.sections import RewardConfig
 from a3c.config.yaml_text import read_yaml
 from a3c.trees import Array
 
+_OUTGROWN = 30
+
 
 class ReplayRewards:
     """Turns the rewards that `replay` stores into those that are learned from."""
@@ -36,20 +38,18 @@ class ReplayRewards:
         return rewards * self.stored_scale
 
     def measure(self) -> None:
-        """The unit is the largest root mean square that the rewards so far have had.
+        """The unit is the root mean square of the rewards so far. It is measured again once that has far outgrown it.
 
-        It grows, since a bonus may dwarf all that came before it. It never shrinks, since that would magnify what is
-        left of a cost that the agent has learned to avoid.
+        So a bonus that dwarfs all before it changes the unit, and ordinary progress leaves the critics in peace.
         """
-        if self._config.normalize:
-            self._unit = max(self._unit or 0.0, math.sqrt(self._squares / self._replay.count)) or None
+        size = math.sqrt(self._squares / self._replay.count)
+        if self._config.normalize and size > _OUTGROWN * (self._unit or 0.0):
+            self._unit = size
 
     def at(self, places: Array) -> Array:
-        # In float64, since a factor may lie beyond float32's range though the products do not.
-        factor = np.float64((self.factor or self._config.scale) / self.stored_scale)
+        factor = (self.factor or self._config.scale) / self.stored_scale
         rewards, clip = self._replay.rewards(places) * factor, self._config.clip
-        with np.errstate(over="ignore"):  # the update names an infinite loss
-            return np.asarray(rewards if clip is None else rewards.clip(-clip, clip), np.float32)
+        return rewards if clip is None else rewards.clip(-clip, clip)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -11,6 +11,7 @@ from torch import Tensor
 from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
 from a3c.algorithms.replay import Batch, Replay
 from a3c.algorithms.replay_rewards import ReplayRewards
+from a3c.algorithms.sparse_rewards import HOLDS_ACTIONS, pays_only_for_actions
 from a3c.config import Config
 from a3c.errors import CheckpointError
 from a3c.experience import Rollout
@@ -104,7 +105,7 @@ class SAC(Algorithm):
         self.replay.add(states, actions, next_states, rewards, rollout.terminated.ravel())
         earlier = self.rewards.factor
         self._measure_rewards()
-        self._rescale_critics(earlier)
+        self._follow_reward_scale(earlier)
         if self.policy.moments is not None:
             if self.kernel:
                 self.kernel.merge_states(states)
@@ -118,15 +119,16 @@ class SAC(Algorithm):
         if self.replay.count > self.config.sac.random_steps:  # the first few rewards say little about their size
             self.rewards.measure()
 
-    def _rescale_critics(self, earlier_factor: float | None) -> float:
-        """Keep the critics' values right when the rewards' factor has changed, as Pop-Art does. Returns the ratio."""
+    def _follow_reward_scale(self, earlier_factor: float | None) -> None:
+        """Keep the critics' values right when the rewards' factor has changed, as Pop-Art does."""
         factor = self.rewards.factor
         if not (factor and earlier_factor and self.critics_know_rewards) or factor == earlier_factor:
-            return 1.0
+            return
         for critics in (self.critics, self.target_critics):
             for tensor in critics.layers[-1]:
                 tensor.detach().mul_(factor / earlier_factor)
-        return factor / earlier_factor
+        if self.config.sac.temperature_lr != 0:  # the same entropy then needs a temperature in proportion
+            self.log_temperature.detach().add_(math.log(factor / earlier_factor))
 
     @property
     def critics_know_rewards(self) -> bool:
@@ -206,7 +208,10 @@ class SAC(Algorithm):
         return {"train/gradient_updates": self.gradient_updates, "train/temperature": self.temperature, **self._latest}
 
     def _set_warm_up(self) -> None:
-        self.policy.acts_randomly.fill_(self.replay.count < self.config.sac.random_steps)
+        is_warming_up = self.replay.count < self.config.sac.random_steps
+        # Holding helps to find a distant reward. It halved the return on HalfCheetah, whose reward needs no finding.
+        holds = is_warming_up and self.may_see_rewards and pays_only_for_actions(self.replay)
+        self.policy.acts_randomly.fill_(HOLDS_ACTIONS if holds else is_warming_up)
 
     def parts(self) -> dict[str, Any]:
         """What has a `state_dict` of its own."""
@@ -233,9 +238,7 @@ class SAC(Algorithm):
         earlier = self.rewards.load_state_dict(state, self.context.run_dir)
         if self.rewards.factor is None:
             self._measure_rewards()
-        ratio = self._rescale_critics(earlier)
-        if self.config.sac.temperature_lr != 0:  # the same entropy then needs a temperature in proportion
-            self.log_temperature.detach().add_(math.log(ratio))
+        self._follow_reward_scale(earlier)
         self.rng.bit_generator.state = state["rng"]
         self._set_warm_up()
 

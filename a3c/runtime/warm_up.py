@@ -1,4 +1,4 @@
-"""Random actions that last, for the steps before an off-policy algorithm starts to learn.
+"""Random actions that last, for SAC's warm-up in an env whose reward has yet to be found.
 
 Actions that are drawn afresh at each step cancel out, so they stay near the start and miss a distant reward. Here each
 is held for a time drawn from a zeta distribution, as in ez-greedy exploration (Dabney et al. 2021).
@@ -8,7 +8,7 @@ import numpy as np
 
 from a3c.models.actor import Actor
 
-_ZETA_EXPONENT = 2.0
+_ZETA_EXPONENT = 1.5
 _LONGEST_HOLD = 100
 
 

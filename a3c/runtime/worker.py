@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from a3c.algorithms.base import WorkerTrainer
+from a3c.algorithms.sparse_rewards import HOLDS_ACTIONS
 from a3c.compiled.choice import choose
 from a3c.config.schema import Compiled
 from a3c.config.sections import EnvConfig
@@ -175,8 +176,8 @@ class Worker:
 
     def _play(self) -> float:
         """Take a rollout's steps; returns the seconds spent in the envs."""
-        is_warming_up = isinstance(self.policy, SquashedActor) and bool(self.policy.acts_randomly)
-        act = self._held.act if is_warming_up else self._actor.act
+        holds = isinstance(self.policy, SquashedActor) and self.policy.acts_randomly.item() == HOLDS_ACTIONS
+        act = self._held.act if holds else self._actor.act
         step, beat, clock, state = self._step, self._heartbeat, time.perf_counter, self._actor.state
         tape, env_seconds = self._tape, 0.0
         for row in range(self.steps):

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 import a3c
 from a3c.algorithms.sac import SAC, q_values
+from a3c.algorithms.sparse_rewards import HOLDS_ACTIONS
 from a3c.vector import Spaces
-from tests.episodic.helpers import build
+from tests.episodic.helpers import build, make_rollout
 from tests.offpolicy.helpers import SPACES, box_rollout
 from tests.release.helpers import FIXTURES, last
 
@@ -58,6 +59,7 @@ def test_a_distant_bonus_is_found_despite_a_control_cost(tmp_path, seed, unit):
 @pytest.mark.parametrize("compiled", [True, False])
 def test_warm_up_actions_are_uniform_and_last_but_not_into_the_next_episode(compiled):
     sac = build(TINY, Spaces(Reach.observation_space, Reach.action_space))
+    sac.policy.acts_randomly.fill_(HOLDS_ACTIONS)
     worker = a3c.Worker(sac.policy, Reach, envs=100, steps=4, compiled=compiled)
     worker.open(0)
     rollouts = [worker.produce(worker.empty_rollout())[0] for _ in range(15)]
@@ -65,26 +67,44 @@ def test_warm_up_actions_are_uniform_and_last_but_not_into_the_next_episode(comp
     places = np.concatenate([rollout.next_observations[..., 0] for rollout in rollouts])
     np.testing.assert_allclose(places[:20], (0.1 * actions[:20]).cumsum(0), atol=1e-5)
     holds = [len(list(run)) for column in actions.T for _, run in groupby(column)]
-    assert (np.median(holds), max(holds)) == (1, 30)
+    assert (min(holds), max(holds)) == (1, 30)
     assert (actions[29] != actions[30]).all()
-    assert np.histogram(actions, 4, (-1, 1))[0].min() > 0.2 * actions.size
+    assert np.histogram(actions, 4, (-1, 1))[0].min() > 0.18 * actions.size
 
     worker.policy.acts_randomly.fill_(0)
     after = worker.produce(worker.empty_rollout())[0].actions
     assert len(np.unique(after)) == after.size
 
 
-def test_the_unit_grows_with_the_rewards_and_never_shrinks():
+@pytest.mark.parametrize(
+    ("algo", "reward", "holds"),
+    [
+        ("sac", lambda action, state: 0 * action, True),
+        ("sac", lambda action, state: -1 - 1e-3 * action**2, True),
+        ("sac", lambda action, state: -1e-9 * abs(action), True),
+        ("sac", lambda action, state: state - action**2, False),
+        ("pebble", lambda action, state: 0 * action, False),
+    ],
+)
+def test_actions_are_held_only_where_the_first_rewards_say_nothing_about_states(algo, reward, holds):
+    sac = build({"algo": algo, "model.hidden": [8], "sac.random_steps": 300}, SPACES)
+    actions, states = np.random.default_rng(0).uniform(-1, 1, (2, 50, 2)).astype(np.float32)
+    for rewards in (reward(actions, states), states > 0.9):  # a bonus that is found does not end the holding
+        sac.update(make_rollout(rewards, actions=actions[..., None]))
+        assert sac.policy.acts_randomly == (HOLDS_ACTIONS if holds else 1)
+
+
+def test_the_unit_is_measured_again_when_the_rewards_have_far_outgrown_it():
     sac = build(TINY | {"reward": {"normalize": True, "scale": 2}}, SPACES)
     for rewards in ([[3, -3]], [[1, 9]]):  # their root mean square is 5
         sac.update(box_rollout(rewards))
     assert learned(sac).tolist() == pytest.approx([1.2, -1.2, 0.4, 3.6])
     before = values(sac)
-    sac.remember(box_rollout([[20]]))  # with this one, it is 10
-    assert learned(sac).tolist() == pytest.approx([0.6, -0.6, 0.2, 1.8, 4])
-    torch.testing.assert_close(values(sac), before / 2)
-    sac.remember(box_rollout([[0, 0, 0]]))
-    assert learned(sac)[4] == pytest.approx(4)
+    sac.remember(box_rollout([[50]]))
+    assert learned(sac).tolist() == pytest.approx([1.2, -1.2, 0.4, 3.6, 20])
+    sac.remember(box_rollout([[(6 * 500**2 - 2600) ** 0.5]]))  # with this one, it is 500
+    assert learned(sac)[:5].tolist() == pytest.approx([0.012, -0.012, 0.004, 0.036, 0.2])
+    torch.testing.assert_close(values(sac), before / 100)
 
 
 def test_the_first_reward_after_only_zeros_sets_the_unit():
@@ -103,7 +123,7 @@ reward_settings = st.fixed_dictionaries(
 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(st.lists(reward_settings, min_size=2, max_size=4))
-def test_after_any_changes_on_resuming_the_rewards_are_those_of_a_run_that_never_changed(changes):
+def test_after_any_changes_on_resuming_all_rewards_have_the_latest_scale(changes):
     steady, state = build(TINY | {"reward": changes[-1]}, SPACES), None
     for count, reward in enumerate(changes, 1):
         sac = build(TINY | {"reward": reward}, SPACES)
@@ -112,7 +132,12 @@ def test_after_any_changes_on_resuming_the_rewards_are_those_of_a_run_that_never
         for each in (sac, steady):
             each.update(box_rollout(count * np.array([[1, -2], [0.1, 3]])))
         state = sac.state_dict()
-    np.testing.assert_allclose(learned(sac), learned(steady), rtol=1e-6)
+    # A run that turns normalising on measures the unit then, so the units may differ, but never within a buffer.
+    rewards, reward = sac.replay.rewards(sac.replay.numbers()), changes[-1]
+    assert rewards.tolist() == steady.replay.rewards(steady.replay.numbers()).tolist()
+    limit = reward["clip"] or np.inf
+    np.testing.assert_allclose(learned(sac), (rewards * sac.rewards.factor).clip(-limit, limit), rtol=1e-6)
+    assert sac.rewards.factor / steady.rewards.factor == pytest.approx(1, abs=0.7 * reward["normalize"])
 
 
 @pytest.mark.parametrize(("temperature_lr", "temperature_ratio"), [(None, 10), (0, 1)])
