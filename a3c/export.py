@@ -13,23 +13,25 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
 from a3c.errors import InputError, TrainingError
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.models.network import PolicyNetwork
-from a3c.policy import Policy, policy_of, rebuild_network
+from a3c.policy import Policy, policy_of, rebuild_network, way_of_acting
 from a3c.tracking.checkpoints import config_in, load_for_acting
 from a3c.tracking.files import write_atomically
 from a3c.training.task import ExportHead, task_of
 from a3c.trees import Array, Tree, leaves, map_tree
-from a3c.vector.spaces import observation_spec
+from a3c.vector.masks import KEY, MaskCheck
+from a3c.vector.origins import origin_tree
+from a3c.vector.spaces import observation_spec, sample_observations
 
 OPSET = 18
 _TRACED_BATCH = 3  # torch.export takes a size of 0 or 1 for a constant
 _CHECKED_BATCHES = (1, 64)
 _TOLERANCE = 1e-3
+_NUMPY_NAMES = {"float": "float32", "double": "float64"}
 _MIN_AGREEMENT = 0.95  # rounding may decide a near tie the other way
 
 
@@ -44,7 +46,9 @@ def export_policy(run_dir: str | os.PathLike[str], out: str | os.PathLike[str]) 
         raise InputError(f"--out: {path.parent} is not a folder that can be written to")
     source, checkpoint = load_for_acting(Path(run_dir).expanduser())
     policy, task = policy_of(*rebuild_network(source, checkpoint)), task_of(config_in(checkpoint, ()))
-    for warning in task.export_warnings(source.parent.parent):
+    greedy, words = way_of_acting(checkpoint, None)
+    sampling = [] if greedy else [f"the graph acts greedily, and the run uses {words}"]
+    for warning in (*task.export_warnings(source.parent.parent), *sampling):
         logging.getLogger("a3c").warning("warning: %s", warning)
     model = _convert(policy.network, task.export_heads())
     session = _checked_session(model, policy, task.export_heads())
@@ -59,12 +63,19 @@ class _GreedyPolicy(nn.Module):
     def __init__(self, network: PolicyNetwork, heads: dict[str, ExportHead]) -> None:
         super().__init__()
         self.network, self.heads = network, heads
+        self.origins = map_tree(torch.from_numpy, origin_tree(network.spaces))
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         network = self.network
         observations, masks, state = _split_inputs(network, inputs)
         if state is None:
             state = torch.zeros(inputs[0].shape[0], 0)
+        if network.spaces.mask_in_observation:
+            masks = (observations[KEY] != 0).reshape(inputs[0].shape[0], -1)
+            masks = masks if masks.shape[1] == network.distribution.head_size else masks[:, 1::2]  # a pair a switch
+        observations = map_tree(
+            lambda origin, part: (part - origin).float() if origin.numel() else part, self.origins, observations
+        )
         outputs, state = network.policy_outputs(observations, state)
         actions = _to_env(network.distribution, network.distribution.mode(outputs, masks))
         return actions, *[state] * bool(network.state_size), *(head(actions) for head in self.heads.values())
@@ -74,7 +85,7 @@ def _split_inputs(network: PolicyNetwork, inputs: list[Any]) -> tuple[Tree, Any,
     """The observations, the masks and the state; None for what the network does not take."""
     remaining = iter(inputs)
     observations = map_tree(lambda _: next(remaining), observation_spec(network.spaces.observation))
-    masks = next(remaining) if network.spaces.masked else None
+    masks = next(remaining) if network.spaces.masked and not network.spaces.mask_in_observation else None
     return observations, masks, next(remaining, None)
 
 
@@ -97,35 +108,40 @@ def _to_env(distribution: Distribution, actions: Tensor) -> Tensor:
     return actions.reshape(-1, *distribution.space.shape).long()
 
 
-def _names(tree: Tree, name: str) -> Iterator[str]:
+def _paths(tree: Tree, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     if isinstance(tree, dict):
         for key, branch in tree.items():
-            yield from _names(branch, f"{name}.{key}")
+            yield from _paths(branch, (*path, str(key)))
     else:
-        yield name
+        yield path
+
+
+def _names(observations: Tree) -> list[str]:
+    """The keys of each part, joined by dots. Where two names would be the same, the keys are quoted instead."""
+    paths = list(_paths(observations, ()))
+    dotted = [".".join(("observation", *path)) for path in paths]
+    return [
+        name if dotted.count(name) == 1 else "observation" + "".join(f"[{json.dumps(key)}]" for key in path)
+        for name, path in zip(dotted, paths, strict=True)
+    ]
 
 
 def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:
-    """The graph's inputs by name, with random values."""
-    space, rng = network.spaces.observation, np.random.default_rng(count)
-    space.seed(count)
-    specs, samples = observation_spec(space), [_sample(space, rng) for _ in range(count)]
-    batch = map_tree(lambda spec, *rows: np.array(rows, spec.dtype), specs, *samples)
-    inputs = dict(zip(_names(specs, "observation"), leaves(batch), strict=True))
-    if network.spaces.masked:
-        inputs["action_mask"] = rng.random((count, network.distribution.head_size)) < 0.7
+    """The graph's inputs by name, with random values. A part that has an origin is float64."""
+    spaces, rng = network.spaces, np.random.default_rng(count)
+    batch = sample_observations(spaces.observation, count, rng)
+    batch = map_tree(lambda origin, part: origin + part if origin.size else part, origin_tree(spaces), batch)
+    masks = MaskCheck(spaces.action).random_rows(count, rng) if spaces.masked else None
+    if spaces.mask_in_observation:
+        assert masks is not None
+        rows = masks if masks.size == batch[KEY].size else np.stack([np.ones_like(masks), masks], -1)
+        batch[KEY], masks = rows.reshape(batch[KEY].shape).astype(batch[KEY].dtype), None
+    inputs = dict(zip(_names(batch), leaves(batch), strict=True))
+    if masks is not None:
+        inputs[KEY] = masks
     if network.state_size:
         inputs["state"] = rng.uniform(-1, 1, (count, network.state_size)).astype(np.float32)
     return inputs
-
-
-def _sample(space: Any, rng: np.random.Generator) -> Tree:
-    if isinstance(space, spaces.Dict):
-        return {key: _sample(part, rng) for key, part in space.spaces.items()}
-    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-        # Not its own sample: bounds that stand for "unbounded" would give numbers that overflow in the first layer.
-        return rng.standard_normal(space.shape).clip(space.low, space.high)
-    return space.sample()
 
 
 def _convert(network: PolicyNetwork, heads: dict[str, ExportHead]) -> bytes:
@@ -201,4 +217,4 @@ def _checked_session(model: bytes, policy: Policy, heads: dict[str, ExportHead])
 
 def _describe(value: Any) -> str:
     kind = value.type.removeprefix("tensor(").removesuffix(")")
-    return f"{'float32' if kind == 'float' else kind} [{', '.join(map(str, value.shape))}]"
+    return f"{_NUMPY_NAMES.get(kind, kind)} [{', '.join(map(str, value.shape))}]"

@@ -1,5 +1,6 @@
 """A trained agent, ready to act."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,11 @@ from a3c.experience import ArraySpec
 from a3c.models.network import ArrayForward, PolicyNetwork, require_policy_network
 from a3c.tracking.checkpoints import config_in, load_for_acting, restore_weights
 from a3c.trees import Array, Tree, leaves, map_tree
+from a3c.vector.masks import KEY, MaskCheck
+from a3c.vector.origins import from_origin, origin_tree
 from a3c.vector.spaces import Spaces, observation_spec
+
+logger = logging.getLogger("a3c")
 
 
 class Policy:
@@ -34,6 +39,7 @@ class Policy:
         self._compiled = compiled
         self._forward = self._choose_forward()
         self._spec = observation_spec(network.spaces.observation)
+        self._origins, self._mask_check = origin_tree(network.spaces), MaskCheck(network.spaces.action)
         self._rng = np.random.default_rng(seed)
         self.reset()
 
@@ -45,16 +51,23 @@ class Policy:
         return compiled_forward(self.network)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The kernels are bound to this copy's memory."""
-        return vars(self) | {"_forward": None}
+        """The kernels are bound to this copy's memory, in which each weight would be pickled with the whole block."""
+        return vars(self) | {"_forward": None, "network": self.network.acting_copy()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._forward = self._choose_forward()
 
-    def sampling(self, seed: int) -> "Policy":
-        """The same agent, drawing its actions."""
-        return Policy(self.network, greedy=False, seed=seed, compiled=self._compiled)
+    def acting(self, greedy: bool, seed: int) -> "Policy":
+        """The same agent, taking its most likely actions or else drawing them from a new seed."""
+        other = object.__new__(Policy)
+        vars(other).update(vars(self), greedy=greedy, _rng=np.random.default_rng(seed))
+        other.reset()
+        return other
+
+    def with_network(self, network: PolicyNetwork) -> "Policy":
+        """Another agent, which uses the kernels if this one does."""
+        return Policy(network, greedy=self.greedy, compiled=self._compiled)
 
     def initial_state(self, count: int) -> Array:
         """The recurrent state [count, S] at an episode's start: zeros. S is 0 for a model without memory."""
@@ -65,7 +78,7 @@ class Policy:
     ) -> tuple[Array, Array]:
         """Actions for a batch [N, ...], in the env's own range, and the state to pass with the next batch."""
         outputs, state = self._forward(*self._checked(observations, state))
-        masks, distribution = _as_masks(action_masks, len(outputs)), self.network.distribution
+        masks, distribution = self._masks(observations, action_masks, len(outputs)), self.network.distribution
         if self.greedy:
             actions = distribution.mode(torch.from_numpy(outputs), map_tree(torch.from_numpy, masks)).numpy()
         else:
@@ -75,7 +88,7 @@ class Policy:
     def probabilities(self, observations: Tree, state: Array | None = None, action_masks: Array | None = None) -> Array:
         """[N, choices] for a batch. A MultiDiscrete's parts lie side by side, and a switch's is of its being on."""
         outputs, _ = self._forward(*self._checked(observations, state))
-        masks = map_tree(torch.from_numpy, _as_masks(action_masks, len(outputs)))
+        masks = map_tree(torch.from_numpy, self._masks(observations, action_masks, len(outputs)))
         return self.network.distribution.probabilities(torch.from_numpy(outputs), masks).numpy()
 
     @torch.no_grad()
@@ -84,8 +97,19 @@ class Policy:
         observations, state = self._checked(observations, state)
         return self.network.state_values(map_tree(torch.from_numpy, observations), torch.tensor(state).float()).numpy()
 
+    def _masks(self, observations: Tree, given: Any, count: int) -> Array | None:
+        spaces = self.network.spaces
+        if given is None and spaces.mask_in_observation:
+            given = observations[KEY]
+        if given is None and spaces.masked:
+            raise InputError(
+                "this policy was trained with action masks, and never learned to avoid the masked actions; "
+                "pass the env's mask with the observation, as in policy(observation, mask)"
+            )
+        return None if given is None else self._mask_check(given, count)
+
     def _checked(self, observations: Tree, state: Array | None) -> tuple[Tree, Array]:
-        observations = map_tree(_as_batch, self._spec, observations)
+        observations = map_tree(_as_batch, self._spec, self._origins, observations)
         count = len(next(leaves(observations)))
         state = self.initial_state(count) if state is None else np.asarray(state)
         if any(len(leaf) != count for leaf in leaves(observations)) or state.shape != (count, self.network.state_size):
@@ -101,26 +125,22 @@ class Policy:
     def __call__(self, observation: Tree, action_mask: Any = None) -> Any:
         """The action for one observation, ready for `env.step`."""
         batch = map_tree(lambda _, value: np.asarray(value)[None], self._spec, observation)
-        mask = np.hstack(action_mask) if isinstance(action_mask, tuple) else action_mask
-        actions, self._state = self.act(batch, self._state, mask)
+        actions, self._state = self.act(batch, self._state, action_mask)
         return actions[0] if actions.ndim > 1 else actions[0].item()
 
 
-def _as_masks(masks: Array | None, count: int) -> Array | None:
-    return None if masks is None else np.array(masks, np.bool_).reshape(count, -1)
-
-
-def _as_batch(spec: ArraySpec, values: Any) -> Array:
-    batch: Array = np.require(values, spec.dtype, ["C", "W"])
-    if batch.ndim == 0 or batch.shape[1:] != spec.shape:
-        raise InputError(f"expected a batch of observations, each of shape {spec.shape}, but got shape {batch.shape}")
+def _as_batch(spec: ArraySpec, origin: Array, values: Any) -> Array:
+    if not (shape := np.shape(values)) or shape[1:] != spec.shape:
+        raise InputError(f"expected a batch of observations, each of shape {spec.shape}, but got shape {shape}")
+    batch: Array = np.require(from_origin(origin, values), spec.dtype, ["C", "W"])
     return batch
 
 
 def rebuild_network(path: Path, checkpoint: dict[str, Any]) -> tuple[Config, PolicyNetwork]:
-    config = config_in(checkpoint, POLICY_KEYS)
+    config, spaces = config_in(checkpoint, POLICY_KEYS), Spaces.from_json(checkpoint["spaces"])
     with torch.random.fork_rng(devices=[]):
-        network = algorithm_class(config.algo).build_policy(config, Spaces.from_json(checkpoint["spaces"]))
+        network = algorithm_class(config.algo).build_policy(config, spaces)
+    network.adopt_conventions(spaces)
     restore_weights(network, checkpoint, path)
     return config, network
 
@@ -130,7 +150,28 @@ def policy_of(config: Config, network: PolicyNetwork, *, greedy: bool = True, se
     return Policy(network, greedy=greedy, seed=seed, compiled=config.compiled and "auto")
 
 
-def load_policy(run_dir: str | os.PathLike[str], *, greedy: bool = True, seed: int | None = None) -> Policy:
-    """The agent in a run folder (`best.pt`, or else `last.pt`), or in a checkpoint file. It needs no env."""
-    config, network = rebuild_network(*load_for_acting(Path(run_dir).expanduser()))
-    return policy_of(config, network, greedy=greedy, seed=seed)
+def way_of_acting(checkpoint: dict[str, Any], asked: bool | None) -> tuple[bool, str]:
+    """Whether to act greedily, and why in words. Unless the user has `asked`, it is the way that the run chose."""
+    greedy = checkpoint.get("greedy", True) if asked is None else asked
+    words, scores = f"{'greedy' if greedy else 'sampled'} actions", checkpoint.get("scores", {})
+    if asked is None and len(scores) > 1:
+        words += f" (in training, greedy ones scored {scores['greedy']:.4g} and sampled ones {scores['sampled']:.4g})"
+    return greedy, words
+
+
+def stored_policy(source: Path, greedy: bool | None = None, seed: int | None = 0) -> tuple[Policy, str]:
+    """The agent in a run folder or a checkpoint file, and its way of acting in words."""
+    path, checkpoint = load_for_acting(source)
+    greedy, words = way_of_acting(checkpoint, greedy)
+    return policy_of(*rebuild_network(path, checkpoint), greedy=greedy, seed=seed), words
+
+
+def load_policy(run_dir: str | os.PathLike[str], *, greedy: bool | None = None, seed: int | None = None) -> Policy:
+    """The agent in a run folder (`best.pt`, or else `last.pt`), or in a checkpoint file. It needs no env.
+
+    Unless `greedy` is given, the agent acts in the way that scored better when the run played it.
+    """
+    policy, words = stored_policy(Path(run_dir).expanduser(), greedy, seed)
+    if greedy is None:
+        logger.log(logging.INFO if policy.greedy else logging.WARNING, "the policy in %s takes %s", run_dir, words)
+    return policy

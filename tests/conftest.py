@@ -11,6 +11,7 @@ import a3c
 from a3c.kernels.loading import load_kernels
 
 SMALL = {"defaults": "fixed", "env.id": "CartPole-v1", "total_steps": 1024, "workers.count": 0, "workers.envs": 8}
+SMALL["eval.greedy"] = True  # after so few steps, which way of acting is better would be a matter of chance
 
 
 def pytest_sessionstart():

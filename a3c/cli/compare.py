@@ -10,7 +10,7 @@ from a3c.user_text import printable
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER", help="runs, --seeds folders or sweeps")
     parser.add_argument("--out", type=Path, metavar="FILE.html", help="default: comparison.html, or none with --json")
-    parser.add_argument("--metric", metavar="TAG", help="default: the sweep's, or the one that chose best.pt")
+    parser.add_argument("--metric", metavar="TAG", help="default: the sweep's, or the task's usual one")
     parser.add_argument("--minimize", action="store_true", help="less of the metric is better")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

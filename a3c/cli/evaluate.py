@@ -10,7 +10,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
     parser.add_argument("--episodes", type=int, default=20, metavar="N", help="episodes to play (default 20)")
     parser.add_argument("--max-steps", type=int, metavar="N", help="cut longer episodes short (default 100,000)")
-    parser.add_argument("--sample", action="store_true", help="sample actions instead of taking the greedy one")
+    acting = parser.add_mutually_exclusive_group()
+    acting.add_argument("--greedy", action="store_const", const=True, help="take the most likely actions")
+    acting.add_argument(
+        "--sample", dest="greedy", action="store_const", const=False, help="draw them (default: what scored better)"
+    )
     parser.add_argument("--seed", type=int, default=0, help="seeds the envs and the sampling (default 0)")
     parser.add_argument("--video", metavar="FILE", help="record the first episode as .mp4 or .gif")
     parser.add_argument("--data", metavar="PATH", help="trading: backtest on these prices instead of the test dates")
@@ -27,12 +31,11 @@ def run(args: argparse.Namespace) -> int:
     request = EvaluationRequest(args.episodes, args.seed, None, args.video, args.data, args.max_steps)
     with only_results_on_stdout(args.json):
         task, result = evaluate_by_task(
-            Path(args.run_dir).expanduser(), request, not args.sample, parse_overrides(args.overrides)
+            Path(args.run_dir).expanduser(), request, args.greedy, parse_overrides(args.overrides)
         )
     if args.json:
         print(to_json(result))
         return 0
-    actions = "greedy" if result["greedy"] else "sampled"
-    print(f"{result['checkpoint']}, trained for {result['env_steps']:,} steps, with {actions} actions")
+    print(f"{result['checkpoint']}, trained for {result['env_steps']:,} steps, with {result['acting']}")
     task.print_evaluation(result)
     return 0

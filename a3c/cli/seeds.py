@@ -58,7 +58,7 @@ def _plan(args: argparse.Namespace, overrides: Mapping[str, Any]) -> tuple[Confi
         raise InputError(f"--seeds: {args.resume} was not begun with it, so resume it without")
     if refused := [key for key in ("run_dir", "seed") if key in overrides]:
         raise InputError(f"{refused[0]} cannot change when seeds are resumed; a larger --seeds adds more")
-    return plan[0].updated({**overrides, "run_dir": args.resume}), args.seeds or plan[1]
+    return plan.config.updated({**overrides, "run_dir": args.resume}), args.seeds or plan.seeds
 
 
 def _executor(args: argparse.Namespace, config: Config, folder: Path) -> AbstractContextManager[SeedExecutor]:

@@ -59,11 +59,11 @@ def run(args: argparse.Namespace) -> int:
         from a3c.sweeps.local import HOPELESS_FAILURES, LocalSweep, trial_count
         from a3c.tracking.run_folder import RunFolder
 
-        name, earlier = (
-            re.sub(r"[^\w.-]+", "_", f"sweep-{args.file.stem}-{each.fingerprint}")
-            for each in (plan, plan.in_format_1())
-        )
-        name = earlier if Path("runs", earlier).is_dir() else name
+        names = [
+            re.sub(r"[^\w.-]+", "_", f"sweep-{args.file.stem}-{plan.in_format(version).fingerprint}")
+            for version in range(1, plan.format_version + 1)
+        ]
+        name = next((name for name in names if Path("runs", name).is_dir()), names[-1])
         path = Path(config.run_dir or Path("runs", name)).expanduser()
         with (
             RunFolder.claim(str(path), name, new=not (path / "sweep.json").exists()) as folder,

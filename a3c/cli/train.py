@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--parallel", type=int, metavar="N", help="with --seeds: runs at once (default: as cores allow)"
     )
+    parser.add_argument("--dry-run", action="store_true", help="print each value and its origin, and train nothing")
     parser.add_argument("--json", action="store_true", help="print only the summary, as JSON")
     keys = "\n".join(f"  {key}={default}\n      {meaning}" for key, default, meaning in key_reference())
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -40,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     exit_if_importing_main()
     overrides, stop = parse_overrides(args.overrides), threading.Event()
+    if args.dry_run:
+        from a3c.cli.dry_run import print_settings
+
+        print_settings(args, overrides)
+        return 0
     with stop_on_signals(stop):
         if args.seeds is not None or (args.resume and Path(args.resume, "seeds.json").expanduser().is_file()):
             from a3c.cli.seeds import train_seeds
@@ -99,6 +105,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
         f"{summary['status'].capitalize()}{cause}: {summary['env_steps']:,} steps in {summary['train_seconds']:.1f} s "
         f"({summary['steps_per_second']:,.0f} steps/s), {reward}{restarts}"
     )
+    if "start_score" in summary:
+        print(f"  the starting weights scored {summary['start_score']:.4g}")
     compiled, spent = summary["compiled"], summary["time_spent"]
     parts = "compiled: acting only" if compiled["acting"] else "not compiled"
     print("  compiled: acting and learning" if compiled["learning"] else f"  {parts}, because {compiled['reason']}")

@@ -13,6 +13,9 @@ from a3c.config.validation import fields
 from a3c.config.yaml_text import KEYED_BY_NAME, NAME_KEYS, parse_yaml
 from a3c.errors import InputError
 
+FOLLOWERS = ("rollout.steps", "rollout.batch", "workers.envs", "model.normalize_images")
+"""The keys whose chosen values follow other keys. Setting one to `auto` opens it again, so that the run chooses it."""
+
 
 class Text(str):
     """A value as typed on the command line, to be read by the type of its key."""
@@ -53,6 +56,8 @@ def apply_overrides(schema: type[BaseModel], values: Mapping[str, Any], override
                 target[parent] = {}
             target = target[parent]
         target[last] = copy.deepcopy(value)
+        if key in FOLLOWERS and isinstance(value, str) and value == "auto":
+            del target[last]
 
     for key in sorted(overrides, key=lambda key: str(key).count(".")):
         assign(str(key), overrides[key])

@@ -27,7 +27,7 @@ from a3c.config.sections import (
     WorkersConfig,
 )
 from a3c.config.trading import PortfolioConfig, TradingConfig
-from a3c.config.validation import fields, validate
+from a3c.config.validation import keys_in, validate
 from a3c.config.wandb import WandbConfig
 
 ALGORITHMS = {
@@ -98,8 +98,7 @@ class Config(Section):
         return apply_overrides(type(self), changed, self.model_dump(mode=mode, exclude_unset=True))
 
     def given_keys(self) -> set[str]:
-        values = self.given()
-        return {key for key, _ in fields(type(self)) if key.rpartition(".")[2] in _holder(values, key)}
+        return keys_in(type(self), self.given())
 
     def updated(self, overrides: Mapping[str, Any]) -> Self:
         """A validated copy with dotted or nested `overrides` applied."""
@@ -116,15 +115,12 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         batch, steps = self.rollout.batch, self.rollout.steps
-        if batch is not None and batch % steps:
+        # Where the run chooses the steps, it fits them to the batch.
+        has_steps = "steps" in self.rollout.model_fields_set or self.defaults == "fixed"
+        if batch is not None and has_steps and batch % steps:
             raise ValueError(f"rollout.batch ({batch}) must be a multiple of rollout.steps ({steps})")
         if self.device.startswith(("cuda", "mps")) and self.workers.start_method == "fork":
             raise ValueError(f"workers.start_method: fork is unsafe with device: {self.device}; use forkserver")
         if self.trading.dearest_trade * self.portfolio.max_gross >= 1:
             raise ValueError("trading.cost_bps is too high for the leverage in portfolio.max_gross")
         return self
-
-
-def _holder(values: dict[str, Any], key: str) -> Any:
-    section = key.rpartition(".")[0]
-    return values.get(section, {}) if section else values

@@ -40,6 +40,8 @@ class EnvConfig(Section):
     """Wrappers, innermost first: each is `module:callable`, or `{id: module:callable, kwargs: {...}}`."""
     native: bool = True
     """Use the env's own vectorised implementation where it has one."""
+    keep_normalizers: bool = False
+    """Leave Gymnasium's `NormalizeObservation` and `NormalizeReward` on the env, with statistics that are not saved."""
     end_on_life_loss: bool = False
     """Atari: a lost life ends the return for learning. Scores stay whole-game."""
 
@@ -95,6 +97,8 @@ class ModelConfig(Section):
     """Its arguments."""
     normalize_observations: bool = False
     """Standardise observations by running statistics, which are saved with the model. Images lose their background."""
+    normalize_images: bool = True
+    """With that key: images too. With false they stay uint8 pixels, for an encoder or network that scales them."""
     normalize_epsilon: Float = Field(default=1e-8, ge=1e-30)
     """Added to their variance. An observation that varies by less than its square root stays small."""
     log_std_init: Float = Field(default=0.0, ge=-10, le=2)
@@ -176,13 +180,15 @@ class HogwildConfig(Section):
 
 class EvalConfig(Section):
     every_steps: Annotated[Int, Field(ge=1)] | None = None
-    """Env steps between evaluations on separate envs. They then choose `best.pt`, and `stop_reward` applies to them."""
+    """Env steps between evaluations on separate envs. They choose `best.pt`, and `stop_reward` applies to them."""
     episodes: Int = Field(default=10, ge=1, le=100_000)
-    """Episodes in each."""
+    """Episodes in each. Without `eval.every_steps`, the fewest that `best.pt` is chosen on, if time allows."""
     kwargs: Arguments = Field(default_factory=dict)
     """Arguments for those envs, laid over `env.kwargs`."""
-    greedy: bool = True
-    """Take the most likely actions; false samples them."""
+    greedy: bool | Literal["auto"] = "auto"
+    """Take the most likely actions; false samples them, and `auto` measures both and takes the better."""
+    time_share: Float = Field(default=0.05, ge=0, le=1)
+    """Without `eval.every_steps`: the share of the run's time spent playing to choose `best.pt`. 0 chooses none."""
 
 
 class CheckpointConfig(Section):

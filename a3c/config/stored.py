@@ -9,7 +9,7 @@ from a3c.config.overrides import apply_overrides
 from a3c.config.schema import Config
 from a3c.config.validation import validate
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of run folders and checkpoints, and so of the configs in them."""
 POLICY_KEYS = ("algo", "algo_settings", "model")
 """Those without which the stored weights cannot be understood."""
@@ -43,7 +43,22 @@ def _to_format_2(values: Mapping[str, Any]) -> dict[str, Any]:
     return migrated
 
 
-_MIGRATIONS = {1: _to_format_2}
+def _to_format_3(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Its weights were trained on what the env's own normalising wrappers gave, and on normalised images.
+
+    Its prices were joined by the times as they were written.
+    """
+    added = {
+        "env": {"keep_normalizers": True},
+        "model": {"normalize_images": True},
+        "eval": {"greedy": True, "time_share": 0.05},
+        "data": {"clock": "as_written", "values": "prices"},
+        "trading": {"trusted_result": False},
+    }
+    return apply_overrides(Config, added, values)
+
+
+_MIGRATIONS = {1: _to_format_2, 2: _to_format_3}
 """Each takes the format of its key to the next."""
 
 

@@ -29,6 +29,16 @@ def values_by_key(config: BaseModel) -> dict[str, Any]:
     return {key: reduce(getitem, key.split("."), values) for key, _ in fields(type(config))}
 
 
+def keys_in(schema: type[BaseModel], values: Mapping[str, Any]) -> set[str]:
+    """The dotted names of the keys that the nested `values` set."""
+
+    def is_set(key: str) -> bool:
+        *sections, name = key.split(".")
+        return name in reduce(lambda holder, section: holder.get(section, {}), sections, values)
+
+    return {key for key, _ in fields(schema) if is_set(key)}
+
+
 def differences(before: BaseModel, after: BaseModel) -> dict[str, Any]:
     """The keys that `after` changes, with its values."""
     earlier = values_by_key(before)

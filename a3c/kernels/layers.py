@@ -15,6 +15,7 @@ from a3c.trees import Array
 _TILE = 128
 _CACHE_LINE = 16  # floats
 _CLIP = 10.0
+_STILL_SHARE_OF_EPSILON, _STILL_SHARE_OF_MEAN = 1e-6, 1e-8  # as in `RunningMoments`
 _LEAK = 0.01
 _LOG_STD_MIDDLE, _LOG_STD_RADIUS = -1.5, 3.5
 
@@ -61,7 +62,9 @@ def gather(features: Features, weights: Floats, samples: FloatRows, chosen: Ints
             for column in range(0, count, LANES):
                 store(row, column, where(load(row, column) == feature.category, 1.0, 0.0))
         if feature.is_standardized:
-            mean, scale = weights[feature.mean], 1 / math.sqrt(weights[feature.variance] + feature.epsilon)
+            mean, variance = weights[feature.mean], weights[feature.variance]
+            has_varied = variance > _STILL_SHARE_OF_EPSILON * feature.epsilon + (_STILL_SHARE_OF_MEAN * mean) ** 2
+            scale = 1 / math.sqrt(variance + feature.epsilon) if has_varied else 0.0
             for column in range(0, count, LANES):
                 store(row, column, clipped((load(row, column) - mean) * scale, _CLIP))
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -28,6 +29,11 @@ class PolicyNetwork(nn.Module):
         super().__init__()
         self.spaces = spaces
         self.distribution: Distribution = distribution_for(spaces.action)
+
+    def adopt_conventions(self, spaces: Spaces) -> None:
+        """Take over where the masks lie and what the observations are measured from, which no layer depends on."""
+        in_observation = spaces.mask_in_observation and self.spaces.masked
+        self.spaces = replace(self.spaces, mask_in_observation=in_observation, origins=spaces.origins)
 
     def policy_outputs(self, observations: Tree, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step: the distribution's inputs [N, K] and the next state [N, S]."""

@@ -12,6 +12,8 @@ from a3c.vector.spaces import is_image
 
 CLIP = 10.0
 _IMAGES_AN_UPDATE = 16
+_STILL_SHARE_OF_EPSILON, _STILL_SHARE_OF_MEAN = 1e-6, 1e-8
+"""An input has never varied if its variance is far below epsilon, or its deviation below its mean's rounding error."""
 
 
 class RunningMoments(nn.Module):
@@ -38,7 +40,9 @@ class RunningMoments(nn.Module):
         return (self.variance + self.epsilon).sqrt()
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / self.deviation()).clamp(-CLIP, CLIP)
+        # The weights of an input that has never varied are untrained, so they must not get a value, however large.
+        has_varied = self.variance > _STILL_SHARE_OF_EPSILON * self.epsilon + (_STILL_SHARE_OF_MEAN * self.mean) ** 2
+        return ((values - self.mean) / self.deviation()).clamp(-CLIP, CLIP) * has_varied
 
 
 class ImageMoments(RunningMoments):
@@ -68,7 +72,7 @@ class ObservationNormalizer(nn.Module):
         self.keys = list(parts)
         self.parts = nn.ModuleList(ObservationNormalizer(part, config) for part in parts.values())
         kind = ImageMoments if is_image(space) else RunningMoments
-        is_box = enabled and isinstance(space, spaces.Box)
+        is_box = enabled and isinstance(space, spaces.Box) and (config.normalize_images or not is_image(space))
         self.moments = kind(space.shape or (), config.normalize_epsilon) if is_box else None
 
     def update(self, observations: Tree) -> None:

@@ -89,7 +89,9 @@ class RunPage:
         return {self.score_tag: marks + ([] if best is None else [moment("best.pt", best)])}
 
     def best_steps(self) -> int | None:
-        """When `best.pt` was taken. Of equal scores, the latest is kept."""
+        """When `best.pt` was taken. Formats 1 and 2 do not say, but there it is the latest record of its score."""
+        if "best" in self.summary:
+            return int(self.summary["best"]["env_steps"])
         best = self.summary.get("best_score")
         return next((steps for steps, score in curve(self.records, self.score_tag)[::-1] if score == best), None)
 

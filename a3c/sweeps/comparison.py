@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from statistics import fmean, variance
 from typing import Any, NamedTuple
@@ -20,7 +21,8 @@ from a3c.sweeps.seeds import mean_with_interval, student_quantile
 from a3c.sweeps.state import STATE_FILE, read_state
 from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, flatten, missing_metric_message
-from a3c.training.task import task_of
+from a3c.training.fingerprints import differences_in, fingerprint_of_run
+from a3c.training.task import Fingerprint, task_of
 from a3c.trees import Array
 
 _NOT_OF_THE_EXPERIMENT = ["seed", "run_dir", "defaults", "log", "wandb", "checkpoint"]
@@ -51,6 +53,7 @@ class MeanCurve(NamedTuple):
 class Group:
     name: str
     settings: dict[str, Any]
+    fingerprint: Fingerprint
     runs: list[Run]
 
     def scores(self, metric: str) -> list[float]:
@@ -97,7 +100,7 @@ def difference(scores: Sequence[float], best: Sequence[float]) -> dict[str, Any]
 
 
 class Comparison:
-    """`groups` are best first."""
+    """`groups` are best first, if their scores measure the same thing. Otherwise they are in the order given."""
 
     def __init__(self, folders: Sequence[Path], metric: str | None = None, minimize: bool = False) -> None:
         found = {path.resolve(): (folder, path) for folder in folders[::-1] for path in _runs_in(folder)}
@@ -107,8 +110,10 @@ class Comparison:
             run = Run(path, stored.read_config(needs=()), stored.read_summary(), stored.read_history())
             values = flatten(values_by_key(run.config), ".")
             settings = {key: value for key, value in values.items() if not is_within(key, _NOT_OF_THE_EXPERIMENT)}
+            fingerprint = fingerprint_of_run(run.config, path, run.summary)
             group = by_settings.setdefault(
-                json.dumps(settings, sort_keys=True), Group(_name(folder, path, folders), settings, [])
+                json.dumps([settings, fingerprint], sort_keys=True),
+                Group(_name(folder, path, folders), settings, fingerprint, []),
             )
             group.runs.append(run)
         self.groups = list(by_settings.values())
@@ -119,6 +124,11 @@ class Comparison:
             problem = missing_metric_message(self.metric, next(self._runs()).values)
             raise InputError(f"{problem}; choose one with --metric".replace("the sweep's", "the"))
         self.groups.sort(key=lambda group: -self.sign * fmean(group.scores(self.metric) or [-self.sign * math.inf]))
+        pairs = combinations([group.fingerprint for group in self.groups], 2)
+        self.unlike = list(dict.fromkeys(name for pair in pairs for name in differences_in(*pair)))
+        """What differs between the things that the groups' scores measure."""
+        if self.unlike:  # an order by score would look like a ranking
+            self.groups.sort(key=list(by_settings.values()).index)
         first = self.groups[0].settings
         keys = dict.fromkeys(key for group in self.groups for key, value in group.settings.items() if value != {})
         self.keys = [key for key in keys if any(group.settings.get(key) != first.get(key) for group in self.groups)]
@@ -127,7 +137,7 @@ class Comparison:
         return (run for group in self.groups for run in group.runs)
 
     def _usual_metric(self, folders: Sequence[Path]) -> tuple[str, int]:
-        """That of the sweeps, if all are sweeps that agree. Or else the one that chose `best.pt`."""
+        """That of the sweeps, if all are sweeps that agree. Or else that of the runs' task."""
         swept = {stored_metric(each, read_state(each)) if (each / STATE_FILE).exists() else None for each in folders}
         if len(swept) == 1 and (only := swept.pop()):
             return only
@@ -135,20 +145,19 @@ class Comparison:
         return tags.pop() if len(tags) == 1 else "episode/reward_100", 1
 
     def warnings(self) -> Iterator[str]:
-        scoring = [key for run in self._runs() for key in task_of(run.config).score_keys]
-        if changed := [key for key in self.keys if is_within(key, scoring)]:
-            yield f"The groups differ in {', '.join(changed)}, so their scores may not measure the same thing."
+        if self.groups[1:] and any(run.config.env.id is None for run in self._runs()):
+            yield "Some runs were given their env as a function with no name, so check that it was the same env."
         if left_out := sum(not is_complete(run.summary) for run in self._runs()):
             yield f"{left_out} of the runs did not come to their end. They are in the curves, but not in the scores."
         if any(len({run.config.seed for run in group.runs}) < len(group.runs) for group in self.groups):
             yield "Some runs repeat another's settings and seed. In the scores, such runs count as one."
-        if len(self.groups) > 3:
+        if len(self.groups) > 3 and not self.unlike:
             yield "The best of many groups is flattered by luck. Confirm it on new seeds."
 
     def result(self) -> dict[str, Any]:
         best, groups = self.groups[0].scores(self.metric), []
         for group in self.groups:
-            scores = group.scores(self.metric)
+            scores, is_ranked = group.scores(self.metric), group is not self.groups[0] and not self.unlike
             groups.append(
                 {
                     "name": group.name,
@@ -156,11 +165,17 @@ class Comparison:
                     "settings": {key: group.settings.get(key) for key in self.keys},
                     "scores": scores,
                     **(mean_with_interval(scores) if scores else {"mean": None, "interval": None, "seeds": 0}),
-                    "difference": None if group is self.groups[0] else difference(scores, best),
+                    "difference": difference(scores, best) if is_ranked else None,
                 }
             )
         goal = "maximize" if self.sign > 0 else "minimize"
-        return {"metric": self.metric, "goal": goal, "groups": groups, "warnings": list(self.warnings())}
+        return {
+            "metric": self.metric,
+            "goal": goal,
+            "groups": groups,
+            "unlike": self.unlike,
+            "warnings": list(self.warnings()),
+        }
 
 
 def _runs_in(folder: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +17,8 @@ from a3c.sweeps.results import best_trial, write_results
 from a3c.sweeps.search import next_point
 from a3c.sweeps.state import Trial, load_state
 from a3c.sweeps.trials import as_trial
+from a3c.training.continuing import as_begun
+from a3c.training.fingerprints import DataChangedError, SameData
 
 DEFAULT_COUNT = 20
 HOPELESS_FAILURES = 5
@@ -45,13 +47,18 @@ class LocalSweep:
                 trial.status, trial.deaths = "interrupted", trial.deaths + 1
                 if trial.deaths >= _MOST_DEATHS:  # it may be what kills the process, by a crash or by its memory
                     trial.status, trial.error = "failed", "the sweep's process died twice during this trial"
+        self._same_data = SameData(folder)
+        self._same_data.require_unchanged(self._folders(each for each in self.trials if each.status != "failed"))
+
+    def _folders(self, trials: Iterable[Trial]) -> list[Path]:
+        return [self.folder / name for trial in trials for name in trial.run_dirs]
 
     def run(self, count: int, executor: Executor, stop: threading.Event, on_trial: Callable[[Trial], None]) -> Ending:
         """Run until there are `count` trials. `on_trial` is called as each starts and as it ends."""
         running: dict[Future[TrialOutcome], Trial] = {}
-        failures = 0
+        failures, changed = 0, None
         while True:
-            ending = self._ending(count, stop, failures)
+            ending = "stopped" if changed else self._ending(count, stop, failures)
             if ending is None and len(running) < executor.slots:
                 trial = self._next_trial(count)
                 trial.status = "running"
@@ -61,12 +68,20 @@ class LocalSweep:
             elif running:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     trial = running.pop(future)
-                    self._record(trial, _outcome_of(future, stop))
+                    try:
+                        for folder in self._folders([trial]):
+                            self._same_data.admit(folder)
+                        self._record(trial, _outcome_of(future, stop))
+                    except DataChangedError as error:
+                        self._record(trial, TrialOutcome("failed", error="the data files changed during the sweep"))
+                        changed = error
                     failures += trial.status == "failed"
                     on_trial(trial)
             else:
                 assert ending is not None
                 self._save()
+                if changed:
+                    raise changed
                 return ending
 
     def _ending(self, count: int, stop: threading.Event, failures: int) -> Ending | None:
@@ -108,7 +123,11 @@ class LocalSweep:
         seeds = range(config.seed, config.seed + plan.seeds)
         trial.run_dirs = [name] if plan.seeds == 1 else [f"{name}-seed-{seed}" for seed in seeds]
         configs = tuple(
-            config.updated({"seed": seed, "run_dir": self.folder.absolute() / run_dir})
+            as_begun(
+                config.updated({"seed": seed, "run_dir": self.folder.absolute() / run_dir}),
+                plan.format_version,
+                self._folders(self.trials),
+            )
             for seed, run_dir in zip(seeds, trial.run_dirs, strict=True)
         )
         return TrialJob(

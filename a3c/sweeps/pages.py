@@ -19,7 +19,10 @@ _TEMPLATE = "sweeps/page.html"
 
 def comparison_tables(result: Mapping[str, Any]) -> list[Table]:
     groups = result["groups"]
-    rows = [[each["name"], _mean_text(each), str(each["seeds"]), _gap_text(each, groups[0])] for each in groups]
+    rows = [
+        [each["name"], _mean_text(each), str(each["seeds"]), _gap_text(each, None if result["unlike"] else groups[0])]
+        for each in groups
+    ]
     tables = [Table(f"Final {result['metric']}", ["Group", "Mean (95% interval)", "Seeds", "Against the best"], rows)]
     if keys := list(groups[0]["settings"]):
         settings = [[each["name"], *map(brief, each["settings"].values())] for each in groups]
@@ -37,7 +40,7 @@ def _mean_text(figure: Mapping[str, Any], style: str = ".4g") -> str:
     return format(figure["mean"], style) + (f" ({' to '.join(ends)})" if ends else "")
 
 
-def _gap_text(group: Mapping[str, Any], best: Mapping[str, Any]) -> str:
+def _gap_text(group: Mapping[str, Any], best: Mapping[str, Any] | None) -> str:
     if (gap := group["difference"]) is None:
         return "the best" if group is best and group["scores"] else ""
     words = {True: "more than the seeds' noise", False: "within the seeds' noise", None: "too few seeds to tell"}
@@ -46,6 +49,10 @@ def _gap_text(group: Mapping[str, Any], best: Mapping[str, Any]) -> str:
 
 def comparison_headline(result: Mapping[str, Any]) -> str:
     best, *others = result["groups"]
+    if unlike := result["unlike"]:
+        return (
+            f"The groups are not ranked: they differ in {', '.join(unlike)}, so their scores measure different things."
+        )
     if best["mean"] is None:
         return "No run has come to its end."
     verdicts = [each["difference"]["exceeds_noise"] for each in others if each["difference"]]

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from a3c.config import Config, load_config, shipped_configs
+from a3c.config.stored import FORMAT_VERSION
+from a3c.config.validation import is_within
 from a3c.errors import InputError
 from a3c.sweeps.distributions import Parameter
 from a3c.sweeps.sweep_file import Metric, ParameterPath, SweepFile, read_command, read_sweep_file
@@ -34,7 +36,11 @@ class Plan:
     command_overrides: Mapping[str, Any]
     overrides: Mapping[str, Any]
     seeds: int
-    is_format_1: bool = False
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def is_format_1(self) -> bool:
+        return self.format_version == 1
 
     @cached_property
     def searched(self) -> dict[str, Parameter]:
@@ -65,8 +71,10 @@ class Plan:
         base = self.bases[swept.get(CONFIG_PARAMETER)]
         return layered(base, self.command_overrides, as_overrides(swept), self.overrides)
 
-    def in_format_1(self) -> Self:
-        """A sweep that began then goes on with the defaults, and the shipped configs, that it began with."""
+    def in_format(self, version: int) -> Self:
+        """A sweep that began in format 1 goes on with the defaults, and the shipped configs, that it began with."""
+        if version > 1:
+            return replace(self, format_version=version)
         retuned = [(load_config(shipped_configs()[file.stem]), file) for file in _FORMAT_1_CONFIGS.glob("*.yaml")]
         bases = {
             name: next((load_config(file) for latest, file in retuned if base == latest), base)
@@ -75,12 +83,13 @@ class Plan:
         bases = {name: base.updated({"defaults": "fixed"}) for name, base in bases.items()}
         rule = self.file.early_terminate
         rule = rule if "strict" in rule.model_fields_set else rule.model_copy(update={"strict": False})
-        return replace(self, file=self.file.model_copy(update={"early_terminate": rule}), bases=bases, is_format_1=True)
+        return replace(self, file=self.file.model_copy(update={"early_terminate": rule}), bases=bases, format_version=1)
 
     @property
     def adapted_keys(self) -> list[list[str]]:
         """For each base, those that a trial may choose for itself. The fingerprint cannot tell them from others."""
-        return [sorted(open_keys(base)) for base in self.bases.values()]
+        later = {"model.normalize_images"} if self.format_version < 3 else set()
+        return [sorted(open_keys(base) - later) for base in self.bases.values()]
 
     @property
     def fingerprint(self) -> str:
@@ -94,11 +103,16 @@ class Plan:
             search,
             [self.metric.name, self.metric.goal, self.seeds],
             {".".join(path): item.model_dump(exclude_unset=True) for path, item in self.parameters.items()},
-            [base.model_dump(mode="json", exclude_defaults=True, exclude={"defaults"}) for base in self.bases.values()],
+            list(map(self._changed_values, self.bases.values())),
             self.command_overrides,
             sorted(self.overrides.items()),
         ]
         return hashlib.sha256(json.dumps(definition, default=str).encode()).hexdigest()[:8]
+
+    def _changed_values(self, base: Config) -> dict[str, Any]:
+        if self.format_version < 3 and base.eval.greedy is True:  # which was the default
+            base = base.updated({"eval.greedy": "auto"})
+        return base.model_dump(mode="json", exclude_defaults=True, exclude={"defaults"})
 
 
 def load_plan(path: Path, config: str | None, overrides: Mapping[str, Any], seeds: int) -> Plan:
@@ -125,6 +139,11 @@ def load_plan(path: Path, config: str | None, overrides: Mapping[str, Any], seed
         raise InputError(f"{path} names no config to train: add `--config, NAME` to its command, or pass --config")
     for name, parameter in names.items():
         _require_known_key(path, common, name, parameter)
+    if measures := [name for name in plan.searched if is_within(name, task_of(common).score_keys)]:
+        logger.warning(
+            "warning: %s changes what a score measures, so the first on the leaderboard may only have the easiest task",
+            ", ".join(measures),
+        )
     return plan
 
 

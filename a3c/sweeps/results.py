@@ -18,6 +18,7 @@ from a3c.sweeps.state import SweepState, Trial, ranked
 from a3c.tracking.files import FileInUseError, write_atomically
 from a3c.tracking.run_folder import RunFolder
 from a3c.tracking.wandb_values import flatten
+from a3c.training.continuing import as_begun
 from a3c.training.task import task_of
 from a3c.user_text import brief, spreadsheet_text
 
@@ -74,7 +75,7 @@ def leaderboard(folder: Path, trials: Sequence[Trial], metric: str) -> Table:
 def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
     files = {RESULTS_FILE: _table(plan, trials, folder)}
     if best := best_trial(plan, trials):
-        values = _config_of(plan, best, trials).given("json")
+        values = _config_of(plan, best, trials, folder).given("json")
         files[BEST_FILE] = f"# Trial {best.number} of {len(trials)}.\n{dump_yaml(values)}"
     for name, text in files.items():
         try:
@@ -83,8 +84,9 @@ def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
             logger.warning("warning: %s is open elsewhere, and out of date; close it, and repeat the command", name)
 
 
-def _config_of(plan: Plan, best: Trial, trials: Sequence[Trial]) -> Config:
-    config = plan.config_at(best.point).updated({"run_dir": None})
+def _config_of(plan: Plan, best: Trial, trials: Sequence[Trial], folder: Path) -> Config:
+    config = as_begun(plan.config_at(best.point), plan.format_version, [folder / best.run_dirs[0]])
+    config = config.updated({"run_dir": None})
     scores = [trial.score for trial in trials if trial.score is not None]
     return config.updated(task_of(config).winner_settings(plan.metric.name, scores))
 

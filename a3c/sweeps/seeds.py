@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from a3c.errors import InputError, TrainingError
 from a3c.tracking.files import write_atomically
 from a3c.tracking.run_folder import RunFolder, is_complete, to_json
 from a3c.tracking.wandb_values import flatten
-from a3c.training.continuing import changes_since_start, open_keys
+from a3c.training.continuing import as_begun, changes_since_start, open_keys
+from a3c.training.fingerprints import SameData
 from a3c.training.task import task_of
 
 SEEDS_FILE = "seeds.json"
@@ -64,8 +65,15 @@ def run_seed(job: SeedJob, stop: threading.Event) -> Summary:
         return {"status": "failed", "error": f"{type(error).__name__}: {error}"}
 
 
-def read_plan(folder: Path) -> tuple[Config, int] | None:
-    """The config and the number of seeds that a folder was begun with."""
+class SeedPlan(NamedTuple):
+    """What a folder of seeds was begun with. It stays in its format."""
+
+    config: Config
+    seeds: int
+    format_version: int
+
+
+def read_plan(folder: Path) -> SeedPlan | None:
     if not (path := folder / SEEDS_FILE).is_file():
         return None
     try:
@@ -75,28 +83,34 @@ def read_plan(folder: Path) -> tuple[Config, int] | None:
         raise InputError(f"{path} is damaged ({type(error).__name__})") from None
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, newer than this release's {FORMAT_VERSION}; upgrade a3c")
-    return stored_config(values, version), count
+    return SeedPlan(stored_config(values, version), count, version)
 
 
 class Seeds:
     """The caller holds `folder` against others. Only with `may_change` can the config differ from the stored one."""
 
     def __init__(self, config: Config, count: int, folder: Path, may_change: bool) -> None:
+        plan, begun = read_plan(folder), sorted(folder.glob("seed_*"))
+        self._version = plan.format_version if plan else FORMAT_VERSION
+        config = as_begun(config, self._version, ())
         self.config, self.folder = config.updated({"run_dir": None, **input_paths(config)}), folder
         self.seeds = range(config.seed, config.seed + count)
         self.summaries: dict[int, Summary] = {}
         self._configs = {
-            seed: self.config.updated({"seed": seed, "run_dir": folder.absolute() / f"seed_{seed}"})
+            seed: as_begun(
+                self.config.updated({"seed": seed, "run_dir": folder.absolute() / f"seed_{seed}"}), self._version, begun
+            )
             for seed in self.seeds
         }
-        plan = read_plan(folder)
         if plan and not may_change:
-            changed = [*differences(plan[0], self.config), *sorted(open_keys(plan[0]) ^ open_keys(self.config))]
+            changed = [*differences(plan.config, self.config), *sorted(open_keys(plan.config) ^ open_keys(self.config))]
             if changed:
                 raise InputError(
                     f"run_dir: {folder} holds seeds with another {changed[0]}. "
                     "Change them with --resume, or choose another folder"
                 )
+        self._same_data = SameData(folder)
+        self._same_data.require_unchanged(begun, self.config)
         self._earlier_plan = (folder / SEEDS_FILE).read_bytes() if plan else None
 
     def run(self, executor: SeedExecutor, stop: threading.Event, on_end: Callable[[int, Summary], None]) -> None:
@@ -124,6 +138,7 @@ class Seeds:
                     self.summaries[seed] = future.result()
                 except TrainingError as error:  # its process or its node was lost
                     self.summaries[seed] = {"status": "stopped" if stop.is_set() else "failed", "error": str(error)}
+                self._same_data.admit(self.folder / f"seed_{seed}")
                 on_end(seed, self.summaries[seed])
 
     def headline(self, summary: Summary) -> dict[str, float]:
@@ -144,7 +159,7 @@ class Seeds:
 
     def _save(self) -> None:
         config, result = self.config.given("json"), json.loads(to_json(self.result()))
-        plan = {"format_version": FORMAT_VERSION, "seeds": len(self.seeds), **result, "config": config}
+        plan = {"format_version": self._version, "seeds": len(self.seeds), **result, "config": config}
         write_atomically(self.folder / SEEDS_FILE, f"{json.dumps(plan, indent=2)}\n".encode())
 
 

@@ -7,12 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from a3c.config.stored import FORMAT_VERSION
 from a3c.errors import InputError
 from a3c.sweeps.plan import Plan
 from a3c.tracking.files import write_atomically
 
-FORMAT_VERSION = 2
-"""A sweep of format 1 stays in it."""
 STATE_FILE = "sweep.json"
 
 Status = Literal["running", "interrupted", "finished", "pruned", "failed"]
@@ -48,6 +47,7 @@ class Trial(BaseModel):
 
 class SweepState(BaseModel):
     format_version: int = FORMAT_VERSION
+    """A sweep stays in the format that it began in."""
     fingerprint: str
     adapted_keys: list[list[str]] = Field(default_factory=list)
     metric: tuple[str, int] | None = None
@@ -80,7 +80,7 @@ def load_state(folder: Path, plan: Plan) -> tuple[SweepState, Plan]:
         return SweepState(fingerprint=plan.fingerprint, adapted_keys=plan.adapted_keys, metric=metric), plan
     state = read_state(folder)
     state.metric, version = metric, state.format_version
-    plan = plan if version > 1 else plan.in_format_1()
+    plan = plan.in_format(version)
     if state.fingerprint != plan.fingerprint or (version > 1 and state.adapted_keys != plan.adapted_keys):
         raise InputError(
             f"run_dir: {folder} holds a sweep with another file, config, overrides or --seeds; choose another folder"

@@ -1,12 +1,16 @@
 """Checkpoints: tensors and plain values only, so that they load with `weights_only=True`.
 
-Each has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. `best.pt` adds `score`.
+Each has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. From format 3 on, each
+also has `meaning`, the task's settings that its inputs and outputs depend on, and the `fingerprint` of its scores.
+`best.pt` adds `score`, and from format 3 on `greedy`, `scores` (one for each way of acting) and `episodes`.
 `last.pt`, and `previous.pt` before it, add `algorithm`, `counters`, `tracker` and `worker_restarts`, and from
 format 2 on `metrics` and `callbacks`, and a large replay buffer goes on from its `rows` in the parts of `later_rows`.
 """
 
+import errno
 import logging
 import math
+import time
 import zipfile
 from collections import OrderedDict
 from collections.abc import Collection, Sequence
@@ -24,6 +28,7 @@ from a3c.trees import leaves, map_tree
 
 _PLAIN = (type(None), bool, int, float, str)
 _MAPPED_BYTES = 2**26
+_PAUSES_BEFORE_REREADING = (0.05, 0.25)
 logger = logging.getLogger("a3c")
 
 
@@ -73,19 +78,38 @@ def save_checkpoint(path: Path, checkpoint: dict[str, Any], keep_old_as: Path | 
             raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
+def _read(path: Path) -> tuple[Any, bool]:
+    """The file's content, and whether it is mapped into memory."""
+    # torch does not verify the archive's checksums.
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip() is not None:
+            raise zipfile.BadZipFile("a checksum does not match")
+    is_mapped = path.stat().st_size > _MAPPED_BYTES  # a replay buffer would otherwise be in memory twice
+    return torch.load(path, map_location="cpu", weights_only=True, mmap=is_mapped), is_mapped
+
+
+def _read_patiently(path: Path) -> tuple[Any, bool]:
+    """A network drive or a virus scanner can fail one read, and zipfile reports some such failures as damage."""
+    for pause in _PAUSES_BEFORE_REREADING:
+        try:
+            return _read(path)
+        except FileNotFoundError:
+            raise
+        except Exception:
+            time.sleep(pause)
+    return _read(path)
+
+
 def load_checkpoint(path: Path) -> dict[str, Any]:
     try:
-        # torch does not verify the archive's checksums.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile("a checksum does not match")
-        # A replay buffer would otherwise be in memory twice.
-        is_mapped = path.stat().st_size > _MAPPED_BYTES
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=is_mapped)
+        checkpoint, is_mapped = _read_patiently(path)
     except FileNotFoundError:
         raise DamagedCheckpointError(f"there is no checkpoint {path}") from None
     except Exception as error:  # damage can surface as nearly any exception
-        cause = str(error).partition("\n")[0][:200]
+        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        # A damaged offset in the archive gives EINVAL. Any other error of the system's says nothing about the file.
+        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno != errno.EINVAL):
+            raise CheckpointError(f"cannot read {path} ({cause}); nothing was changed, so try again") from None
         raise DamagedCheckpointError(f"{path} is truncated or damaged ({cause})") from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("format_version"), int):
         raise CheckpointError(f"{path} is not an a3c checkpoint: it has no format version")

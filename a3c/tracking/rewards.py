@@ -17,6 +17,7 @@ class RewardTracker:
     def __init__(self, stop_reward: float | None = None) -> None:
         self.stop_reward = stop_reward
         self.episodes = 0
+        self.longest_episode = 0
         self.solved = False
         self._recent: deque[float] = deque(maxlen=WINDOW)
         self._infos: defaultdict[str, deque[float]] = defaultdict(partial(deque, maxlen=WINDOW))
@@ -32,6 +33,7 @@ class RewardTracker:
                 self._infos[name].extend(values)
         elif not self.solved:  # later episodes of the same batch must not unsolve it
             self.episodes += 1
+            self.longest_episode = max(self.longest_episode, int(entry.steps))
             self._recent.append(entry.reward)
             self._new_episodes.append(entry)
             self._check_goal()
@@ -77,8 +79,13 @@ class RewardTracker:
 
     def state_dict(self) -> dict[str, Any]:
         infos = {name: list(values) for name, values in self._infos.items()}
-        return {"episodes": self.episodes, "recent": list(self._recent), "infos": infos}
+        return {
+            "episodes": self.episodes,
+            "longest": self.longest_episode,
+            "recent": list(self._recent),
+            "infos": infos,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.episodes = state["episodes"]
+        self.episodes, self.longest_episode = state["episodes"], state.get("longest", 0)
         self.replace_recent(state["recent"], state.get("infos"))

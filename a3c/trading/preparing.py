@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.trading.data import SPLIT_KEYS, Dataset, require_bars, split_of
@@ -10,6 +12,7 @@ from a3c.trading.period import bar_rate
 from a3c.trading.record import Record
 from a3c.trading.ridge import Ridge
 from a3c.trading.trained_agent import simulation_of
+from a3c.user_text import listed
 from a3c_envs.trading.evidence import inputs_in
 from a3c_envs.trading.scaler import Scaler
 from a3c_envs.trading.split import calendar, iso_time
@@ -18,6 +21,7 @@ from a3c_envs.trading.split import calendar, iso_time
 def fixed_settings(config: Config, dataset: Dataset) -> dict[str, Any]:
     keys = SPLIT_KEYS | {"window", "features", "positions", "screen", "refit"}
     settings = {f"trading.{key}": value for key, value in config.trading.model_dump(mode="json", include=keys).items()}
+    settings |= {f"data.{key}": getattr(config.data, key) for key in ("timezone", "clock", "values")}
     return settings | {"data.features": list(config.data.features), "data.context": sorted(dataset.prices[0].context)}
 
 
@@ -57,3 +61,16 @@ def new_record(config: Config, dataset: Dataset) -> Record:
         evidence=None if terms is None else [" times ".join(names[at].name for at in term.inputs) for term in terms],
         ridge=Ridge.fit(samples),
     )
+
+
+def require_same_history(record: Record, dataset: Dataset) -> None:
+    """A resumed run accepts files that have grown or been corrected, but not files that have lost tickers or dates."""
+    advice = "A resumed run needs all the prices that it began with; to train on these, start a run with init_from"
+    if lost := sorted(set(record.trained_tickers) - {bars.ticker for bars in dataset.prices}):
+        raise InputError(f"data.path: the prices no longer hold {listed(lost)}. {advice}")
+    times = calendar(dataset.prices)
+    if times[0] > np.datetime64(record.first_bar) or times[-1] < np.datetime64(record.last_bar):
+        raise InputError(
+            f"data.path: the prices run from {iso_time(times[0])} to {iso_time(times[-1])}, and this run used "
+            f"{record.first_bar} to {record.last_bar}. {advice}"
+        )

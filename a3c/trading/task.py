@@ -10,18 +10,20 @@ from statistics import variance
 from typing import Any, ClassVar
 
 from a3c.config import Config
+from a3c.config.paths import input_paths
+from a3c.config.validation import values_by_key
 from a3c.errors import InputError
 from a3c.tracking import RunFolder
 from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.run_folder import GIVEN_DATA
 from a3c.trading.benchmark import benchmark_equity
 from a3c.trading.data import COST_KEYS, input_files, load_dataset, unknown_cost_tickers, warn_once
-from a3c.trading.data_checks import before_training
+from a3c.trading.data_checks import before_training, refuse_unknown_trusted
 from a3c.trading.fallback import evidence_notes
 from a3c.trading.given_frames import store_frames
 from a3c.trading.outputs import remove_outputs, write_outputs
 from a3c.trading.portfolio import limits_of
-from a3c.trading.preparing import fixed_settings, new_record
+from a3c.trading.preparing import fixed_settings, new_record, require_same_history
 from a3c.trading.record import RECORD_FILE, Record
 from a3c.trading.report import TradingPage
 from a3c.trading.simulation import Agent
@@ -36,9 +38,10 @@ from a3c.trading.trained_agent import (
     simulation_class,
     simulation_of,
 )
-from a3c.training.task import EvaluationRequest, ExportHead, Task, task_of
+from a3c.training.task import EvaluationRequest, ExportHead, Fingerprint, Task, digest, task_of
 from a3c.user_text import listed
 from a3c.vector import EnvFactory
+from a3c.vector.making import NO_TIME_LIMIT, TIME_LIMIT, with_checked_time_limit
 from a3c_envs.portfolio.allocation import weights_for
 
 logger = logging.getLogger("a3c")
@@ -46,15 +49,18 @@ _OWN_LOGGED = ("sharpe", "total_return", "max_drawdown", "exposure", "turnover")
 _LOGGED = (*_OWN_LOGGED, *(f"buy_and_hold_{name}" for name in BESIDE_VALIDATION))
 _COSTS = tuple(f"trading.{key}" for key in sorted(COST_KEYS))
 _SETTINGS_OF_FORMAT_1 = {"trading.screen": False, "trading.refit": False, "data.context": []}
-_RISK_RULES = ("trading.volatility_target", "trading.max_scale", "trading.stop_loss", "trading.stop_bars")
+_NOT_OF_THE_PRICES = ("path", "tickers", "features", "context", "trusted_features", "max_megabytes", "clock", "values")
+_INPUT_KEYS = ("trading.features", "trading.window", "data.features")
 
 
 class TradingTask(Task):
-    keys_read: ClassVar[tuple[str, ...]] = ("env.id", "data", "trading")
+    keys_read: ClassVar[tuple[str, ...]] = ("env.id", "env.kwargs", "data", "trading")
     evaluation_keys = ("data", *_COSTS, "trading.benchmark")
     evaluation_purpose = "Run the test dates for"
     adapts_defaults = False
     usual_config: ClassVar[str] = "a3c_stock"
+    _meaning_keys: ClassVar[tuple[str, ...]] = ("trading.positions", *_INPUT_KEYS)
+    _is_open = False
 
     @property
     def score_tag(self) -> str:
@@ -62,7 +68,40 @@ class TradingTask(Task):
 
     @property
     def score_keys(self) -> tuple[str, ...]:
-        return "data", "trading.synthetic", *_COSTS, *_RISK_RULES, "portfolio"
+        """The features, risk rules and limits belong to the agent, so agents that differ in them can be compared."""
+        reading = [f"data.{name}" for name in type(self.config.data).model_fields if name not in _NOT_OF_THE_PRICES]
+        return "env.id", *reading, *_COSTS
+
+    def fingerprint(self, run_dir: Path | None = None) -> Fingerprint:
+        if (inputs := self._inputs(run_dir)) is None:
+            return super().fingerprint()
+        record, hashes = inputs
+        prices = sorted(value for name, value in hashes.items() if not name.endswith(" (context)"))
+        parts = {"the prices": prices, "the tickers": sorted(record.trained_tickers), "the dates": asdict(record.split)}
+        return super().fingerprint() | {name: digest(value) for name, value in parts.items()}
+
+    def _inputs(self, run_dir: Path | None) -> tuple[Record, dict[str, str]] | None:
+        """The record and the files' hashes: of the run in `run_dir` as it ended, or else of this opened task."""
+        if run_dir is None:
+            return (self._record, self._dataset.hashes) if self._is_open else None
+        if not (run_dir / RECORD_FILE).exists():
+            return None
+        record = Record.load(run_dir)
+        return record, RunFolder(run_dir).read_summary().get("hashes", record.hashes)
+
+    def data_source(self) -> str:
+        config = self.config.updated(input_paths(self.config))
+        return repr((config.data.path, config.data.tickers, config.data.context, config.trading.synthetic))
+
+    def data_digests(self, run_dir: Path | None = None) -> list[str]:
+        if run_dir is None:
+            return sorted(load_dataset(self.config.data, self.config.trading).hashes.values())
+        return sorted(inputs[1].values()) if (inputs := self._inputs(run_dir)) else []
+
+    def policy_meaning(self) -> dict[str, Any]:
+        values = values_by_key(self.config)
+        meaning = {key: values[key] for key in self._meaning_keys}
+        return meaning | ({"data.context": list(self._record.scaler.context)} if self._is_open else {})
 
     @property
     def headline_values(self) -> dict[str, str]:
@@ -75,17 +114,19 @@ class TradingTask(Task):
 
     def open(self, env: EnvFactory | None = None, render: bool = False) -> None:
         config = self.config
-        if config.env.kwargs or config.env.wrappers:
-            raise InputError("a trading run takes no env.kwargs or env.wrappers: its settings are data.* and trading.*")
+        if config.env.kwargs.keys() - {TIME_LIMIT} or config.env.wrappers:
+            raise InputError(
+                f"a trading run takes no env.wrappers, and of env.kwargs only {TIME_LIMIT}: "
+                "its settings are data.* and trading.*"
+            )
         simulation_class(config).fallback_agent(config)  # it may be refused
         self._dataset = load_dataset(config.data, config.trading)
         if unknown := unknown_cost_tickers(config.trading, self._dataset.prices):
             raise InputError(f"trading.cost_bps_by_ticker or borrow_fee_by_ticker: no prices for {listed(unknown)}")
         self.validation_interval = None if config.trading.refit else config.trading.validation_interval
         self._use(new_record(config, self._dataset))
-        own = {name.casefold() for name in config.data.features}
-        if unknown := [name for name in config.data.trusted_features if name.casefold() not in own]:
-            raise InputError(f"data.trusted_features: {listed(unknown)} is not among data.features")
+        self._is_open = True
+        refuse_unknown_trusted(self._dataset.prices, config.data.trusted_features)
         warn_once(*(finding.text for finding in self._findings))
         if self._dataset.benchmark and config.trading.run_test and not config.trading.refit:
             test = simulation_of(config, self._dataset, "test", *self._record.split.bounds("test"))
@@ -106,13 +147,14 @@ class TradingTask(Task):
             if settings[key] != value:
                 raise InputError(f"{key}: this run began with {value}. To change it, start a run with init_from")
         if stored != self._record:
+            require_same_history(stored, self._dataset)
             self._use(stored)
 
     def _use(self, record: Record) -> None:
         config, self._record, dates = self.config, record, (record.split.validation_start, record.split.test_end)
         self._findings = before_training(self._dataset.prices, config.data.trusted_features, *dates)
         # The workers are given the training bars only, so no bug in an env can reach later ones.
-        training = simulation_of(config, self._dataset, "training", *record.split.bounds("train"))
+        training = simulation_of(_with_time_limit(config), self._dataset, "training", *record.split.bounds("train"))
         self.source = training.source(record.scaler)
         self._validation = None if config.trading.refit else Validation(config, record, self._dataset)
 
@@ -209,6 +251,7 @@ class TradingTask(Task):
 class PortfolioTask(TradingTask):
     keys_read = (*TradingTask.keys_read, "portfolio")
     usual_config = "a3c_portfolio"
+    _meaning_keys = ("portfolio.short", *_INPUT_KEYS)
 
     def open(self, env: EnvFactory | None = None, render: bool = False) -> None:
         if self.config.workers.envs < 2:
@@ -229,6 +272,16 @@ class PortfolioTask(TradingTask):
     def export_heads(self) -> dict[str, ExportHead]:
         limits = limits_of(self.config)
         return {"weights": lambda scores: weights_for(scores[:, 0], scores[:, 0] * 0 + 1, limits)}
+
+
+def _with_time_limit(config: Config) -> Config:
+    """As with `gym.make`, `max_episode_steps` cuts short the episodes that the env would end later."""
+    limit = with_checked_time_limit(config.env.kwargs).get(TIME_LIMIT, NO_TIME_LIMIT)
+    return (
+        config
+        if limit == NO_TIME_LIMIT
+        else config.updated({"trading.episode_bars": min(limit, config.trading.episode_bars)})
+    )
 
 
 def require_trading(config: Config, complaint: str) -> None:

@@ -39,13 +39,14 @@ def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algo
         raise InputError(
             f"algo: {type(algorithm).__name__}.__init__ must call super().__init__(policy, config, context)"
         )
+    algorithm.policy.adopt_conventions(spaces)
     return algorithm
 
 
 def build_worker(config: Config, algorithm: Algorithm, source: EnvSource) -> Worker:
     return Worker(
         algorithm.policy,
-        source,
+        source.as_seen_by(algorithm.policy.spaces),
         envs=config.workers.envs,
         steps=config.rollout.steps,
         recorders=algorithm.recorders,

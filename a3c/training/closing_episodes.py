@@ -40,7 +40,7 @@ def log_closing_episodes(monitor: Monitor, steps_at_start: int, episodes_at_star
             logger.warning("too few episodes have ended since this run was resumed, so its mean reward is from before")
     if episodes:
         metrics = {f"episode/{name}": value for name, value in mean_figures(episodes).items()}
-        monitor.log_played(metrics | {"episode/reward_100": metrics["episode/reward"]})
+        monitor.log(metrics | {"episode/reward_100": metrics["episode/reward"]})
 
 
 def _play(monitor: Monitor, count: int, seconds: float) -> list[Episode]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from a3c.algorithms.base import Algorithm
 from a3c.config import Config
 from a3c.config.sections import as_call
+from a3c.config.stored import stored_config
 from a3c.config.validation import differences, is_within
 from a3c.importing import is_portable
 from a3c.training.task import TASKS, TASKS_SECTIONS, Task
@@ -18,11 +19,12 @@ _EVERY_RUN_READS = (
     *("compiled", "threads", "workers", "rollout", "checkpoint", "log", "wandb"),
 )
 _BUILT_IN_LAYERS = "hidden value_hidden activation shared recurrent_size cnn stacked_frames encoder encoder_kwargs"
+_NORMALIZING = "normalize_epsilon normalize_images"
 
 
-def warn_of_config(config: Config, algorithm: Algorithm, task: Task) -> None:
+def warn_of_config(config: Config, usual: Config, algorithm: Algorithm, task: Task) -> None:
     by_reason = defaultdict(list)
-    for key, reason in unread_keys(config, algorithm, task).items():
+    for key, reason in unread_keys(config, usual, algorithm, task).items():
         by_reason[reason].append(key)
     for reason, keys in by_reason.items():
         logger.warning("warning: %s %s no effect, because %s", ", ".join(keys), "have" if keys[1:] else "has", reason)
@@ -45,11 +47,12 @@ def user_code(config: Config) -> Iterator[tuple[str, str]]:
     return ((key, reference) for key, reference in named if reference and ":" in reference)
 
 
-def unread_keys(config: Config, algorithm: Algorithm, task: Task) -> dict[str, str]:
-    """The reason for each. A key at its default is left out, as a stored config lists them all."""
+def unread_keys(config: Config, usual: Config, algorithm: Algorithm, task: Task) -> dict[str, str]:
+    """The reason for each. A key at its fixed, `usual` or earlier default is left out: stored configs list all."""
     own = {*algorithm.keys_read(config), *(["algo_settings"] if algorithm.Settings.model_fields else [])}
     idle, unread = list(_idle_keys(config, algorithm, task)), {}
-    for key in differences(Config(), config):
+    unusual = differences(usual, config).keys() & differences(stored_config({}, 2), config).keys()
+    for key in (key for key in differences(Config(), config) if key in unusual):
         if is_within(key, TASKS_SECTIONS) and not is_within(key, task.keys_read):
             unread[key] = f"env.id is {config.env.id if config.env.id in TASKS else 'not ' + ' or '.join(TASKS)}"
         elif not is_within(key, (*_EVERY_RUN_READS, *TASKS_SECTIONS, *own)):
@@ -63,13 +66,14 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> Iterator[tup
     """Those that another setting, or the env, leaves with nothing to do."""
     model, spaces, workers = config.model, algorithm.policy.spaces, config.workers
     is_wandb_off, is_adam = config.wandb.mode == "disabled", config.optim.name == "adam"
+    plays = config.eval.time_share and algorithm.may_see_rewards
     rules = [
         (model.network, "model", _BUILT_IN_LAYERS, "model.network is the whole network"),
         (not model.network, "model", "network_kwargs", "model.network is null"),
         (not model.encoder, "model", "encoder_kwargs", "model.encoder is null"),
         (model.encoder, "model", "cnn stacked_frames", "model.encoder takes its place"),
         (not has_image(spaces.observation), "model", "cnn stacked_frames", "the observations hold no image"),
-        (not model.normalize_observations, "model", "normalize_epsilon", "model.normalize_observations is false"),
+        (not model.normalize_observations, "model", _NORMALIZING, "model.normalize_observations is false"),
         (not model.recurrent, "model", "recurrent_size", "model.recurrent is null"),
         (getattr(algorithm.policy, "value_trunk", True) is None, "model", "value_hidden", "model.shared is true"),
         (getattr(algorithm.policy, "log_std", True) is None, "model", "log_std_init", "the model has no such weight"),
@@ -77,7 +81,8 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> Iterator[tup
         (not is_adam, "optim", "beta1 beta2", "optim.name is rmsprop"),
         (config.loss.entropy_schedule == "constant", "loss", "entropy_final", "loss.entropy_schedule is constant"),
         (not task.source.has_lives, "env", "end_on_life_loss", "only Atari's vector env has lives"),
-        (not config.eval.every_steps, "eval", "episodes kwargs greedy", "eval.every_steps is null"),
+        (config.eval.every_steps, "eval", "time_share", "eval.every_steps is set"),
+        (not (config.eval.every_steps or plays), "eval", "episodes kwargs", "no episodes are played to choose best.pt"),
         (workers.backend == "ray", "workers", "start_method", "workers.backend is ray"),
         (workers.count == 0, "workers", "start_method timeout_seconds max_restarts", "there are no workers"),
         (algorithm.worker_trainer() and workers.count, "", "threads", "the workers learn, each on one thread"),

@@ -1,11 +1,14 @@
 """For those who start many runs, and may be interrupted: what a folder already holds of a config."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from a3c.config import Config
+from a3c.config.overrides import FOLLOWERS
 from a3c.config.paths import INPUT_KEYS
-from a3c.config.validation import differences, fields, is_within
+from a3c.config.stored import FORMAT_VERSION, stored_config
+from a3c.config.validation import differences, fields, is_within, values_by_key
 from a3c.importing import import_callable
 from a3c.tracking import RunFolder
 from a3c.training.task import task_of
@@ -19,6 +22,24 @@ def open_keys(config: Config) -> set[str]:
     if config.defaults == "fixed" or not task_of(config).adapts_defaults:
         return set()
     return set(ADAPTED_KEYS) - config.given_keys()
+
+
+def as_begun(config: Config, version: int, earlier_runs: Iterable[Path]) -> Config:
+    """The config for one more run of a sweep or of seeds that began in that format, with the settings that those had.
+
+    A release may change what a run chooses for its open keys, so they are taken from the run's own folder if it has
+    begun, and else from most of the earlier runs.
+    """
+    if version == FORMAT_VERSION:
+        return config
+    config = stored_config(config.given("json"), max(version, 2))  # what format 1 needs besides is in its plan
+    runs = [path for path in earlier_runs if (path / "run.json").is_file()]
+    own = [path for path in runs if path.name == Path(config.run_dir or "").name]
+    keys, choices = open_keys(config) - set(FOLLOWERS), []
+    for folder in map(RunFolder, own or runs):
+        if (stored := folder.read_config()).algo == config.algo and stored.env == config.env:
+            choices.append({key: value for key, value in values_by_key(stored).items() if key in keys})
+    return config.updated(max(choices, key=choices.count, default={}))
 
 
 def changes_since_start(config: Config) -> dict[str, Any] | None:

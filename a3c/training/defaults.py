@@ -1,4 +1,7 @@
-"""Choose what the user left open: the algorithm's own defaults for the env, and how workers share the envs."""
+"""Choose what the user left open: the algorithm's own defaults for the env, and the values that follow others.
+
+A key changes only itself. The exceptions are declared as `auto`, and each choice records where it came from.
+"""
 
 import math
 from typing import Any
@@ -12,28 +15,7 @@ from a3c.training.sizing import MAX_AUTO_WORKERS, batch_size, resolve_worker_cou
 from a3c.vector.source import Probe
 from a3c.vector.spaces import has_image
 
-_TUNED_TOGETHER = [
-    (["reward"], ["reward"]),
-    (["optim.name"], ["optim"]),
-    (["model.encoder", "model.network"], ["model"]),
-    (["model.normalize_observations"], ["model.normalize_epsilon"]),
-    (["model.value_hidden"], ["model.shared"]),
-]
-"""Whoever changes one of the first keys keeps the fixed defaults of the second, with which that setting makes sense."""
 _RECURRENT_STEPS = 20  # as in the A3C paper; gradients reach no further back than the rollout
-
-
-def _withheld(config: Config, own: dict[str, Any]) -> list[str]:
-    """The keys and sections of `own` that do not go with what the user has set."""
-    values, usual, given = values_by_key(config), values_by_key(Config()) | own, config.given_keys()
-    changed = [key for key in given if values[key] != usual[key]]
-    keys = [key for causes, keys in _TUNED_TOGETHER if any(is_within(each, causes) for each in changed) for key in keys]
-    if batch := config.rollout.batch:
-        envs, count = usual["workers.envs"], config.workers.count
-        is_shared_evenly = "workers.envs" not in given and (count in ("auto", 0) or envs % int(count) == 0)
-        if "rollout.steps" in given or not is_shared_evenly or batch % (envs * usual["rollout.steps"]):
-            keys += ["rollout.steps", "workers.envs"]
-    return keys
 
 
 class Defaults:
@@ -43,19 +25,72 @@ class Defaults:
         self._probe, self._open, own = probe, open_keys(config), dict(kind.defaults(probe.spaces))
         if refused := sorted(own.keys() - ADAPTED_KEYS):
             raise InputError(f"{config.algo}: defaults() gives {', '.join(refused)}, which a run cannot choose")
-        if (earlier or config).model.recurrent and "rollout.steps" in own:
-            own["rollout.steps"] = max(own["rollout.steps"], _RECURRENT_STEPS)
-        if probe.waits and "workers.envs" in own:
-            own["workers.envs"] = max(own["workers.envs"], MAX_AUTO_WORKERS)
-        withheld = _withheld(config, own)
-        own = {key: value for key, value in own.items() if not is_within(key, withheld)}
-        if earlier is not None:
-            kept = ["model"] if "reward" in withheld or earlier.algo != config.algo else ["model", "reward"]
-            own |= {key: value for key, value in values_by_key(earlier).items() if is_within(key, kept)}
+        # The batch is put back once the rollout has been fitted to it.
+        self.config, self.usual = config.updated({"rollout.batch": "auto"}), Config().updated(own)
+        """The run's config so far, and the one that it would have if the user had set nothing."""
+        self.origins: dict[str, str] = {}
+        """For each key that was chosen here, where its value came from."""
+        self.followed: dict[str, str] = {}
+        """For each key that another has moved from its default, the other."""
+        self._choose(own, f"{config.algo}'s default for this env")
         self._all_envs: int | None = own.get("workers.envs") if self._open else None
-        chosen = {key: value for key, value in own.items() if key in self._open}
-        self.config = config.updated(chosen)
-        self.chose_any = bool(chosen)
+        if earlier is None:
+            self._follow_own_layers()
+        else:
+            kept = ["model", "reward"] if earlier.algo == config.algo else ["model"]
+            self._choose(
+                {key: value for key, value in values_by_key(earlier).items() if is_within(key, kept)}, "init_from"
+            )
+        self._follow_wrappers(kind)
+        self._fit_rollout(config.rollout.batch)
+        self.config = self.config.updated(
+            {"rollout.batch": config.rollout.batch} if "rollout.batch" in config.given_keys() else {}
+        )
+        if self.config.model.shared and "model.shared" in self.origins and config.model.value_hidden is not None:
+            raise InputError(
+                f"model.value_hidden needs a trunk of its own, but model.shared is true ({self.origins['model.shared']}"
+                "); also set model.shared=false"
+            )
+
+    def _choose(self, values: dict[str, Any], origin: str) -> None:
+        chosen = {key: value for key, value in values.items() if key in self._open}
+        self.config = self.config.updated(chosen)
+        self.origins |= dict.fromkeys(chosen, origin)
+
+    def _follow(self, key: str, value: Any, leader: str) -> None:
+        if value != values_by_key(self.config)[key]:
+            self.config = self.config.updated({key: value})
+            self.origins[key], self.followed[key] = f"auto: follows {leader}", leader
+
+    def _follow_own_layers(self) -> None:
+        """Code that reads images usually divides them by 255 itself, so by default it gets the pixels."""
+        model = self.config.model
+        is_open = {"model.normalize_images", "model.normalize_observations"} <= self._open
+        if is_open and (model.encoder or model.network) and has_image(self._probe.spaces.observation):
+            self._follow("model.normalize_images", False, "model.network" if model.network else "model.encoder")
+
+    def _follow_wrappers(self, kind: type[Algorithm]) -> None:
+        """The env asks for normalising by its wrappers, and they have been taken off."""
+        for key, wrapper in self._probe.replaced_wrappers.items():
+            if kind.may_see_rewards or key != "reward.normalize":
+                self._follow(key, True, f"the env's {wrapper}")
+
+    def _fit_rollout(self, batch: int | None) -> None:
+        config, has_own_steps = self.config, "rollout.steps" in self.origins
+        if config.model.recurrent and has_own_steps:
+            self._follow("rollout.steps", max(config.rollout.steps, _RECURRENT_STEPS), "model.recurrent")
+        if self._all_envs and self._probe.waits:
+            self._all_envs = max(self._all_envs, MAX_AUTO_WORKERS)
+        if not batch:
+            return
+        workers = 1 if config.workers.count == "auto" else max(config.workers.count, 1)
+        envs = workers * config.workers.envs
+        if self._all_envs and "workers.envs" in self._open:
+            columns = batch if has_own_steps else batch // config.rollout.steps
+            self._all_envs = envs = workers * _largest_divisor(columns // workers, math.ceil(self._all_envs / workers))
+        if has_own_steps:
+            columns = batch // envs if batch % envs == 0 else batch
+            self._follow("rollout.steps", _largest_divisor(columns, self.config.rollout.steps), "rollout.batch")
 
     def with_workers(self, algorithm: Algorithm) -> Config:
         """The number of cores changes how the envs are shared out, and never the batch."""
@@ -63,7 +98,7 @@ class Defaults:
         is_auto, steps, envs = config.workers.count == "auto", config.rollout.steps, config.workers.envs
         workers_learn, is_lockstep = algorithm.worker_trainer() is not None, algorithm.max_policy_lag == 0
         shares_envs = total is not None and "workers.envs" in self._open and (self._probe.waits or not workers_learn)
-        # Envs that are shared out add up to a part of any batch that they were kept for, whatever the count.
+        # Envs that are shared out add up to a part of any batch that they were fitted to, whatever the count.
         unshared = config.updated({"rollout.batch": None}) if shares_envs else config
         count = resolve_worker_count(unshared, algorithm, self._probe)
         layout: dict[str, Any] = {}
@@ -79,12 +114,33 @@ class Defaults:
                 count -= 1
             if rollouts > max(count, 1) and algorithm.learns_by_the_batch:
                 layout["rollout.batch"] = rollouts * envs * steps
+        elif total and not (is_lockstep or workers_learn) and (rollouts := min(count, total // envs)) > 1:
+            layout["rollout.batch"] = rollouts * envs * steps
         if config.rollout.batch:
             layout.pop("rollout.batch", None)
-        return config.updated({"workers.count": count, **layout})
+        self.origins |= dict.fromkeys(layout, "auto: follows workers.count")
+        if is_auto:
+            self.origins["workers.count"] = "auto: follows the cores and the env"
+        self.config = config.updated({"workers.count": count, **layout})
+        resolve_worker_count(self.config, algorithm, self._probe)  # it refuses a batch that the layout cannot fill
+        return self.config
+
+    def describe(self, algorithm: Algorithm) -> list[str]:
+        """The lines with which a run says what it chose."""
+        values = values_by_key(self.config)
+        lines = [_describe_run(self.config, algorithm, self._probe)] if self._open & self.origins.keys() else []
+        lines += [f"  {key} is {str(values[key]).lower()}, to suit {leader}" for key, leader in self.followed.items()]
+        return lines + [
+            f"  {key} does the work of the env's {wrapper}; use the trained policy on the env without that wrapper"
+            for key, wrapper in self._probe.replaced_wrappers.items()
+        ]
 
 
-def describe_choices(config: Config, algorithm: Algorithm, probe: Probe) -> str:
+def _largest_divisor(number: int, at_most: int) -> int:
+    return next(divisor for divisor in range(at_most, 0, -1) if number % divisor == 0)
+
+
+def _describe_run(config: Config, algorithm: Algorithm, probe: Probe) -> str:
     model, count = config.model, int(config.workers.count)
     workers = f"{count} worker{'s' * (count > 1)}" if count else "no workers"
     reason = " (the env spends its time waiting)" if probe.waits and count > 1 else ""

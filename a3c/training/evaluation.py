@@ -8,7 +8,7 @@ from typing import Any
 
 from a3c.config.validation import differences, is_within
 from a3c.errors import InputError
-from a3c.policy import policy_of, rebuild_network
+from a3c.policy import policy_of, rebuild_network, way_of_acting
 from a3c.tracking import RunFolder
 from a3c.tracking.checkpoints import config_in, load_for_acting
 from a3c.training.task import EvaluationRequest, Task, task_of
@@ -20,7 +20,7 @@ def evaluate(
     run_dir: str | os.PathLike[str],
     *,
     episodes: int = 20,
-    greedy: bool = True,
+    greedy: bool | None = None,
     seed: int = 0,
     env: EnvFactory | None = None,
     video: str | os.PathLike[str] | None = None,
@@ -30,6 +30,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Evaluate a run folder's best checkpoint, or a checkpoint file. `env` is the factory that `train()` was given.
 
+    Unless `greedy` is given, the agent acts in the way that scored better when the run played it.
     `video` records the first episode. A trading run is backtested instead, on its test dates or the prices in `data`:
     a path, a DataFrame or a dict of them.
     `overrides` may change the `env.*` and `data.*` keys, and the costs and benchmark of a trading run.
@@ -40,7 +41,7 @@ def evaluate(
 
 
 def evaluate_by_task(
-    source: Path, request: EvaluationRequest, greedy: bool, overrides: Mapping[str, Any]
+    source: Path, request: EvaluationRequest, greedy: bool | None, overrides: Mapping[str, Any]
 ) -> tuple[Task, dict[str, Any]]:
     if request.episodes < 1 or not 0 <= request.seed < 2**30:
         raise InputError(
@@ -61,6 +62,8 @@ def evaluate_by_task(
         )
         raise InputError(f"{refused[0]} cannot change in an evaluation; {hint}")
     request = replace(request, env_steps=checkpoint["env_steps"])
+    greedy, acting = way_of_acting(checkpoint, greedy)
     with one_torch_thread():
         result = task.evaluate(policy_of(config, network, greedy=greedy, seed=request.seed), path, request)
-    return task, {"checkpoint": str(path), "env_steps": checkpoint["env_steps"], "greedy": greedy, **result}
+    played = {"checkpoint": str(path), "env_steps": checkpoint["env_steps"], "greedy": greedy, "acting": acting}
+    return task, played | result

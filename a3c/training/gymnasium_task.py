@@ -1,4 +1,4 @@
-"""Any Gymnasium env, judged by the returns of its episodes: those of training, or with `eval.*` separate ones."""
+"""Any Gymnasium env, judged by the returns of its episodes: those of training, and separate ones."""
 
 from __future__ import annotations
 
@@ -13,11 +13,21 @@ import numpy as np
 
 from a3c.errors import TIME_LIMIT_ADVICE, InputError
 from a3c.runtime.local.strays import OwnEnvsGuard
-from a3c.training.playing import MAX_EPISODE_STEPS, Episode, PlayProgress, info_means, mean_figures, play, play_many
+from a3c.training.meaning import require_same_spaces
+from a3c.training.playing import (
+    CONCLUSION_SEED,
+    MAX_EPISODE_STEPS,
+    VALIDATION_SEED,
+    Episode,
+    PlayProgress,
+    info_means,
+    mean_figures,
+    play,
+    play_many,
+)
 from a3c.training.task import TASKS, EvaluationRequest, Task
 from a3c.user_text import printable
-from a3c.vector import EnvBatch, EnvFactory, Spaces, env_source
-from a3c.vector.spaces import observation_spec
+from a3c.vector import EnvBatch, EnvFactory, env_source
 from a3c.video import VideoWriter
 
 if TYPE_CHECKING:
@@ -25,12 +35,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("a3c")
 _ENVS_AT_ONCE = 32
-# Far from each other and from those of `evaluate`, so that no policy is reported on the episodes that chose it.
-_VALIDATION_SEED, _CONCLUSION_SEED = 2**30, 2**30 + 2**29
 
 
 class GymnasiumTask(Task):
     keys_read = ("env", "eval")
+    plays_episodes = True
     _evaluation_envs: EnvBatch | None = None
     _guard: OwnEnvsGuard | None = None
     _has_cut_short = False
@@ -41,7 +50,11 @@ class GymnasiumTask(Task):
 
     @property
     def score_keys(self) -> tuple[str, ...]:
-        return "env", "eval" if self.goal_tag else "eval.every_steps"
+        return "env.id", "env.kwargs", "env.wrappers", "eval.kwargs"
+
+    @property
+    def ways_of_acting(self) -> tuple[bool, ...]:
+        return (True, False) if (greedy := self.config.eval.greedy) == "auto" else (greedy,)
 
     @property
     def goal_tag(self) -> str | None:
@@ -57,21 +70,20 @@ class GymnasiumTask(Task):
             raise InputError(f"data.path is only read when env.id is {' or '.join(TASKS)}")
         self.source = env_source(config.env, env, render=render)
         self.validation_interval = config.eval.every_steps
-        if self.validation_interval:
-            own = config.env.model_copy(update={"kwargs": config.env.kwargs | config.eval.kwargs})
-            self._evaluation_source = env_source(own, env)
-        if self.validation_interval and config.eval.kwargs:
+        own = config.env.model_copy(update={"kwargs": config.env.kwargs | config.eval.kwargs})
+        self.evaluation_source = env_source(own, env)
+        if config.eval.kwargs:
             trained_on = self.source.probe().spaces
             try:
-                _require_same_spaces(trained_on, self._evaluation_source.probe().spaces, "the agent")
+                require_same_spaces(trained_on, self.evaluation_source.probe().spaces, "the agent")
             except InputError as error:
                 raise InputError(f"eval.kwargs: {error}") from error
 
     def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:
-        return {f"eval/{name}": value for name, value in self._figures(policy, _VALIDATION_SEED, stop).items()}
+        return {f"eval/{name}": value for name, value in self._figures(policy, VALIDATION_SEED, stop).items()}
 
     def conclude(self, policy: Policy, run_dir: Path, is_complete: bool, stop: threading.Event) -> dict[str, Any]:
-        figures = self._figures(policy, _CONCLUSION_SEED, stop) if self.validation_interval and is_complete else {}
+        figures = self._figures(policy, CONCLUSION_SEED, stop) if self.validation_interval and is_complete else {}
         return {"eval": figures} if figures else {}
 
     def _figures(self, policy: Policy, seed: int, stop: threading.Event) -> dict[str, float]:
@@ -79,12 +91,12 @@ class GymnasiumTask(Task):
         settings = self.config.eval
         if stop.is_set():
             return {}
-        player = policy if settings.greedy else policy.sampling(seed)
+        player = policy.acting(policy.greedy, seed)
         self._guard = self._guard or OwnEnvsGuard()
         with self._guard.marking():
             if self._evaluation_envs is None:
                 width = min(settings.episodes, _ENVS_AT_ONCE, self.config.workers.envs)
-                self._evaluation_envs = self._evaluation_source.open(width)
+                self._evaluation_envs = self.evaluation_source.open(width)
             episodes = play_many(player, self._evaluation_envs, settings.episodes, seed, lambda: not stop.is_set())
         if (cut := sum(episode.is_cut_short for episode in episodes)) and not self._has_cut_short:
             self._has_cut_short = True
@@ -98,6 +110,8 @@ class GymnasiumTask(Task):
                     cleanup.callback(held.close)
 
     def print_conclusion(self, summary: Mapping[str, Any]) -> None:
+        if best := summary.get("best"):
+            print(f"  best.pt: {_described(best)}")
         if "eval" in summary:
             print(f"  evaluated on {self.config.eval.episodes} new episodes: {_listed(summary['eval'])}")
 
@@ -109,7 +123,7 @@ class GymnasiumTask(Task):
         if request.data is not None:
             raise InputError("--data is for trading runs, and this is not one")
         source = env_source(self.config.env, request.env)
-        _require_same_spaces(policy.network.spaces, source.probe().spaces, str(checkpoint))
+        require_same_spaces(policy.network.spaces, source.probe().spaces, str(checkpoint))
         max_steps, width = request.max_steps or MAX_EPISODE_STEPS, min(_ENVS_AT_ONCE, self.config.workers.envs)
         progress = PlayProgress(request.episodes, max_steps)
         episodes = [] if request.video is None else self._film(policy, request, progress, max_steps)
@@ -162,14 +176,16 @@ class GymnasiumTask(Task):
         return []
 
 
-def _require_same_spaces(trained_on: Spaces, found: Spaces, agent: str) -> None:
-    shapes = [(observation_spec(each.observation), each.action) for each in (trained_on, found)]
-    if shapes[0] != shapes[1]:
-        raise InputError(f"{agent} does not fit the env: it was trained on {trained_on}, and the env has {found}")
-
-
 def _cut_short(count: int, steps: int) -> str:
     return f"{count} episodes had not ended after {steps:,} steps, and were cut short. {TIME_LIMIT_ADVICE}"
+
+
+def _described(best: Mapping[str, Any]) -> str:
+    """The summary's `best` in words, with the way of acting that is used first."""
+    scores = sorted(best.get("scores", {}).items(), key=lambda way: (way[0] == "greedy") != best["greedy"])
+    ways = ", against ".join(f"{score:.4g} with {way} actions" for way, score in scores)
+    episodes = f" ({best['episodes']} episode{'s' * (best['episodes'] > 1)})" if best.get("episodes") else ""
+    return f"the weights after {best['env_steps']:,} steps" + (f", which scored {ways}{episodes}" if ways else "")
 
 
 def _listed(figures: Mapping[str, float]) -> str:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("a3c")
 _PROGRESS_SECONDS = 5.0
 MAX_EPISODE_STEPS = 100_000  # a greedy policy can loop for ever in an env that has no time limit
+# Far from each other and from those of `evaluate`, so that no policy is reported on the episodes that chose it.
+VALIDATION_SEED, CONCLUSION_SEED = 2**30, 2**30 + 2**29
 
 
 @dataclass(frozen=True)

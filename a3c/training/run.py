@@ -18,30 +18,29 @@ from a3c.algorithms import algorithm_class
 from a3c.algorithms.base import RunContext
 from a3c.config import Config
 from a3c.config.paths import input_paths
-from a3c.config.stored import POLICY_KEYS
+from a3c.config.validation import differences
 from a3c.errors import InputError
 from a3c.importing import importable_name, is_portable
-from a3c.policy import load_policy
+from a3c.policy import stored_policy
 from a3c.runtime.learner import Learner
 from a3c.runtime.local.launching import exit_if_importing_main, warm_up
 from a3c.runtime.signals import stop_on_signals
 from a3c.streams import forgiving
 from a3c.tracking import RunFolder
-from a3c.tracking.checkpoints import config_in, load_first_whole, load_for_acting, restore_weights
 from a3c.tracking.console import ConsoleProgress
 from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.rewards import RewardTracker
 from a3c.tracking.run_folder import GIVEN_DATA, is_complete
 from a3c.tracking.sinks import HistorySink, Sink, TensorBoardSink
 from a3c.tracking.wandb_sink import prepare_wandb, wandb_sinks
-from a3c.training.assembly import build_algorithm, build_transport, build_worker, learner_device
+from a3c.training.assembly import build_transport, build_worker, learner_device
 from a3c.training.callbacks import Callback
 from a3c.training.closing_episodes import log_closing_episodes, warn_of_endless_episodes
 from a3c.training.config_warnings import warn_of_config
-from a3c.training.defaults import Defaults, describe_choices
 from a3c.training.monitor import Monitor
+from a3c.training.resolving import Resolved, Start, resolve, start_of
 from a3c.training.sizing import check_model_size, check_run_size
-from a3c.training.task import config_without_file, opened_task, task_of
+from a3c.training.task import Task, config_without_file, opened_task, task_of
 from a3c.training.threads import one_torch_thread
 from a3c.user_text import printable
 from a3c.vector import EnvFactory
@@ -104,12 +103,19 @@ def resume(
 ) -> TrainResult:
     """Continue a run from its last whole checkpoint. A larger `total_steps` in `overrides` extends a finished one."""
     exit_if_importing_main()
+    given, has_begun = _Given(env, stop, sinks, callbacks), not RunFolder(run_dir).is_false_start
+    return _run(resumed_config(run_dir, overrides or {}), given, resuming=has_begun)
+
+
+def resumed_config(run_dir: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Config:
     stored = RunFolder(run_dir).read_config()
     if any(RunFolder(run_dir).path.glob("fold1_seed*")):
         raise InputError(f"{run_dir} holds a walk-forward; repeat its command, with run_dir={run_dir}, to continue it")
-    config = stored.updated(overrides or {})
+    config = stored.updated(overrides)
     if config.run_dir is not None:
         raise InputError("run_dir: a resumed run stays in its folder. To branch from it, start a run with init_from")
+    if config.init_from != stored.init_from:
+        raise InputError("init_from: a resumed run goes on from its own weights. To use others, start a new run")
     for key, before, after in (
         ("algo", stored.algo, config.algo),
         ("optim.name", stored.optim.name, config.optim.name),
@@ -118,8 +124,17 @@ def resume(
             raise InputError(f"{key}: this run used {before}. To go on with {after}, start a run with init_from")
     if stored.reward.normalize and not config.reward.normalize and (clip := config.reward.clip):
         logger.warning("warning: reward.clip=%g now clips rewards that are not normalised; null removes it", clip)
-    given, has_begun = _Given(env, stop, sinks, callbacks), not RunFolder(run_dir).is_false_start
-    return _run(config.updated({"run_dir": run_dir}), given, resuming=has_begun)
+    return config.updated({"run_dir": run_dir})
+
+
+def dry_run(config: Config, resuming: bool) -> tuple[Config, dict[str, str]]:
+    """The config that a run would get, and the origin of each value that it would choose. No file is written."""
+    settled, folder = _settled(config), RunFolder(config.run_dir or "")
+    origins = dict.fromkeys(differences(config, settled), f"{config.algo} needs it")
+    with one_torch_thread(), ExitStack() as cleanup:
+        context = RunContext(device=learner_device(settled))
+        task, _, resolved = _resolve(settled, None, context, folder if resuming else None, cleanup)
+    return task.config, origins | resolved.defaults.origins
 
 
 class _Given(NamedTuple):
@@ -155,9 +170,10 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
             monitor.finish()
             warn_of_endless_episodes(learner)
             log_closing_episodes(monitor, start_step, start_episodes)
+            monitor.best.finish()
             monitor.save()
             summary = _summary(monitor, _ending(learner))
-            summary |= monitor.task.conclude(load_policy(folder.path), folder.path, is_complete(summary), halt)
+            summary |= monitor.task.conclude(stored_policy(folder.path)[0], folder.path, is_complete(summary), halt)
         except BaseException as error:
             summary = _summary(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
             for attempt in (monitor.save, partial(folder.write_summary, summary), partial(_write_report, monitor)):
@@ -179,11 +195,29 @@ def _write_report(monitor: Monitor) -> None:
     monitor.task.write_report(path, path, is_trial or (path.resolve().parent / "run.json").exists())
 
 
+def _settled(config: Config) -> Config:
+    config = algorithm_class(config.algo).settle(config)
+    check_model_size(config)
+    return config
+
+
+def _resolve(
+    config: Config, env: EnvFactory | None, context: RunContext, resumed: RunFolder | None, cleanup: ExitStack
+) -> tuple[Task, Start | None, Resolved]:
+    config = config.updated(input_paths(config))
+    task = cleanup.enter_context(closing(opened_task(config, env, algorithm_class(config.algo).needs_frames(config))))
+    if resumed:
+        task.attach(resumed.path)
+    start = start_of(config, resumed.checkpoints if resumed else None)
+    resolved = resolve(task, start, context)
+    cleanup.callback(resolved.algorithm.close)
+    warn_of_config(task.config, resolved.defaults.usual, resolved.algorithm, task)
+    return task, start, resolved
+
+
 def _open(config: Config, given: _Given, context: RunContext, resuming: bool, cleanup: ExitStack) -> Monitor:
     """Build and check everything, and only then write to the run folder."""
-    kind = algorithm_class(config.algo)
-    config = kind.settle(config)
-    check_model_size(config)
+    config = _settled(config)
     device = learner_device(config)
     warm_up(config)
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
@@ -194,32 +228,17 @@ def _open(config: Config, given: _Given, context: RunContext, resuming: bool, cl
         cleanup.callback(folder.discard_data_unless_begun)
         task_of(config).store_data(given.data, folder.path / GIVEN_DATA)
         config = config.updated({"data.path": folder.path / GIVEN_DATA})
-    config = config.updated(input_paths(config))
-    task = cleanup.enter_context(closing(opened_task(config, given.env, kind.needs_frames(config))))
-    if resuming:
-        task.attach(folder.path)
-    probe, earlier = task.source.probe(warn=True), None
-    if resuming:
-        path, checkpoint = load_first_whole(folder.checkpoints, ("last.pt", "previous.pt"))
-    elif config.init_from is not None:
-        path, checkpoint = load_for_acting(Path(config.init_from).expanduser())
-        earlier = config_in(checkpoint, POLICY_KEYS)
-    defaults = Defaults(config, kind, probe, earlier)
-    algorithm = build_algorithm(defaults.config, probe.spaces, replace(context, device=device, run_dir=folder.path))
-    cleanup.callback(algorithm.close)
-    task.config = config = defaults.with_workers(algorithm)
+    context = replace(context, device=device, run_dir=folder.path)
+    task, start, resolved = _resolve(config, given.env, context, folder if resuming else None, cleanup)
+    config, algorithm, own_start = task.config, resolved.algorithm, start if resuming else None
     count = int(config.workers.count)
-    if resuming or earlier:
-        restore_weights(algorithm.policy, checkpoint, path)
 
     worker = build_worker(config, algorithm, task.source)
     check_run_size(config, algorithm, worker, count)
-    transport = cleanup.enter_context(
-        build_transport(config, worker, count, start_step=checkpoint["env_steps"] if resuming else 0)
-    )
+    start_step = own_start.checkpoint["env_steps"] if own_start else 0
     learner = Learner(
         algorithm,
-        transport,
+        cleanup.enter_context(build_transport(config, worker, count, start_step)),
         RewardTracker(None if task.goal_tag else config.stop_reward),
         total_steps=config.total_steps,
         batch=config.rollout.batch,
@@ -228,15 +247,15 @@ def _open(config: Config, given: _Given, context: RunContext, resuming: bool, cl
     )
     learner.pauses = context.pauses
     monitor = Monitor(config, folder, task, learner, given.callbacks)
+    cleanup.callback(monitor.best.close)
     learner.on_update = monitor.on_update
     cleanup.callback(setattr, learner, "on_update", None)  # without the cycle, shared memory is freed at once
-    if resuming:
-        monitor.restore(path, checkpoint)
+    if own_start:
+        monitor.restore(own_start)
         if learner.done:
             logger.warning("this run is complete; to extend it, raise total_steps and, if it was reached, stop_reward")
-    warn_of_config(config, algorithm, task)
-    if defaults.chose_any and config.log.console:
-        print(printable(describe_choices(config, algorithm, probe)), file=forgiving(sys.stderr), flush=True)
+    for line in resolved.defaults.describe(algorithm) if config.log.console else ():
+        print(printable(line), file=forgiving(sys.stderr), flush=True)
     folder.begin(config)
     if not resuming:
         task.attach(folder.path)
@@ -283,7 +302,8 @@ def _summary(monitor: Monitor, ending: dict[str, str]) -> dict[str, Any]:
         "episodes": tracker.episodes,
         "episode": tracker.info_means(),
         "worker_restarts": monitor.worker_restarts,
-        "best_score": monitor.best.score,
+        **monitor.best.file.summary,
+        "fingerprint": monitor.task.fingerprint(),
         "compiled": monitor.learner.algorithm.choice._asdict(),
         "time_spent": counters.time_spent.summary(),
     }

@@ -34,6 +34,8 @@ def auto_worker_count(config: Config, algorithm: Algorithm, probe: Probe, cores:
 def resolve_worker_count(config: Config, algorithm: Algorithm, probe: Probe) -> int:
     count, batch = config.workers.count, config.rollout.batch
     rollout = config.workers.envs * config.rollout.steps
+    if batch and batch % config.rollout.steps:
+        raise InputError(f"rollout.batch ({batch}) must be a multiple of rollout.steps ({config.rollout.steps})")
     must_divide = batch is not None and algorithm.max_policy_lag == 0
     if count == "auto":
         count = auto_worker_count(config, algorithm, probe, usable_cores())

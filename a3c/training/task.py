@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from a3c.config import Config, load_config
+from a3c.config.validation import is_within, values_by_key
 from a3c.errors import InputError
 from a3c.importing import import_callable
 
@@ -28,6 +31,8 @@ TASKS_SECTIONS = ("env", "eval", "data", "trading", "portfolio")
 _ANY_OTHER = "a3c.training.gymnasium_task:GymnasiumTask"
 ExportHead = Callable[[Any], Any]
 """From a batch of actions to a further output of an exported graph, both torch tensors."""
+Fingerprint = dict[str, str]
+"""What a score measures: a digest of each thing that it depends on, under a name that users know."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,10 @@ class Task(ABC):
     """Whether the algorithms' own defaults were chosen with such envs in mind."""
     usual_config: ClassVar[str | None] = None
     """The shipped config to start from when the user names none."""
+    plays_episodes: ClassVar[bool] = False
+    """Whether a policy is as good as the returns of its episodes in `evaluation_source`."""
     source: EnvSource
+    evaluation_source: EnvSource
     validation_interval: int | None = None
     """Env steps between calls of `validate`; None for never."""
 
@@ -67,12 +75,38 @@ class Task(ABC):
     @property
     @abstractmethod
     def score_tag(self) -> str:
-        """The metric that chooses `best.pt`, and by default ranks a sweep's trials."""
+        """The metric that by default ranks a sweep's trials. If `validate` gives it, it also chooses `best.pt`."""
 
     @property
     @abstractmethod
     def score_keys(self) -> tuple[str, ...]:
         """Keys or sections that, if they change, make earlier scores incomparable."""
+
+    def fingerprint(self, run_dir: Path | None = None) -> Fingerprint:
+        """Of the config, and of any data: those of the run in `run_dir`, or else those that `open` has read."""
+        values = values_by_key(self.config)
+        return {key: digest(value) for key, value in values.items() if is_within(key, self.score_keys)}
+
+    def data_source(self) -> str:
+        """Equal for two configs that read the same files in the same way."""
+        return ""
+
+    def data_digests(self, run_dir: Path | None = None) -> list[str]:
+        """One for each file that the run in `run_dir` read, or else for each as it is now."""
+        return []
+
+    def policy_meaning(self) -> dict[str, Any]:
+        """The task's settings on which the meaning of a policy's inputs and outputs depends, by their keys."""
+        return {}
+
+    def checkpoint_facts(self) -> dict[str, Any]:
+        """What each checkpoint of the run says about its weights."""
+        return {"meaning": self.policy_meaning(), "fingerprint": self.fingerprint()}
+
+    @property
+    def ways_of_acting(self) -> tuple[bool, ...]:
+        """The values of `Policy.greedy` with which a policy is scored. The first wins a tie."""
+        return (True,)
 
     @property
     def goal_tag(self) -> str | None:
@@ -99,7 +133,7 @@ class Task(ABC):
 
     @abstractmethod
     def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:
-        """Metrics; none if `stop` cut it short."""
+        """The metrics of the policy, acting as it says. There are none if `stop` cut it short."""
 
     @abstractmethod
     def conclude(self, policy: Policy, run_dir: Path, is_complete: bool, stop: threading.Event) -> dict[str, Any]:
@@ -150,6 +184,10 @@ class Task(ABC):
     def winner_settings(self, metric: str, scores: Sequence[float]) -> dict[str, Any]:
         """Overrides for the config that was picked among trials with these scores."""
         return {}
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def opened_task(config: Config, env: EnvFactory | None = None, render: bool = False) -> Task:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
 from a3c.errors import InputError
 from a3c.trees import Array, Tree
+from a3c.vector.making import NO_TIME_LIMIT, TIME_LIMIT
 from a3c.vector.native import NativeEnvs
 from a3c.vector.tape import Step
 
@@ -53,6 +55,7 @@ class AtariEnvs(NativeEnvs):
         if not isinstance(options.get("frameskip"), int):
             options.pop("frameskip", None)
         options |= {"num_threads": 1, **kwargs, "reward_clipping": False, "autoreset_mode": AutoresetMode.SAME_STEP}
+        self._time_limit, self._steps = options.pop(TIME_LIMIT, NO_TIME_LIMIT), np.zeros(count, np.int64)
         super().__init__(AtariVectorEnv(num_envs=count, **options))
         self._end_on_life_loss = end_on_life_loss
         # The vector env hides the screen, so a twin plays the first env's game in full size and colour.
@@ -62,7 +65,7 @@ class AtariEnvs(NativeEnvs):
         if self._twin:
             self._screen = self._twin.reset(seed=seed)[0]
         frames, info = self.env.reset(seed=seed)
-        self._lives = info["lives"].copy()
+        self._lives, self._steps[:] = info["lives"].copy(), 0
         return frames, None
 
     def step(self, actions: Array) -> Step:
@@ -71,14 +74,25 @@ class AtariEnvs(NativeEnvs):
         frames, rewards, terminated, truncated, info = self.env.step(actions)
         game_over = terminated | truncated
         finals = info.get("final_obs")
-        if self._end_on_life_loss:
-            lost_life = (info["lives"] < self._lives) & ~game_over
-            self._lives = info["lives"].copy()
-            if lost_life.any():
-                terminated = terminated | lost_life
-                finals = frames.copy() if finals is None else finals
-                finals[lost_life] = frames[lost_life]
-        return Step(frames, rewards, terminated, truncated, finals, game_over=game_over)
+        self._steps = np.where(game_over, 0, self._steps + 1)
+        timed_out = self._steps == self._time_limit
+        lost_life = (info["lives"] < self._lives) & ~game_over & self._end_on_life_loss
+        self._lives = info["lives"].copy()
+        if (ended := lost_life | timed_out).any():
+            terminated, truncated = terminated | lost_life, truncated | timed_out
+            finals = frames.copy() if finals is None else finals
+            finals[ended] = frames[ended]
+        if timed_out.any():
+            frames = self._restart(timed_out)
+        return Step(frames, rewards, terminated, truncated, finals, game_over=game_over | timed_out)
+
+    def _restart(self, games: Array) -> Array:
+        """The vector env's own limit counts emulator frames, so a limit in steps is kept here."""
+        frames, info = self.env.reset(options={"reset_mask": games})
+        self._lives, self._steps[games] = info["lives"].copy(), 0
+        if self._twin and games[0]:
+            self._screen = self._twin.reset()[0]
+        return np.asarray(frames)
 
     def render(self) -> Array:
         screen: Array = self._screen[0, -1]

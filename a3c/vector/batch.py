@@ -1,9 +1,10 @@
 """A batch of envs that resets an ended episode in the same step, so that no fake transition arises."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from a3c.errors import InputError
 from a3c.trees import Array, Tree, put, take
 from a3c.vector.calls import EnvCall
 from a3c.vector.checks import UnknownCategoryError, observation_check, one_number
+from a3c.vector.masks import KEY, MaskCheck, MaskPlace, mask_method, mask_place
 from a3c.vector.spaces import Spaces, usable
 from a3c.vector.tape import Step, Tape
 
@@ -30,6 +32,10 @@ class EnvBatch(ABC):
     declared_space: gym.Space[Any] | None = None
     """The env's own, where that may differ."""
     action_space: gym.Space[Any]
+    mask_place: MaskPlace | None = None
+    """Where the env gives its action masks. It is known after `reset`."""
+    replaced_wrappers: Mapping[str, str] = MappingProxyType({})
+    """The wrappers that were taken off the env, by the config key that must do their work."""
 
     @abstractmethod
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
@@ -85,7 +91,8 @@ class LoopedEnvs(EnvBatch):
         self._is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
 
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
-        tape = Tape(Spaces(self.observation_space, self.action_space), 1, self.count)
+        # In float64, so that a large offset can still be subtracted.
+        tape = Tape(Spaces(self.observation_space, self.action_space), 1, self.count, np.float64)
         self._latest = tape.views()[0]._replace(game_over=None)
         for index, env in enumerate(self.envs):
             try:
@@ -98,11 +105,19 @@ class LoopedEnvs(EnvBatch):
                 raise InputError(OLD_API)
             observation, info = result[0], result[1] or {}
             self._check(observation)
-            if index == 0 and "action_mask" in info:
-                masks = np.ones((self.count, _flat_mask(info["action_mask"]).size), np.bool_)
-                self._latest = self._latest._replace(action_masks=masks)
+            if index == 0:
+                self._find_masks(info)
             self._show(self._latest, index, observation, info)
+        if self._latest.action_masks is not None:
+            self._mask_check.require_a_choice(self._latest.action_masks)
         return self._latest.observations, self._latest.action_masks
+
+    def _find_masks(self, info: dict[str, Any]) -> None:
+        self.mask_place = place = mask_place(self.envs[0], self.observation_space, self.action_space, info)
+        if place is not None:
+            self._mask_check = MaskCheck(self.action_space, place)
+            self._mask_methods = list(map(mask_method, self.envs))
+            self._latest = self._latest._replace(action_masks=np.ones((self.count, self._mask_check.size), np.bool_))
 
     def step(self, actions: Array) -> Step:
         self._step_into(actions, self._latest)
@@ -130,17 +145,23 @@ class LoopedEnvs(EnvBatch):
                 infos.write(index, info or {})
                 observation, info = env.reset()
             check(observation)
-            if is_plain and not (info and "action_mask" in info):
+            if is_plain and not (info and KEY in info):
                 observations[index] = observation
             else:
                 self._show(out, index, observation, info or {})
+        if masks is not None and self.mask_place:
+            self._mask_check.require_a_choice(masks)
 
     def _show(self, out: Step, index: int, observation: Any, info: dict[str, Any]) -> None:
         put(out.observations, index, observation)
-        if out.action_masks is not None:
-            out.action_masks[index] = _flat_mask(info["action_mask"]) if "action_mask" in info else True
-        elif "action_mask" in info and self._latest.action_masks is None:
-            raise InputError('the env gives info["action_mask"] from step() but not from reset(); give it from both')
+        if self.mask_place is None:
+            if KEY in info:
+                raise InputError(f'the env gives info["{KEY}"] from step() but not from reset(); give it from both')
+        elif out.action_masks is not None:
+            mask = observation[KEY] if self.mask_place == "observation" else info.get(KEY)
+            if mask is None and (method := self._mask_methods[index]):
+                mask = method()
+            out.action_masks[index] = True if mask is None else self._mask_check.rows(mask, 1)
 
     def call(self, call: EnvCall) -> None:
         for env in self.envs:
@@ -154,8 +175,3 @@ class LoopedEnvs(EnvBatch):
 
     def close(self) -> None:
         self.held.close()
-
-
-def _flat_mask(mask: Any) -> Array:
-    """Gymnasium writes a MultiDiscrete mask as a tuple with one array for each part."""
-    return np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)

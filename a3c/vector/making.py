@@ -19,10 +19,13 @@ from a3c.importing import import_callable, import_user_module
 from a3c.vector.batch import EnvBatch, LoopedEnvs
 from a3c.vector.indices import free_indices
 from a3c.vector.native import CartPoleEnvs, NativeEnvs, resets_in_same_step
+from a3c.vector.normalizers import without_normalizers
 
 EnvFactory: TypeAlias = Callable[..., gym.Env[Any, Any]]
 
 _REGISTERING_PACKAGES = "ale_py", "minigrid"
+TIME_LIMIT, NO_TIME_LIMIT = "max_episode_steps", -1
+_ENDLESS = 2**31 - 1  # Gymnasium's vectorised CartPole counts its steps in int32
 
 
 def find_env(env_id: str | None) -> EnvSpec | EnvFactory:
@@ -53,8 +56,30 @@ def _versioned(env_id: str) -> str:
     return env_id
 
 
+def with_checked_time_limit(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """`max_episode_steps` means what it does to `gym.make`: null keeps the env's own limit, and -1 removes it."""
+    if (limit := kwargs.get(TIME_LIMIT)) is None:
+        return _without_time_limit(kwargs)
+    if type(limit) not in (int, float) or limit % 1 or not (limit >= 1 or limit == NO_TIME_LIMIT):
+        raise InputError(f"env.kwargs.{TIME_LIMIT} must be a whole number of steps, or -1 for no limit (got {limit!r})")
+    return kwargs | {TIME_LIMIT: int(limit)}
+
+
+def _without_time_limit(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in kwargs.items() if name != TIME_LIMIT}
+
+
+def _as_number(limit: int) -> int:
+    """Only `gym.make` knows -1. Other code would end every episode at once."""
+    return _ENDLESS if limit == NO_TIME_LIMIT else limit
+
+
 def make_looped(
-    found: EnvSpec | EnvFactory, kwargs: dict[str, Any], wrappers: Sequence[EnvFactory], count: int
+    found: EnvSpec | EnvFactory,
+    kwargs: dict[str, Any],
+    wrappers: Sequence[EnvFactory],
+    count: int,
+    keeps_normalizers: bool = False,
 ) -> EnvBatch:
     make: EnvFactory
     if isinstance(found, EnvSpec):
@@ -64,23 +89,38 @@ def make_looped(
         creator = make = found
         given = getattr(found, "keywords", {}) | kwargs  # as of a `partial`
     parameters = inspect.signature(creator).parameters if creator else {}
-    takes_any = isinstance(found, EnvSpec) or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    if "max_episode_steps" in kwargs and not (takes_any or "max_episode_steps" in parameters):
-        kwargs = dict(kwargs)
-        wrappers = [partial(TimeLimit, max_episode_steps=kwargs.pop("max_episode_steps")), *wrappers]
+    if TIME_LIMIT in kwargs and not isinstance(found, EnvSpec):
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        limit, kwargs = _as_number(kwargs[TIME_LIMIT]), _without_time_limit(kwargs)
+        if takes_any or TIME_LIMIT in parameters:
+            kwargs[TIME_LIMIT] = limit
+        if TIME_LIMIT not in parameters:  # `**kwargs` may pass it on, or swallow it
+            wrappers = [partial(_with_time_limit, limit), *wrappers]
 
     with ExitStack() as held:
         indices = free_indices(held) if "env_index" in parameters and "env_index" not in given else None
-        envs = []
+        envs, replaced = [], dict[str, str]()
         for _ in range(count):
             env = make(**kwargs, **({"env_index": next(indices)} if indices else {}))
-            envs.append(env := _wrapped(env, wrappers))
-            held.callback(env.close)
+            held.callback((env := _wrapped(env, wrappers)).close)
+            if not keeps_normalizers:
+                env, replaced = without_normalizers(env)
+            envs.append(env)
         if count > 1 and envs[0].unwrapped is envs[1].unwrapped:
             raise InputError("the env factory returns the same env each time; it must make a new one")
         batch = LoopedEnvs(envs)
-        batch.held = held.pop_all()
+        batch.held, batch.replaced_wrappers = held.pop_all(), replaced
         return batch
+
+
+def _with_time_limit(limit: int, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """The limit takes the place of one that the factory's own `gym.make` has set."""
+    layer, is_limited = env, False
+    while isinstance(layer, gym.Wrapper):
+        if isinstance(layer, TimeLimit):
+            layer._max_episode_steps, is_limited = limit, True
+        layer = layer.env
+    return env if is_limited else TimeLimit(env, limit)
 
 
 def _wrapped(env: Any, wrappers: Sequence[EnvFactory]) -> gym.Env[Any, Any]:
@@ -97,7 +137,8 @@ def _wrapped(env: Any, wrappers: Sequence[EnvFactory]) -> gym.Env[Any, Any]:
 
 
 def make_native(spec: EnvSpec, kwargs: dict[str, Any], count: int) -> EnvBatch:
-    env = gym.make_vec(spec, count, vectorization_mode="vector_entry_point", **kwargs)
+    limit: dict[str, Any] = {TIME_LIMIT: _as_number(kwargs[TIME_LIMIT])} if TIME_LIMIT in kwargs else {}
+    env = gym.make_vec(spec, count, vectorization_mode="vector_entry_point", **kwargs | limit)
     if type(env) is CartPoleVectorEnv:
         return CartPoleEnvs(env)
     if resets_in_same_step(env):

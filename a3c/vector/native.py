@@ -14,6 +14,7 @@ from a3c.vector.batch import EnvBatch
 from a3c.vector.calls import EnvCall
 from a3c.vector.checks import observation_check
 from a3c.vector.infos import FinalInfos
+from a3c.vector.masks import KEY, MaskCheck, mask_method, mask_place
 from a3c.vector.spaces import observation_spec, usable
 from a3c.vector.tape import Step, Tape
 
@@ -31,7 +32,7 @@ class NativeEnvs(EnvBatch):
         self.count = env.num_envs
         self.declared_space = env.single_observation_space
         self.observation_space = usable(self.declared_space)
-        self._spec = observation_spec(self.observation_space)
+        self._spec = observation_spec(self.observation_space, np.float64)
         self._check = observation_check(self.observation_space, (self.count,))
         self.action_space = env.single_action_space
         self._infos = FinalInfos(self.count)
@@ -39,7 +40,22 @@ class NativeEnvs(EnvBatch):
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
         observations, info = self.env.reset(seed=seed)
         self._check(observations)
-        return self._as_tree(observations), (info or {}).get("action_mask")
+        self.mask_place = mask_place(self.env, self.observation_space, self.action_space, info or {})
+        self._mask_check, self._mask_method = MaskCheck(self.action_space, self.mask_place), mask_method(self.env)
+        return self._as_tree(observations), self._masks(observations, info or {})
+
+    def _masks(self, observations: Any, info: dict[str, Any]) -> Array | None:
+        if self.mask_place is None:
+            return None
+        masks = observations[KEY] if self.mask_place == "observation" else info.get(KEY)
+        if masks is None and self._mask_method:
+            masks = self._mask_method()
+        if masks is None:
+            return np.ones((self.count, self._mask_check.size), np.bool_)
+        rows = self._mask_check.rows(masks, self.count)
+        rows[~np.asarray(info.get(f"_{KEY}", True))] = True  # Gymnasium marks the envs whose info has the key
+        self._mask_check.require_a_choice(rows)
+        return rows
 
     def step(self, actions: Array) -> Step:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
@@ -49,7 +65,8 @@ class NativeEnvs(EnvBatch):
             is_sparse = isinstance(finals, np.ndarray) and finals.dtype == object
             finals = self._dense(finals) if is_sparse else self._as_tree(finals)
         self._infos.write_all(info.get("final_info", {}))
-        return Step(observations, rewards, terminated, truncated, finals, info.get("action_mask"), self._infos)
+        masks = self._masks(observations, info)
+        return Step(observations, rewards, terminated, truncated, finals, masks, self._infos)
 
     def _as_tree(self, observations: Any) -> Tree:
         return map_tree(lambda _, part: part, self._spec, observations)

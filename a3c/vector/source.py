@@ -1,10 +1,11 @@
 """A picklable recipe for a batch of envs."""
 
 import logging
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,12 +20,15 @@ from a3c.importing import import_callable
 from a3c.trees import Array, Tree
 from a3c.vector.batch import OLD_API, EnvBatch
 from a3c.vector.checks import fractional_parts
-from a3c.vector.making import EnvFactory, find_env, make_looped, make_native
+from a3c.vector.making import EnvFactory, find_env, make_looped, make_native, with_checked_time_limit
+from a3c.vector.masks import MaskCheck
 from a3c.vector.native import NativeEnvs
+from a3c.vector.origins import EnvsFromOrigin, origins_of, outgrows_float32
 from a3c.vector.spaces import Spaces, unsupported_parts
 from a3c.vector.waiting import spends_its_time_waiting
 
 logger = logging.getLogger("a3c")
+_MOST_STARTS, _SECONDS_FOR_STARTS = 8, 0.1
 
 
 class Probe(NamedTuple):
@@ -32,6 +36,8 @@ class Probe(NamedTuple):
     is_native: bool
     waits: bool
     """It spends most of a step idle, as on a socket, a subprocess or a sleep."""
+    replaced_wrappers: Mapping[str, str] = {}
+    """The wrappers that were taken off the env, by the config key that must do their work."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,12 @@ class EnvSource:
         envs = self.make(count, **self.arrays)
         return envs if isinstance(envs, EnvBatch) else NativeEnvs(envs)
 
+    def as_seen_by(self, env_spaces: Spaces) -> "EnvSource":
+        """These envs, with their observations measured from the origins of a network with these spaces."""
+        if not env_spaces.origins:
+            return self
+        return replace(self, make=partial(_open_from_origin, replace(self, arrays={}), env_spaces))
+
     def probe(self, warn: bool = False) -> Probe:
         """Try one env here, so that a mistake shows before any worker starts."""
         try:
@@ -56,18 +68,40 @@ class EnvSource:
             raise InputError(f"cannot make the env from env.id and env.kwargs: {error}") from error
         with closing(opened) as envs:
             Spaces(envs.observation_space, envs.action_space)
-            _, masks = envs.reset(seed=0)
-            spaces = Spaces(envs.observation_space, envs.action_space, masked=masks is not None)
+            start, masks = deepcopy(envs.reset(seed=0))
             try:
-                observations, waits = _first_steps(envs, masks)
+                stepped, waits = _first_steps(envs, masks)
             except ValueError as error:
                 # Gymnasium's own wrappers unpack the result before it gets here.
                 if "expected 5, got 4" in str(error):
                     raise InputError(OLD_API) from error
                 raise
-            for remark in (*self.remarks, *_remarks(envs, observations)) if warn else ():
+            for remark in (*self.remarks, *_remarks(envs, stepped)) if warn else ():
                 logger.warning("warning: %s", remark)
-            return Probe(spaces, isinstance(envs, NativeEnvs), waits)
+            seen = [start, stepped]
+            if outgrows_float32(envs.observation_space, seen):
+                seen += _more_starts(envs)
+            spaces = Spaces(
+                envs.observation_space,
+                envs.action_space,
+                masked=masks is not None,
+                mask_in_observation=envs.mask_place == "observation",
+                origins=origins_of(envs.observation_space, seen),
+            )
+            return Probe(spaces, isinstance(envs, NativeEnvs), waits, dict(envs.replaced_wrappers))
+
+
+def _open_from_origin(source: EnvSource, env_spaces: Spaces, count: int, **arrays: Array) -> EnvBatch:
+    return EnvsFromOrigin(replace(source, arrays=arrays).open(count), env_spaces)
+
+
+def _more_starts(envs: EnvBatch) -> Iterator[Tree]:
+    """The first observations of a few more episodes, which show how much each value varies."""
+    deadline = time.monotonic() + _SECONDS_FOR_STARTS
+    for seed in range(1, _MOST_STARTS):
+        yield deepcopy(envs.reset(seed)[0])
+        if time.monotonic() > deadline:
+            break
 
 
 def _first_steps(envs: EnvBatch, masks: Array | None) -> tuple[Tree, bool]:
@@ -93,16 +127,7 @@ def _remarks(envs: EnvBatch, observations: Tree) -> Iterator[str]:
 
 def _some_action(space: gym.Space[Any], masks: Array | None) -> Any:
     space.seed(0)
-    if masks is None:
-        return space.sample()
-    if isinstance(space, gym.spaces.MultiBinary):
-        return np.zeros(space.shape, space.dtype)
-    assert isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete)
-    sizes = np.ravel(space.n if isinstance(space, gym.spaces.Discrete) else space.nvec)
-    if masks.shape[1] != sizes.sum():
-        raise InputError(f'info["action_mask"] has {masks.shape[1]} entries, but {space} has {sizes.sum()} choices')
-    allowed = [part.argmax() for part in np.split(masks[0], np.cumsum(sizes)[:-1])]
-    return np.reshape(allowed, space.shape or ()) + space.start
+    return space.sample() if masks is None else MaskCheck(space).first_allowed(masks[0])
 
 
 def env_source(config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False) -> EnvSource:
@@ -111,9 +136,10 @@ def env_source(config: EnvConfig, factory: EnvFactory | None = None, *, render: 
     wrappers = [
         partial(import_callable(call.id, "env.wrappers"), **call.kwargs) for call in map(as_call, config.wrappers)
     ]
+    config = config.model_copy(update={"kwargs": with_checked_time_limit(config.kwargs)})
     kwargs: dict[str, Any] = config.kwargs | ({"render_mode": "rgb_array"} if render else {})
     # A spec itself travels, because a spawned worker does not inherit Gymnasium's registry.
-    looped = EnvSource(partial(make_looped, found, kwargs, wrappers))
+    looped = EnvSource(partial(make_looped, found, kwargs, wrappers, keeps_normalizers=config.keep_normalizers))
     if not isinstance(found, EnvSpec):
         return looped
     if str(found.entry_point).startswith("ale_py"):

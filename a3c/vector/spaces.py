@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
-from a3c.trees import Array, Tree
+from a3c.trees import Array, Tree, map_tree
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+Origins: TypeAlias = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,11 @@ class Spaces:
     """As the networks see it: see `usable`."""
     action: Space[Any]
     masked: bool = False
-    """The env gives `info["action_mask"]`."""
+    """The env gives action masks."""
+    mask_in_observation: bool = False
+    """The masks are the observation's part `action_mask`, so the policy finds them itself."""
+    origins: Origins = ()
+    """What is subtracted from each part of the observation before a network sees it: see `origins.py`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation", usable(self.observation))
@@ -30,14 +35,18 @@ class Spaces:
                 "use Discrete, MultiDiscrete, MultiBinary or Box"
             )
         if isinstance(self.action, spaces.Box) and self.masked:
-            raise InputError('info["action_mask"] cannot apply to a Box action space')
+            raise InputError("an action mask cannot apply to a Box action space")
 
     def to_json(self) -> dict[str, Any]:
-        return {"observation": _to_json(self.observation), "action": _to_json(self.action), "masked": self.masked}
+        values = {"observation": _to_json(self.observation), "action": _to_json(self.action), "masked": self.masked}
+        return values | {"mask_in_observation": self.mask_in_observation, "origins": list(map(list, self.origins))}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Spaces":
-        return cls(_from_json(values["observation"]), _from_json(values["action"]), values["masked"])
+        """Formats 1 and 2 have neither of the last two fields."""
+        both = _from_json(values["observation"]), _from_json(values["action"])
+        origins = tuple(map(tuple, values.get("origins", ())))
+        return cls(*both, values["masked"], values.get("mask_in_observation", False), origins)
 
 
 def usable(space: Space[Any]) -> Space[Any]:
@@ -103,13 +112,29 @@ def is_image(space: Space[Any]) -> bool:
     )
 
 
-def observation_spec(space: Space[Any]) -> Tree:
-    """How one observation is held: images as uint8, categories as int64, the rest as float32."""
+def observation_spec(space: Space[Any], floats: type = np.float32) -> Tree:
+    """How one observation is held: images as uint8, categories as int64, the rest as `floats`."""
     if isinstance(space, spaces.Dict):
-        return {key: observation_spec(part) for key, part in space.spaces.items()}
+        return {key: observation_spec(part, floats) for key, part in space.spaces.items()}
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return ArraySpec(space.shape or (), np.int64)
-    return ArraySpec(space.shape or (), np.uint8 if is_image(space) else np.float32)
+    return ArraySpec(space.shape or (), np.uint8 if is_image(space) else floats)
+
+
+def sample_observations(space: Space[Any], count: int, rng: np.random.Generator) -> Tree:
+    """A batch of random observations from a `usable` space, held as `observation_spec` says."""
+    space.seed(int(rng.integers(2**31)))
+    samples = [_sample(space, rng) for _ in range(count)]
+    return map_tree(lambda spec, *rows: np.array(rows, spec.dtype), observation_spec(space), *samples)
+
+
+def _sample(space: Any, rng: np.random.Generator) -> Tree:
+    if isinstance(space, spaces.Dict):
+        return {key: _sample(part, rng) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        # Not its own sample: bounds that stand for "unbounded" would give numbers that overflow in the first layer.
+        return rng.standard_normal(space.shape).clip(space.low, space.high)
+    return space.sample()
 
 
 def _to_json(space: Space[Any]) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """Where a batch of envs writes its steps."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from a3c.trees import Array, Tree, map_tree, take
 from a3c.vector.infos import FinalInfos
+from a3c.vector.masks import choice_count
 from a3c.vector.spaces import Spaces, observation_spec
 
 
@@ -28,18 +27,18 @@ class Step(NamedTuple):
 class Tape:
     """The fields of `Step` for T steps. Observations and masks have one more row, with which the steps begin."""
 
-    def __init__(self, env_spaces: Spaces, steps: int, width: int) -> None:
+    def __init__(self, env_spaces: Spaces, steps: int, width: int, floats: type = np.float32) -> None:
         self.spaces, action = env_spaces, env_spaces.action
         self.commands = np.zeros((width, *(action.shape or ())), action.dtype)
         """The actions for the next step, in the env's own shape, range and type."""
-        specs = observation_spec(env_spaces.observation)
+        specs = observation_spec(env_spaces.observation, floats)
         self.observations, self.final_observations = (
             map_tree(lambda spec, rows=rows: np.zeros((rows, width, *spec.shape), spec.dtype), specs)
             for rows in (steps + 1, steps)
         )
         self.rewards = np.zeros((steps, width))
         self.terminated, self.truncated = np.zeros((2, steps, width), np.bool_)
-        self.action_masks = np.ones((steps + 1, width, _choices(action)), np.bool_) if env_spaces.masked else None
+        self.action_masks = np.ones((steps + 1, width, choice_count(action)), np.bool_) if env_spaces.masked else None
         self.infos = [FinalInfos(width) for _ in range(steps)]
         self.game_over = np.ones((steps, width), np.bool_)
 
@@ -58,9 +57,3 @@ class Tape:
             )
             for row in range(len(self.rewards))
         ]
-
-
-def _choices(space: spaces.Space[object]) -> int:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return int(np.sum(space.n if isinstance(space, spaces.Discrete) else space.nvec))
-    return math.prod(space.shape or ())

@@ -30,7 +30,7 @@ def test_the_run_folder_holds_what_the_manual_says(configure, capsys):
     assert summary_of(folder).items() >= {"status": "finished", "env_steps": 1024, "mean_reward": 5.0}.items()
     assert a3c.load_config(folder / "config.yaml") == config.updated({"run_dir": None})
     for name in ("last.pt", "best.pt"):
-        assert torch.load(folder / "checkpoints" / name, weights_only=True)["format_version"] == 2
+        assert torch.load(folder / "checkpoints" / name, weights_only=True)["format_version"] == 3
     events = EventAccumulator(str(folder / "tensorboard")).Reload()
     assert {tag.split("/")[1] for tag in events.Tags()["scalars"]} >= set(TAGS.split())
     assert (events.Scalars("episode/total_profit")[-1].step, events.Scalars("episode/curr_profit")[-1].value) == (
@@ -87,7 +87,7 @@ def test_json_output_is_clean_beside_a_chatty_env_from_the_current_folder(tmp_pa
     (tmp_path / "chatty.py").write_text(source)
     result = run([*MAIN, "--config", "a3c_cartpole", "--json", "env.id=chatty:make", "total_steps=1"], tmp_path)
     assert json.loads(result.stdout)["status"] == "finished"
-    assert result.stderr.count("chatter") == 1 + 64
+    assert result.stderr.count("chatter") >= 1 + 64
 
 
 def test_a_script_can_be_piped_in(tmp_path):

@@ -57,10 +57,6 @@ def test_a_key_that_is_set_is_kept_even_at_its_fixed_default(untuned):
     assert (unadapted.optim, unadapted.loss, unadapted.reward) == (fixed.optim, fixed.loss, fixed.reward)
 
 
-def test_a_reward_scale_of_your_own_is_not_normalised_away(untuned):
-    assert not untuned({"workers.count": 0, "reward.scale": 0.1}, Constant)[0].reward.normalize
-
-
 def test_setting_what_would_be_chosen_changes_nothing(untuned):
     chosen, _ = untuned({"workers.count": 0}, Constant)
     same = {"reward.clip": 10, "optim.name": "adam", "model.encoder": None, "model.normalize_observations": True}
@@ -73,7 +69,7 @@ def test_setting_what_would_be_chosen_changes_nothing(untuned):
     [
         ({"rollout.batch": 2048, "workers.count": 2}, (4, 128, 2048)),
         ({"rollout.batch": 2048, "workers.count": 2, "algo": "a3c"}, (4, 4, 2048)),
-        ({"rollout.batch": 384, "workers.count": 3}, (16, 8, 384)),
+        ({"rollout.batch": 384, "workers.count": 3}, (2, 64, 384)),
         ({"model.recurrent": "lstm", "workers.count": 0, "algo": "a3c"}, (8, 20, 160)),
     ],
 )

@@ -46,7 +46,7 @@ def test_control_cem_learns_nothing_when_observations_alias_the_slot(tmp_path, m
 def test_a_worker_process_gives_the_same_weights_and_the_run_resumes(tmp_path):
     for count in (0, 1):
         train(tmp_path / str(count), algo="cem", total_steps=640, **{"workers.count": count})
-    inline, in_worker = (a3c.load_policy(tmp_path / name).network.weights() for name in "01")
+    inline, in_worker = (a3c.load_policy(tmp_path / name / "checkpoints/last.pt").network.weights() for name in "01")
     assert all(map(torch.equal, inline, in_worker))
     a3c.resume(tmp_path / "0", {"total_steps": 1280})
     assert RunFolder(tmp_path / "0").read_history()[-1]["train/episode_batches"] == 20

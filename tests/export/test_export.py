@@ -105,9 +105,18 @@ def test_dict_observations_and_masks(tmp_path):
     )
     observations = {"speed": speeds, "board": {"cells": boards}}
     np.testing.assert_array_equal(actions, policy.act(observations, None, masks)[0])
-    assert 1 in policy.act(observations)[0][:, 0]
+    assert 1 in policy.act(observations, None, np.ones_like(masks))[0][:, 0]
     assert 1 not in actions[:, 0]
     assert Spaces.from_json(json.loads(session.get_modelmeta().custom_metadata_map["spaces"])) == policy.network.spaces
+
+
+def test_parts_whose_dotted_names_would_be_the_same_are_told_apart(tmp_path):
+    observation = spaces.Dict({"a.b": VECTOR, "a": spaces.Dict(b=VECTOR), "c": VECTOR})
+    session, policy = exported(saved_agent(tmp_path, observation, RANGES, {}), tmp_path)
+    flat, nested, other = batch_of(VECTOR, 12).reshape(3, 4, -1)
+    given = {'observation["a.b"]': flat, 'observation["a"]["b"]': nested, "observation.c": other}
+    expected = policy.act({"a.b": flat, "a": {"b": nested}, "c": other})[0]
+    np.testing.assert_allclose(session.run(None, given)[0], expected, atol=1e-4)
 
 
 def test_the_command_exports_a_trained_run(configure, tmp_path, capsys):

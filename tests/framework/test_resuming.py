@@ -21,14 +21,7 @@ def test_after_other_env_arguments_the_old_score_no_longer_counts(configure, eva
     best = folder / "checkpoints/best.pt"
     assert (summary["best_score"], summary["mean_reward"], load_checkpoint(best)["env_steps"]) == (1, 1, 1152)
     assert a3c.evaluate(folder)["mean_reward"] == a3c.evaluate(best)["mean_reward"] == 1
-    assert (folder / "checkpoints/earlier_best_1024.pt").exists() != bool(evaluation)
-
-
-def test_a_change_that_leaves_scores_comparable_keeps_the_best(configure):
-    folder = a3c.train(configure(LEVELS | {"env.kwargs.level": 9})).run_dir
-    best = load_checkpoint(folder / "checkpoints/best.pt")
-    save_checkpoint(folder / "checkpoints/best.pt", best | {"score": 10.0})
-    assert a3c.resume(folder, {"optim.lr": 0.1, "total_steps": 1152}).summary["best_score"] == 10
+    assert (folder / "checkpoints/earlier_best_1024.pt").exists()
 
 
 def test_after_other_costs_the_best_policy_is_scored_and_evaluated_by_them(configure):

@@ -23,7 +23,8 @@ TRADING = {"env.id": "a3c_envs:Trading-v0", "trading.run_test": False}
         ({"algo": "ppo"}, "loss.rho_clip", 2, "ppo does not read"),
         ({}, "algo_settings", {"epsilon": 1}, "a3c does not read"),
         ({"env.native": False}, "env.end_on_life_loss", True, "only Atari's vector env"),
-        ({}, "eval.episodes", 3, "eval.every_steps is null"),
+        ({"eval.time_share": 0}, "eval.episodes", 3, "no episodes are played to choose best.pt"),
+        ({"eval.every_steps": 512}, "eval.time_share", 0.1, "eval.every_steps is set"),
         (TRADING, "eval.every_steps", 3, "env.id is a3c_envs:Trading-v0"),
         ({"model.shared": True}, "model.value_hidden", [3], "model.shared is true"),
         ({}, "model.log_std_init", -1, "the model has no such weight"),
@@ -45,7 +46,7 @@ def test_shipped_configs_set_nothing_in_vain(name):
     config = a3c.load_config(name)
     pytest.importorskip("dm_control") if "dm_control" in config.env.id else None
     task = opened_task(config)
-    assert not unread_keys(config, build_algorithm(config, task.source.probe()[0], RunContext()), task)
+    assert not unread_keys(config, a3c.Config(), build_algorithm(config, task.source.probe()[0], RunContext()), task)
 
 
 @pytest.mark.parametrize("algo", ["a3c", "a2c", "hogwild", "ppo", "cem", "reinforce", "sac"])

@@ -58,7 +58,8 @@ def test_resuming_loses_nothing(stored, name):
     (folder / "checkpoints/previous.pt").unlink()
     assert a3c.resume(folder, {"total_steps": 8192}, stop=stop).status == "stopped"
     state = {key: before[key] for key in ("spaces", "policy", "env_steps", "algorithm", "counters", "tracker")}
-    assert_holds(last(folder), state, 1e-7, ignore=("rng", "param_groups", "train_seconds", "time_spent"))
+    assert_holds(last(folder), state, 1e-7, ignore=("rng", "param_groups", "train_seconds", "time_spent", "masked"))
+    assert last(folder)["spaces"]["masked"] == name.startswith("mask")  # the run goes on with the masks that it ignored
     assert_holds(stored_settings(folder), settings | {"total_steps": 8192}, 0)
 
 

@@ -81,7 +81,7 @@ def test_grid_visits_every_combination_once(plan_of):
 def test_a_quantised_grid_is_wandbs_unless_the_sweep_began_before(plan_of, ends, expected, in_format_1):
     rates = {"distribution": "q_uniform"} | dict(zip(("min", "max", "q"), ends, strict=True))
     plan = plan_of({"optim.lr": rates}, method="grid")
-    for each, values in ((plan, expected), (plan.in_format_1(), in_format_1)):
+    for each, values in ((plan, expected), (plan.in_format(1), in_format_1)):
         assert [each.config_at(trial.point).optim.lr for trial in search(each, each.grid_size)] == values
 
 
@@ -96,7 +96,7 @@ def test_a_quantised_grid_is_wandbs_unless_the_sweep_began_before(plan_of, ends,
 def test_hyperband_is_strict_unless_the_sweep_began_before(plan_of, given, now, before, fingerprint):
     """The fingerprints are those that format 1's release gave."""
     plan = plan_of({"seed": {"values": [1, 2]}}, early_terminate={"type": "hyperband", "min_iter": 2} | given)
-    earlier = plan.in_format_1()
+    earlier = plan.in_format(1)
     assert (plan.file.early_terminate.strict, earlier.file.early_terminate.strict) == (now, before)
     assert earlier.fingerprint == fingerprint
 

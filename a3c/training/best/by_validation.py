@@ -1,0 +1,67 @@
+"""Choose `best.pt` by the task's validation: `eval.every_steps`, or a trading run's validation dates."""
+
+import threading
+
+from a3c.models.network import PolicyNetwork
+from a3c.policy import Policy, policy_of
+from a3c.training.best.file import BestFile, Candidate, Score, candidate_of, name_of_way
+from a3c.training.task import Task
+
+
+class ChoiceByValidation:
+    """Without `best`, the validations are only logged."""
+
+    def __init__(self, task: Task, best: BestFile | None, stop: threading.Event) -> None:
+        self._task, self._best, self._stop = task, best, stop
+        self._frozen: Policy | None = None
+        self._to_beat: float | None = None
+        self._waiting: list[Candidate] = []
+
+    def begin(self, candidates: list[Candidate], network: PolicyNetwork) -> None:
+        """Score the policies that the run has before its first update."""
+        self._waiting = candidates
+        self._score_waiting(network)
+
+    def _score_waiting(self, network: PolicyNetwork) -> None:
+        while self._waiting:
+            candidate = self._waiting[0]
+            policy = policy_of(self._task.config, candidate.network or network)
+            policy.network.load_state_dict(candidate.checkpoint["policy"])
+            if (score := self._measure(policy)[1]) is None:
+                return
+            del self._waiting[0]
+            if self._best and candidate.is_start:
+                self._best.note_start(score)
+            if self._best and self._wins(score):
+                self._best.award(candidate, score)
+
+    def validate(self, network: PolicyNetwork, env_steps: int) -> dict[str, float]:
+        """The metrics of the weights as they are now, which become the best policy if they are."""
+        self._score_waiting(network)
+        # One frozen copy is scored and kept, since workers that learn go on changing the model.
+        if self._frozen is None:
+            self._frozen = policy_of(self._task.config, network)
+        else:
+            self._frozen.network.copy_from(network)  # making a new copy would cost more than a validation
+        metrics, score = self._measure(self._frozen)
+        if self._best and score and not self._waiting and self._wins(score):
+            self._best.award(candidate_of(self._task, self._frozen.network, env_steps), score)
+        return metrics
+
+    def _wins(self, score: Score) -> bool:
+        """Of equal scores, the later wins."""
+        if wins := self._to_beat is None or score.value >= self._to_beat:
+            self._to_beat = score.value
+        return wins
+
+    def _measure(self, policy: Policy) -> tuple[dict[str, float], Score | None]:
+        """The metrics of the better way of acting. There are none if the run was stopped meanwhile."""
+        task, tag = self._task, self._task.score_tag
+        ways = task.ways_of_acting if self._best else task.ways_of_acting[:1]
+        results = {greedy: task.validate(policy.acting(greedy, 0), self._stop) for greedy in ways}
+        if not all(tag in metrics for metrics in results.values()):
+            return {}, None
+        greedy = max(results, key=lambda way: results[way][tag])
+        by_way = {name_of_way(way): float(metrics[tag]) for way, metrics in results.items()}
+        each = {f"{tag}_{name}": value for name, value in by_way.items()} if len(ways) > 1 else {}
+        return results[greedy] | each, Score(greedy, by_way)

@@ -1,0 +1,106 @@
+"""A contest between policies: all play the same episodes, and those that fall clearly behind drop out.
+
+This is racing (Maron and Moore, 1994), with paired differences. It spends its episodes on the close calls.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_EPISODES = 256
+_FEWEST_TO_DROP, _DROP_MARGIN = 5, 3.0
+_FEWEST_TO_PART_WAYS = 32
+"""A greedy policy may be a little better in most episodes and get stuck in the rest, which a few would not show."""
+_SAMPLING_MARGIN = 1.0
+"""Greedy actions are repeatable and can be exported, so sampling must lead by this many standard errors."""
+
+
+@dataclass
+class Entrant:
+    """One candidate's weights, with one way of acting."""
+
+    candidate: int
+    """Its place among the candidates, which are in the order of their training."""
+    greedy: bool
+    margin: float = 0.0
+    """The standard errors by which it must lead a later candidate."""
+    returns: list[float] = field(default_factory=list)
+    """By episode. Each entrant's n-th episode has the same seed."""
+    cut_at: int | None = None
+    """The number of steps after which some of those episodes were cut short."""
+
+
+class Limits(NamedTuple):
+    seconds: float
+    """No round begins that would end after this."""
+    episodes: int
+    seconds_for_episodes: float
+    """Until each entrant has had that many episodes, this limit applies instead. The first round is always played."""
+
+
+def lead(one: Entrant, other: Entrant, episodes: int) -> tuple[float, float]:
+    """The mean difference of their first returns, and its standard error. With one episode, that is 0."""
+    gaps = np.subtract(one.returns[:episodes], other.returns[:episodes])
+    return float(gaps.mean()), float(gaps.std(ddof=1) / math.sqrt(episodes)) if episodes > 1 else 0.0
+
+
+def _leads(one: Entrant, other: Entrant, episodes: int, margin: float) -> bool:
+    gap, error = lead(one, other, episodes)
+    return gap > margin * error
+
+
+def leader_of(entrants: Sequence[Entrant], episodes: int) -> Entrant:
+    """Of equals, the later weights lead, and of their two ways the greedy one."""
+    by_candidate: dict[int, Entrant] = {}
+    for entrant in sorted(entrants, key=lambda each: (-each.candidate, not each.greedy)):
+        greedy = by_candidate.setdefault(entrant.candidate, entrant)
+        if _leads(entrant, greedy, episodes, _SAMPLING_MARGIN):
+            by_candidate[entrant.candidate] = entrant
+    leader, *earlier = by_candidate.values()
+    for entrant in earlier:
+        if _leads(entrant, leader, episodes, entrant.margin):
+            leader = entrant
+    return leader
+
+
+def _is_out(entrant: Entrant, leader: Entrant, episodes: int, limits: Limits) -> bool:
+    is_same_weights = entrant.candidate == leader.candidate
+    if entrant is leader or episodes < (_FEWEST_TO_PART_WAYS if is_same_weights else _FEWEST_TO_DROP):
+        return False
+    gap, error = lead(leader, entrant, episodes)
+    return gap > _DROP_MARGIN * error or (gap == error == 0 and episodes >= limits.episodes)
+
+
+def hold_contest(
+    entrants: Sequence[Entrant],
+    play: Callable[[Entrant], list[float]],
+    limits: Limits,
+    clock: Callable[[], float] = time.monotonic,
+) -> Entrant | None:
+    """The winner. `play` gives an entrant's next returns, or none when playing must end.
+
+    There is no winner if playing ended within the first round.
+    """
+    began, racing, episodes, leader = clock(), list(entrants), 0, None
+    durations: list[float] = []
+    while True:
+        for entrant in [entrant for entrant in racing if len(entrant.returns) <= episodes]:
+            before = clock()
+            if not (returns := play(entrant)):
+                return leader
+            entrant.returns += returns
+            durations.append(clock() - before)
+        episodes = min(len(entrant.returns) for entrant in racing)
+        leader = leader_of(racing, episodes)
+        racing = [entrant for entrant in racing if not _is_out(entrant, leader, episodes, limits)]
+        has_enough = episodes >= limits.episodes
+        seconds_each = sum(durations) / max(len(durations), 1)
+        ends_at = clock() - began + seconds_each * sum(len(entrant.returns) <= episodes for entrant in racing)
+        if ends_at > (limits.seconds if has_enough else max(limits.seconds, limits.seconds_for_episodes)):
+            return leader
+        if has_enough and (len(racing) == 1 or episodes >= MOST_EPISODES):
+            return leader

@@ -1,0 +1,121 @@
+"""The file `best.pt`. A policy that an earlier part of the run left there is never destroyed."""
+
+import itertools
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from a3c.config.stored import POLICY_KEYS
+from a3c.errors import InputError
+from a3c.models.network import PolicyNetwork
+from a3c.policy import rebuild_network
+from a3c.tracking.checkpoints import DamagedCheckpointError, load_checkpoint, save_checkpoint, snapshot
+from a3c.training.fingerprints import differences_in, fingerprint_in
+from a3c.training.meaning import require_same_spaces
+from a3c.training.task import Task
+
+logger = logging.getLogger("a3c")
+
+
+@dataclass(eq=False)
+class Candidate:
+    """Weights that may become `best.pt`."""
+
+    checkpoint: dict[str, Any]
+    network: PolicyNetwork | None = None
+    """Its own network, if the weights were read from a file. Otherwise they fit the run's."""
+    is_start: bool = False
+    """The run, or this part of it, began with these weights."""
+
+
+@dataclass(frozen=True)
+class Score:
+    greedy: bool
+    """The better way of acting."""
+    by_way: dict[str, float]
+    """The score of each way of acting that was measured, under `greedy` or `sampled`."""
+    episodes: int | None = field(default=None, kw_only=True)
+
+    @property
+    def value(self) -> float:
+        return self.by_way[name_of_way(self.greedy)]
+
+
+def name_of_way(greedy: bool) -> str:
+    return "greedy" if greedy else "sampled"
+
+
+def candidate_of(task: Task, network: PolicyNetwork, env_steps: int, *, is_start: bool = False) -> Candidate:
+    return Candidate(snapshot(task.config, network, env_steps) | task.checkpoint_facts(), is_start=is_start)
+
+
+class BestFile:
+    def __init__(self, task: Task, checkpoints: Path) -> None:
+        self._task, self._path = task, checkpoints / "best.pt"
+        self._unsaved: dict[str, Any] | None = None
+        self._inherited: Candidate | None = None
+        self._holder: Candidate | None = None
+        self.summary: dict[str, Any] = {"best_score": None}
+        """What `summary.json` says of it."""
+
+    @property
+    def exists(self) -> bool:
+        return self._unsaved is not None or self._path.exists()
+
+    def inherit(self, network: PolicyNetwork) -> Candidate | None:
+        """The policy that the file holds when a run is resumed. The caller must score it again."""
+        if not self._path.exists():
+            return None
+        try:
+            stored = load_checkpoint(self._path)  # an error that is no damage ends the run, before anything is written
+        except DamagedCheckpointError as error:
+            self._set_aside("damaged_best", str(error))
+            return None
+        try:
+            earlier, own = rebuild_network(self._path, stored)
+            require_same_spaces(own.spaces, network.spaces, self._path.name)
+        except InputError as error:
+            self._set_aside(f"earlier_best_{stored['env_steps']}", str(error))
+            return None
+        if not differences_in(fingerprint_in(stored), self._task.fingerprint()):
+            self._describe(stored)
+        config = self._task.config.model_copy(update={key: getattr(earlier, key) for key in POLICY_KEYS})
+        checkpoint = snapshot(config, own, stored["env_steps"]) | self._task.checkpoint_facts()
+        self._inherited = Candidate(checkpoint, own)
+        return self._inherited
+
+    def give_up(self, reason: str) -> None:
+        """For a resumed run that will choose no best policy, so that its latest weights are the ones in use."""
+        if self._inherited is not None:
+            self._set_aside(f"earlier_best_{self._inherited.checkpoint['env_steps']}", reason)
+            self._inherited, self.summary = None, {"best_score": None}
+
+    def _set_aside(self, name: str, reason: str) -> None:
+        kept = self._path.replace(self._free_path(name))
+        logger.warning("%s; best.pt is kept as %s", reason, kept.name)
+
+    def _free_path(self, name: str) -> Path:
+        names = (f"{name}.pt" if copy == 1 else f"{name}_{copy}.pt" for copy in itertools.count(1))
+        return next(path for path in map(self._path.with_name, names) if not path.exists())
+
+    def award(self, winner: Candidate, score: Score) -> None:
+        """Make `winner` the best policy. The file changes at the next `save`."""
+        facts = {"score": score.value, "greedy": score.greedy, "scores": score.by_way, "episodes": score.episodes}
+        self._holder, self._unsaved = winner, winner.checkpoint | facts
+        self._describe(self._unsaved)
+
+    def note_start(self, score: Score) -> None:
+        self.summary["start_score"] = score.value
+
+    def _describe(self, checkpoint: dict[str, Any]) -> None:
+        best = {key: checkpoint[key] for key in ("env_steps", "greedy", "scores", "episodes") if key in checkpoint}
+        self.summary |= {"best_score": checkpoint["score"], "best": best}
+
+    def save(self) -> None:
+        if self._unsaved is None:
+            return
+        beaten = self._inherited if self._inherited is not self._holder else None
+        kept = self._free_path(f"earlier_best_{beaten.checkpoint['env_steps']}") if beaten else None
+        save_checkpoint(self._path, self._unsaved, kept)
+        self._unsaved, self._inherited = None, None if beaten else self._inherited

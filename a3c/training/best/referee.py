@@ -1,0 +1,113 @@
+"""The referee plays the episodes of a contest, on envs of its own."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from a3c.policy import Policy
+from a3c.training.best.contest import Entrant, Limits, hold_contest
+from a3c.training.best.file import Candidate
+from a3c.training.playing import VALIDATION_SEED, play
+from a3c.vector import EnvBatch, EnvSource
+from a3c.vector.calls import EnvCall
+
+_MOST_ENVS = 16
+_SECONDS_A_STEP = 2e-4
+"""A batch of envs is as wide as steps in this time. A wider one would save little acting, and lengthen each round."""
+
+
+class Request(NamedTuple):
+    candidates: Sequence[Candidate]
+    entrants: list[Entrant]
+    limits: Limits
+    max_steps: int
+    """An episode is cut short after this many."""
+    calls: Sequence[EnvCall]
+    """Those that the training envs have had."""
+
+
+class Ruling(NamedTuple):
+    entrants: list[Entrant]
+    """With the returns that they now have."""
+    winner: int | None
+    """Its place among them. There is none if the contest was stopped too early."""
+    seconds: float
+    episodes: int
+    """How many were played in all."""
+
+
+class Referee:
+    """`policy` has the run's network, and `env_seconds` is how long one step of one env took in training.
+
+    Until its first contest it is only a description, and can be sent to another process.
+    """
+
+    def __init__(self, source: EnvSource, policy: Policy, most_envs: int, env_seconds: float) -> None:
+        self._source, self._policy = source, policy
+        self._width = min(most_envs, _MOST_ENVS, max(int(_SECONDS_A_STEP / max(env_seconds, 1e-9)), 1))
+        self._envs: EnvBatch | None = None
+        self._calls: Sequence[EnvCall] = ()
+
+    def judge(self, request: Request, goes_on: Callable[[], bool]) -> Ruling:
+        """`goes_on` is asked before each step."""
+        began, played = time.monotonic(), 0
+        with _own_random_streams():
+            envs, policies = self._envs_after(request.calls), list(map(self._policy_of, request.candidates))
+
+            def next_returns(entrant: Entrant) -> list[float]:
+                nonlocal played
+                _seed_random_streams(seed := VALIDATION_SEED + len(entrant.returns))
+                player = policies[entrant.candidate].acting(entrant.greedy, seed)
+                episodes = play(player, envs, seed, goes_on, request.max_steps)
+                played += len(episodes)
+                if any(episode.is_cut_short for episode in episodes):
+                    entrant.cut_at = request.max_steps
+                return [episode.reward for episode in episodes]
+
+            winner = hold_contest(request.entrants, next_returns, request.limits)
+        place = next((index for index, entrant in enumerate(request.entrants) if entrant is winner), None)
+        return Ruling(request.entrants, place, time.monotonic() - began, played)
+
+    def _policy_of(self, candidate: Candidate) -> Policy:
+        policy = self._policy.with_network(candidate.network or self._policy.network)
+        policy.network.load_state_dict(candidate.checkpoint["policy"])
+        return policy
+
+    def _envs_after(self, calls: Sequence[EnvCall]) -> EnvBatch:
+        if self._envs is None or calls != self._calls:
+            self.close()
+            self._envs, self._calls = self._source.open(self._width), calls
+            if calls:  # a method may need an episode to have begun
+                self._envs.reset(VALIDATION_SEED)
+            for call in calls:
+                self._envs.call(call)
+        return self._envs
+
+    def close(self) -> None:
+        envs, self._envs = self._envs, None
+        if envs is not None:
+            envs.close()
+
+
+def _seed_random_streams(seed: int) -> None:
+    """An env that draws from the global streams then also gives each entrant the same episodes."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+
+
+@contextmanager
+def _own_random_streams() -> Iterator[None]:
+    """When a contest is held depends on the clock, so it must leave the streams of training envs as they were."""
+    states = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])

@@ -1,0 +1,165 @@
+"""Where the referee works. Like the training envs, its envs are in the calling process or else in one of their own.
+
+So an env that crashes or hangs, which a run with workers survives, cannot end that run here either.
+"""
+
+import multiprocessing
+import os
+import pickle
+import secrets
+import signal
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+
+from a3c.errors import TrainingError
+from a3c.memory import leave_blocks_to_parent
+from a3c.runtime.local.launching import die_with_parent, interrupts_blocked, leave_the_terminal, unreadable_main_hidden
+from a3c.runtime.local.process import isolate
+from a3c.runtime.local.strays import MARK, Guardian, OwnEnvsGuard
+from a3c.runtime.supervision import Failure, Pulse
+from a3c.streams import forgiving_output
+from a3c.training.best.referee import Referee, Request, Ruling
+
+_POLL_SECONDS, _EXIT_GRACE_SECONDS = 0.05, 1.5
+
+
+class Venue(ABC):
+    @abstractmethod
+    def submit(self, referee: Referee, request: Request, goes_on: Callable[[], bool]) -> Future[Ruling]:
+        """Begin a contest. The referee must be the same each time. An env's failure is the future's exception."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End any contest, and close the envs."""
+
+
+class ThisProcess(Venue):
+    def __init__(self) -> None:
+        self._guard = OwnEnvsGuard()
+        self._referee: Referee | None = None
+
+    def submit(self, referee: Referee, request: Request, goes_on: Callable[[], bool]) -> Future[Ruling]:
+        ruling: Future[Ruling] = Future()
+        self._referee = referee
+        try:
+            with self._guard.marking():
+                ruling.set_result(referee.judge(request, goes_on))
+        except Exception as error:
+            ruling.set_exception(TrainingError(Failure.of(error).reason))
+        return ruling
+
+    def close(self) -> None:
+        try:
+            if self._referee is not None:
+                self._referee.close()
+        finally:
+            self._guard.close()
+
+
+class OwnProcess(Venue):
+    """Training goes on while a contest is played here."""
+
+    def __init__(self, context: Any, timeout_seconds: float) -> None:
+        self._timeout, self._mark = timeout_seconds, secrets.token_hex(8)
+        self._pipe, far_end = context.Pipe()
+        arguments = far_end, {**os.environ, MARK: self._mark}
+        self._process = context.Process(target=_serve, args=arguments, name="a3c-referee", daemon=True)
+        with interrupts_blocked(), unreadable_main_hidden():
+            self._process.start()
+        far_end.close()
+        self._guardian = Guardian()
+        self._guardian.watch(self._mark, self._process.pid)
+        self._has_referee, self._is_closing = False, False
+        self._waiter: threading.Thread | None = None
+
+    def submit(self, referee: Referee, request: Request, goes_on: Callable[[], bool]) -> Future[Ruling]:
+        ruling: Future[Ruling] = Future()
+        message = cloudpickle.dumps((None if self._has_referee else referee, request))
+        self._has_referee = True
+
+        def wait() -> None:
+            try:
+                ruling.set_result(self._exchange(message, goes_on))
+            except (EOFError, OSError):
+                ruling.set_exception(TrainingError("ended its process"))
+            except Exception as error:
+                ruling.set_exception(error)
+
+        self._waiter = threading.Thread(target=wait, name="a3c-referee", daemon=True)
+        self._waiter.start()
+        return ruling
+
+    def _exchange(self, message: bytes, goes_on: Callable[[], bool]) -> Ruling:
+        """The process answers with empty messages while it plays. An empty message tells it to stop playing."""
+        self._pipe.send_bytes(message)
+        beats, pulse, is_told = 0, Pulse(0, self._timeout), False
+        while not (failure := pulse.check(beats)):
+            if not is_told and (self._is_closing or not goes_on()):
+                self._pipe.send_bytes(b"")
+                is_told = True
+            if self._pipe.poll(_POLL_SECONDS):
+                if not (answer := self._pipe.recv_bytes()):
+                    beats += 1
+                elif isinstance(result := pickle.loads(answer), Ruling):
+                    return result
+                else:
+                    raise TrainingError(result.reason)
+        raise TrainingError(failure.reason)
+
+    def close(self) -> None:
+        self._is_closing = True
+        if self._waiter is not None:
+            self._waiter.join(_EXIT_GRACE_SECONDS)
+        if not (self._waiter and self._waiter.is_alive()):
+            with suppress(OSError):
+                self._pipe.send_bytes(pickle.dumps(None))
+            # Its envs get as long to close as a worker's do. Without envs, it may still be importing.
+            self._process.join(self._timeout if self._has_referee else 0)
+        self._process.kill()
+        self._process.join()
+        self._guardian.close()  # first, since a process that the env forked may hold the pipe open
+        if self._waiter is not None:
+            self._waiter.join()
+        self._pipe.close()
+        self._process.close()
+
+
+def _serve(pipe: Connection, environ: dict[str, str]) -> None:
+    """The inside of the referee's process."""
+    referee, beat_at = None, 0.0
+
+    def goes_on() -> bool:
+        nonlocal beat_at
+        if (now := time.monotonic()) < beat_at:
+            return True
+        beat_at = now + _POLL_SECONDS
+        pipe.send_bytes(b"")
+        return not pipe.poll()
+
+    leave_the_terminal()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    die_with_parent()
+    leave_blocks_to_parent()
+    multiprocessing.current_process().daemon = False
+    os.environ.update(environ)
+    with forgiving_output(), suppress(EOFError, OSError):
+        isolate((0,))
+        try:
+            for message in filter(None, iter(pipe.recv_bytes, pickle.dumps(None))):
+                given, request = pickle.loads(message)
+                referee = referee or given
+                pipe.send_bytes(pickle.dumps(referee.judge(request, goes_on)))
+        except Exception as error:
+            pipe.send_bytes(pickle.dumps(Failure.of(error)))
+        finally:
+            if referee is not None:
+                with suppress(Exception):
+                    referee.close()

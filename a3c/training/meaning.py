@@ -1,0 +1,106 @@
+"""A policy is used only as it was trained. Stored weights enter a run through `adopt_weights` and no other way."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+
+from a3c.config.stored import POLICY_KEYS
+from a3c.config.validation import differences, is_within, values_by_key
+from a3c.errors import CheckpointError, InputError
+from a3c.models.network import PolicyNetwork
+from a3c.models.normalization import RunningMoments
+from a3c.policy import rebuild_network
+from a3c.tracking.checkpoints import config_in, restore_weights
+from a3c.training.task import Task, task_of
+from a3c.trees import Tree, leaves, map_tree
+from a3c.user_text import brief
+from a3c.vector.source import Probe
+from a3c.vector.spaces import Spaces, named_parts, observation_spec, sample_observations
+
+_TRIED_INPUTS, _TOLERANCE = 16, 1e-3
+
+
+def adopt_weights(
+    network: PolicyNetwork, task: Task, probe: Probe, path: Path, checkpoint: dict[str, Any], resuming: bool
+) -> None:
+    """Put the checkpoint's weights into the run's `network`, unless they would mean something else there."""
+    earlier, config = config_in(checkpoint, POLICY_KEYS), task.config
+    before, now = checkpoint.get("meaning") or task_of(earlier).policy_meaning(), task.policy_meaning()
+    if earlier.env.keep_normalizers and not config.env.keep_normalizers and _replaces_observations(probe):
+        before, now = {"env.keep_normalizers": True}, {"env.keep_normalizers": False}
+    for key in [key for key in before if key in now and before[key] != now[key]]:
+        raise _refusal(path, {key: before[key]})
+    restore_weights(network, checkpoint, path)
+    require_same_spaces(Spaces.from_json(checkpoint["spaces"]), probe.spaces, str(path), exactly=resuming)
+    changed = [key for key in differences(earlier, config) if is_within(key, POLICY_KEYS)]
+    if changed and not _computes_as_before(network, path, checkpoint):
+        values = values_by_key(earlier)
+        raise _refusal(path, {key: values[key] for key in changed if key != "algo" or len(changed) == 1})
+
+
+def _replaces_observations(probe: Probe) -> bool:
+    return "model.normalize_observations" in probe.replaced_wrappers
+
+
+def _refusal(path: Path, trained_with: dict[str, Any]) -> CheckpointError:
+    settings = ", ".join(f"{key}={brief(value)}" for key, value in trained_with.items())
+    return CheckpointError(
+        f"{', '.join(trained_with)}: the weights in {path} were trained with {settings}, and would mean something "
+        "else with this config. Keep that setting, or train from new weights"
+    )
+
+
+def require_same_spaces(trained_on: Spaces, found: Spaces, agent: str, exactly: bool = True) -> None:
+    """Without `exactly`, weights may move to a related env: one with other bounds for its actions, or without masks."""
+    same_actions = trained_on.action == found.action if exactly else _layout(trained_on.action) == _layout(found.action)
+    if not same_actions or _layout(trained_on.observation) != _layout(found.observation):
+        raise InputError(
+            f"{agent} does not fit the env: it was trained on observations {trained_on.observation} and actions "
+            f"{trained_on.action}, and the env has {found.observation} and {found.action}"
+        )
+    if exactly and trained_on.masked and not found.masked:
+        raise InputError(f"{agent} was trained with action masks, and this env gives none")
+
+
+def _layout(space: Space[Any]) -> list[Any]:
+    """What each number stands for: the names and order of the parts, their shapes, and their categories."""
+    return [
+        (name, spec, part if isinstance(part, spaces.Discrete | spaces.MultiDiscrete) else None)
+        for (name, part), spec in zip(named_parts(space), leaves(observation_spec(space)), strict=True)
+    ]
+
+
+def _computes_as_before(network: PolicyNetwork, path: Path, checkpoint: dict[str, Any]) -> bool:
+    """Both networks are tried, since only that shows which settings of a user's own code matter, such as dropout."""
+    try:
+        earlier = rebuild_network(path, checkpoint)[1].acting_copy()
+    except InputError:  # the user's code has moved, so the shapes of the weights are all that can be compared
+        return True
+    return all(
+        np.allclose(new, old, 0, _TOLERANCE * np.abs(old).max(initial=0), equal_nan=True)
+        for inputs in _typical_inputs(earlier)
+        for old, new in zip(_outputs(earlier, inputs), _outputs(network.acting_copy(), inputs), strict=True)
+    )
+
+
+def _typical_inputs(network: PolicyNetwork) -> Iterator[Tree]:
+    """Random observations, and the same moved to where the network's statistics say that real ones lie."""
+    yield (inputs := sample_observations(network.spaces.observation, _TRIED_INPUTS, np.random.default_rng(0)))
+    for moments in (module for module in network.modules() if type(module) is RunningMoments and module.mean.ndim):
+        mean, deviation = moments.mean.numpy(), moments.variance.sqrt().numpy()
+        yield map_tree(
+            lambda part, mean=mean, deviation=deviation: (
+                mean + deviation * part if part.dtype == np.float32 and part.shape[1:] == mean.shape else part
+            ),
+            inputs,
+        )
+
+
+def _outputs(network: PolicyNetwork, inputs: Tree) -> tuple[Any, ...]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return network.array_forward(inputs, network.initial_state(_TRIED_INPUTS))

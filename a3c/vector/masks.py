@@ -1,0 +1,114 @@
+"""Action masks: where an env may give them, and what a usable one is."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from a3c.errors import InputError
+from a3c.trees import Array
+
+KEY = "action_mask"
+MaskPlace: TypeAlias = Literal["info", "method", "observation"]
+_NAMES = {"info": f'info["{KEY}"]', "method": "action_masks()", "observation": f'observation["{KEY}"]'}
+
+
+def choice_count(space: Space[Any]) -> int:
+    """The number of entries in a mask for this action space."""
+    return sum(_part_sizes(space)) or math.prod(space.shape or ())
+
+
+def _part_sizes(space: Space[Any]) -> list[int]:
+    """The number of choices in each part of which one must be picked. Switches have no such parts."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """The env's `action_masks`, which is sb3-contrib's convention. It may lie beneath wrappers."""
+    while not callable(method := getattr(env, "action_masks", None)):
+        if (env := vars(env).get("env")) is None:
+            return None
+    return method  # type: ignore[no-any-return]
+
+
+def mask_place(env: Any, observation: Space[Any], action: Space[Any], info: dict[str, Any]) -> MaskPlace | None:
+    """Where the env gives its masks, judged by its spaces and the `info` of a reset."""
+    if KEY in info:
+        if isinstance(action, spaces.Box):
+            raise InputError(f"{_NAMES['info']} cannot apply to a Box action space")
+        return "info"
+    if isinstance(action, spaces.Box):
+        return None
+    if isinstance(observation, spaces.Dict) and KEY in observation.spaces:
+        return "observation"
+    return "method" if mask_method(env) else None
+
+
+class MaskCheck:
+    """Turns masks as they are given into boolean rows, and names a mask that no action could obey."""
+
+    def __init__(self, space: Space[Any], place: MaskPlace | None = None) -> None:
+        self._space, self._name = space, f"the env's {_NAMES[place]}" if place else "the action mask"
+        self.size, sizes = choice_count(space), _part_sizes(space)
+        self._part_starts = np.cumsum([0, *sizes[:-1]]) if sizes else None
+
+    def rows(self, masks: Any, count: int) -> Array:
+        """[count, choices]. Gymnasium gives a MultiDiscrete's mask as a tuple with one array for each part."""
+        if isinstance(masks, dict):
+            masks = tuple(masks.values())
+        if isinstance(masks, tuple) or (isinstance(masks, list) and count == 1):
+            masks = np.hstack([np.reshape(part, (count, -1)) for part in masks] or [np.zeros(0)])
+        given = np.asarray(masks)
+        if given.dtype.kind not in "biuf":
+            raise InputError(f"{self._name} must hold booleans, and is {masks!r:.100}")
+        if self._part_starts is None and given.size == 2 * count * self.size:
+            return self._from_pairs(given.reshape(count, -1, 2) != 0)
+        if given.size != count * self.size:
+            raise InputError(
+                f"{self._name} has {given.size / count:g} entries, but {self._space} has {self.size} choices"
+            )
+        if given.dtype.kind == "f" and not given.min() >= 0:  # a mask that is added to the logits would be inverted
+            raise InputError(f"{self._name} holds {given.min()}; it must be 1 where an action is allowed, and else 0")
+        rows: Array = given.reshape(count, -1) != 0
+        return rows
+
+    def _from_pairs(self, pairs: Array) -> Array:
+        """sb3-contrib gives each switch two entries: whether it may be off, and whether it may be on."""
+        if not pairs[..., 0].all():
+            raise InputError(
+                f"{self._name} forbids a switch to be off; to force a switch on, use MultiDiscrete actions"
+            )
+        return pairs[..., 1].copy()
+
+    def require_a_choice(self, rows: Array) -> None:
+        if self._part_starts is None:
+            return
+        if not (has_choice := np.logical_or.reduceat(rows, self._part_starts, axis=1)).all():
+            part = f" in part {has_choice.all(0).argmin()} of {self._space}" if len(self._part_starts) > 1 else ""
+            raise InputError(
+                f"{self._name} is all false{part}, so no action is allowed. It must be true where an action is "
+                "allowed; end the episode, or allow an action that does nothing"
+            )
+
+    def __call__(self, masks: Any, count: int) -> Array:
+        self.require_a_choice(rows := self.rows(masks, count))
+        return rows
+
+    def first_allowed(self, row: Array) -> Array:
+        """An action that the mask allows, in the env's own form."""
+        space = self._space
+        if self._part_starts is None:
+            return np.zeros(space.shape or (), space.dtype)
+        assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        allowed = [part.argmax() for part in np.split(row, self._part_starts[1:])]
+        return np.asarray(np.reshape(allowed, space.shape or ()) + space.start)
+
+    def random_rows(self, count: int, rng: np.random.Generator) -> Array:
+        rows = rng.random((count, self.size)) < 0.7
+        if self._part_starts is not None:
+            rows[:, self._part_starts] |= ~np.logical_or.reduceat(rows, self._part_starts, axis=1)
+        return rows

@@ -1,0 +1,92 @@
+"""Observations with a large offset, such as epoch seconds, are measured from an origin near their values.
+
+Networks compute in float32, which rounds 1,700,000,010 to 1,700,000,000. So the origin is subtracted in float64, before
+anything is stored. The standardisation that follows makes the choice of origin irrelevant to what is learned.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from a3c.trees import Array, Tree, leaves, map_tree
+from a3c.vector.batch import EnvBatch
+from a3c.vector.calls import EnvCall
+from a3c.vector.spaces import Origins, Spaces, is_image, named_parts, observation_spec
+from a3c.vector.tape import Step
+
+_LARGEST_RATIO = 1e4
+"""An offset this many times the spread leaves float32 three digits of that spread."""
+
+
+def outgrows_float32(space: Space[Any], observations: Sequence[Tree]) -> bool:
+    return any(map(_is_wide, *_by_part(space, observations)))
+
+
+def origins_of(space: Space[Any], observations: Sequence[Tree]) -> Origins:
+    """The origins that suit these observations, each of which is a batch of one."""
+    origins = []
+    for part, samples in zip(*_by_part(space, observations), strict=True):
+        with np.errstate(invalid="ignore"):
+            spread = np.ptp(samples, axis=0)
+            is_far = np.abs(samples[0]) > _LARGEST_RATIO * np.where(spread > 0, spread, 1)
+        is_far &= np.isfinite(samples).all(0)
+        origins.append(
+            tuple(np.where(is_far, samples[0], 0).tolist()) if _is_wide(part, samples) and is_far.any() else ()
+        )
+    return tuple(origins) if any(origins) else ()
+
+
+def _by_part(space: Space[Any], observations: Sequence[Tree]) -> tuple[list[Space[Any]], list[Array]]:
+    by_part = zip(*map(leaves, observations), strict=True)
+    samples = [np.array([np.ravel(each) for each in values], np.float64) for values in by_part]
+    return [part for _, part in named_parts(space)], samples
+
+
+def _is_wide(part: Space[Any], samples: Array) -> bool:
+    """Whether float32 may round it. Envs often declare float32 and return float64."""
+    if not isinstance(part, spaces.Box) or is_image(part):
+        return False
+    with np.errstate(over="ignore"):
+        return not np.can_cast(part.dtype, np.float32) or bool((samples != samples.astype(np.float32)).any())
+
+
+def origin_tree(env_spaces: Spaces) -> Tree:
+    """An array for each part of the observation. It is empty for a part that has no origin."""
+    specs = observation_spec(env_spaces.observation)
+    origins = iter(env_spaces.origins or [() for _ in leaves(specs)])
+    return map_tree(lambda spec: np.reshape(origin := next(origins), spec.shape if origin else 0), specs)
+
+
+def from_origin(origin: Array, values: Any) -> Any:
+    return np.subtract(values, origin, dtype=np.float64) if origin.size else values
+
+
+class EnvsFromOrigin(EnvBatch):
+    """Envs whose observations are measured from the origins in `env_spaces`."""
+
+    def __init__(self, envs: EnvBatch, env_spaces: Spaces) -> None:
+        self._envs, self._origins = envs, origin_tree(env_spaces)
+        self.count, self.observation_space, self.action_space = envs.count, envs.observation_space, envs.action_space
+
+    def _moved(self, observations: Tree) -> Tree:
+        return None if observations is None else map_tree(from_origin, self._origins, observations)
+
+    def reset(self, seed: int) -> tuple[Tree, Array | None]:
+        observations, masks = self._envs.reset(seed)
+        return self._moved(observations), masks
+
+    def step(self, actions: Array) -> Step:
+        step = self._envs.step(actions)
+        finals = self._moved(step.final_observations)
+        return step._replace(observations=self._moved(step.observations), final_observations=finals)
+
+    def call(self, call: EnvCall) -> None:
+        self._envs.call(call)
+
+    def render(self) -> Array:
+        return self._envs.render()
+
+    def close(self) -> None:
+        self._envs.close()
