@@ -134,7 +134,7 @@ class Algorithm(ABC):
         """Learn from a rollout, when `progress` (0..1) of the run is done."""
 
     def why_untrained(self) -> str | None:
-        """For one that waits for whole episodes, and has not had enough."""
+        """Why the run has made no gradient step, with advice; None if it has made one."""
         return None
 
     @abstractmethod

@@ -10,7 +10,7 @@ from a3c.algorithms.base import Metrics, resolve
 from a3c.algorithms.episode_collector import EpisodeCollector, Steps
 from a3c.algorithms.policy_gradient import ENTROPY_KEYS, ActorCriticAlgorithm
 from a3c.config import Config
-from a3c.errors import InputError
+from a3c.errors import TIME_LIMIT_ADVICE, InputError
 from a3c.experience import Rollout
 from a3c.models.actor_critic import ActorCritic
 from a3c.trees import Array, map_tree
@@ -59,7 +59,7 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
             return None
         return (
             f"{self.config.algo} learns from batches of {self.collector.count} whole episodes, and none was completed: "
-            f"raise total_steps, or lower {self.config.algo}.episodes"
+            f"raise total_steps, or lower {self.config.algo}.episodes. {TIME_LIMIT_ADVICE}"
         )
 
     def score(self, steps: Steps) -> tuple[Tensor, Tensor]:

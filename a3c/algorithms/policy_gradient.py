@@ -85,7 +85,7 @@ class ActorCriticAlgorithm(Algorithm):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        scales = ANY_UNITS | {"reward.clip": 10}
+        scales = ANY_UNITS | {"reward.clip": "auto"}
         if not has_image(spaces.observation):
             return scales
         cnn = "nature" if suits_nature_cnn(spaces.observation) else "small"

@@ -32,7 +32,7 @@ class ReplayRewards:
 
     def to_store(self, rewards: Array) -> Array:
         """Take account of new `rewards` from the env, and return them as the buffer stores them."""
-        if not self._config.normalize and self._config.clip is None:
+        if not self._config.normalize and self._config.limit is None:
             require_learnable(rewards, self._config.scale)
         self._squares += float(np.square(rewards, dtype=np.float64).sum())
         return rewards * self.stored_scale
@@ -48,7 +48,7 @@ class ReplayRewards:
 
     def at(self, places: Array) -> Array:
         factor = (self.factor or self._config.scale) / self.stored_scale
-        rewards, clip = self._replay.rewards(places) * factor, self._config.clip
+        rewards, clip = self._replay.rewards(places) * factor, self._config.limit
         return rewards if clip is None else rewards.clip(-clip, clip)
 
     def state_dict(self) -> dict[str, Any]:

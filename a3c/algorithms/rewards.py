@@ -52,8 +52,8 @@ def learning_rewards(rollout: Rollout, config: RewardConfig, return_moments: Run
     if config.normalize and (deviation := math.sqrt(return_moments.variance.item())) > _least(return_moments):
         scale /= deviation
     rewards: Array = rollout.rewards * np.float32(scale)
-    if config.clip is not None:
-        return rewards.clip(-config.clip, config.clip)
+    if (limit := config.limit) is not None:
+        return rewards.clip(-limit, limit)
     if not np.vdot(rewards, rewards) < _LARGEST_REWARD**2:  # the quicker test
         require_learnable(rollout.rewards, scale)
     return rewards

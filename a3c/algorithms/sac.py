@@ -80,6 +80,11 @@ class SAC(Algorithm):
         model = ("hidden", "value_hidden", "activation", "normalize_observations", "normalize_epsilon")
         return {"sac", "optim", "reward", "loss.gamma", *(f"model.{name}" for name in model)}
 
+    def why_untrained(self) -> str | None:
+        if self.replay.count > (warm_up := self.config.sac.random_steps):
+            return None
+        return f"the run ended within its {warm_up:,} random steps: raise total_steps, or lower sac.random_steps"
+
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
         factor = schedule_factor(self.config.optim.schedule, progress)
         for descent in self.descents.values():

@@ -9,6 +9,7 @@ from a3c.config.base import Arguments, Float, Int, Named, Section
 MAX_WORKERS = 512
 MAX_ENVS = 65_536
 MAX_LAYER_WIDTH = 16_384
+_AUTO_CLIP = 10.0
 
 LayerWidth = Annotated[Int, Field(ge=1, le=MAX_LAYER_WIDTH)]
 Fraction = Annotated[Float, Field(ge=0, le=1)]
@@ -153,11 +154,18 @@ class LossConfig(Section):
 
 class RewardConfig(Section):
     scale: Positive = 1.0
-    """Rewards are multiplied by this for learning. Reported rewards are never changed."""
+    """Rewards are multiplied by this for learning, after any normalising. Reported rewards are never changed."""
     normalize: bool = False
-    """Then divided by the running standard deviation of the discounted return; in SAC, by the early rewards' size."""
-    clip: Positive | None = None
-    """Then clipped to plus or minus this."""
+    """Divide them by the running standard deviation of the discounted return; in SAC, by their root mean square."""
+    clip: Positive | Literal["auto"] | None = None
+    """Then clip them to plus or minus this. `auto` clips only normalised rewards, at 10 times `reward.scale`."""
+
+    @property
+    def limit(self) -> float | None:
+        """What `clip` stands for."""
+        if self.clip == "auto":
+            return _AUTO_CLIP * self.scale if self.normalize else None
+        return self.clip
 
 
 class PPOConfig(Section):

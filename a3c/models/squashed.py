@@ -30,7 +30,7 @@ def squashed_log_prob(unsquashed: Tensor, noise: Tensor, log_std: Tensor) -> Ten
 
 
 class SquashedGaussian(Gaussian):
-    """Outputs are means, log standard deviations, and one column that is 1 while actions are to be uniform."""
+    """Outputs are means, log standard deviations, and one column that is not 0 while actions are to be uniform."""
 
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
         count, size = len(outputs), self.head_size
@@ -53,7 +53,7 @@ class SquashedGaussian(Gaussian):
 
 class SquashedActor(PolicyNetwork):
     acts_randomly: Tensor
-    """1 during the warm-up. A buffer, so that it reaches the workers with the weights; it is not saved."""
+    """1 during the warm-up, or 2 if its actions are held. As a buffer, it reaches the workers with the weights."""
 
     def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
         super().__init__(spaces)

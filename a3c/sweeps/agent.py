@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from a3c.config import Config, load_config
-from a3c.config.yaml_text import read_yaml
 from a3c.errors import InputError
 from a3c.runtime.signals import stop_on_signals
 from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, as_trial, layered, train_or_continue
+from a3c.tracking.wandb_sink import swept_values
 
 if TYPE_CHECKING:
     from a3c.training.run import TrainResult
@@ -33,13 +33,10 @@ class AgentTrial:
     @classmethod
     def current(cls) -> "AgentTrial | None":
         """None unless an agent is running this."""
-        sweep_id, run_id, path = (
-            os.environ.get(f"WANDB_{name}") for name in ("SWEEP_ID", "RUN_ID", "SWEEP_PARAM_PATH")
-        )
-        if not (sweep_id and run_id and path):
+        sweep_id, run_id = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
+        if not (sweep_id and run_id) or (swept := swept_values()) is None:
             return None
-        entries = read_yaml(Path(path))
-        return cls(sweep_id, run_id, {key: entry["value"] for key, entry in entries.items() if isinstance(entry, dict)})
+        return cls(sweep_id, run_id, swept)
 
     def other_words(self, words: Sequence[str]) -> list[str]:
         """The command without the swept values, in whichever of wandb's forms it has them. They come from its file."""

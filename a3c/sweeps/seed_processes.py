@@ -1,6 +1,5 @@
 """Runs side by side on this machine, as many as have the cores that each would use alone."""
 
-import multiprocessing
 import threading
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -11,7 +10,13 @@ from typing import Any, Self
 from a3c.config import Config
 from a3c.errors import TrainingError
 from a3c.resources import usable_cores
-from a3c.runtime.local.launching import die_with_parent, interrupts_blocked, unreadable_main_hidden, warm_up
+from a3c.runtime.local.launching import (
+    die_with_parent,
+    interrupts_blocked,
+    process_context,
+    unreadable_main_hidden,
+    warm_up,
+)
 from a3c.runtime.signals import stop_on_signals
 from a3c.sweeps.seeds import SeedJob, Summary, run_seed
 from a3c.tracking import RunFolder
@@ -25,7 +30,7 @@ class SeedProcesses:
 
     def __init__(self, config: Config, folder: Path, parallel: int | None) -> None:
         self._config, self._folder, self._slots = config, folder, parallel
-        self._context = multiprocessing.get_context("spawn")
+        self._context = process_context("spawn")
         self._stop_flag = self._context.RawValue("b", 0)  # it has no lock for a killed process to hold
         self._waiters = ThreadPoolExecutor(max(parallel or 0, usable_cores()), "a3c-seed")
         self._idle: list[ProcessPoolExecutor] = []

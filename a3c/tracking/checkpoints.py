@@ -41,7 +41,8 @@ def snapshot(config: Config, policy: PolicyNetwork, env_steps: int) -> dict[str,
     weights = {name: tensor.to("cpu", copy=True) for name, tensor in policy.state_dict().items()}
     for name, tensor in weights.items():
         if not math.isfinite(tensor.sum()) and not tensor.isfinite().all():  # the sum is quicker, but can overflow
-            raise NonFiniteError(f"the weights {name} are not finite, so they were not saved; lower optim.lr")
+            advice = "lower optim.lr" if name in dict(policy.named_parameters()) else "the env's values are too large"
+            raise NonFiniteError(f"the weights {name} are not finite, so they were not saved; {advice}")
     return {
         "format_version": FORMAT_VERSION,
         "config": config.model_dump(mode="json"),

@@ -5,10 +5,15 @@ import os
 import queue
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from a3c.config import Config
+from a3c.config.overrides import Text
+from a3c.config.validation import differences
+from a3c.config.yaml_text import read_yaml
+from a3c.errors import InputError
 from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, missing_metric_message
 from a3c.user_text import as_argument
@@ -20,10 +25,29 @@ logger = logging.getLogger("a3c")
 _SPARE_SECONDS = 20.0  # so that wandb's own timeouts come first
 
 
+def swept_values() -> dict[str, Any] | None:
+    """The values of the trial that a wandb agent is running, if one is."""
+    if not (path := os.environ.get("WANDB_SWEEP_PARAM_PATH")):
+        return None
+    return {key: entry["value"] for key, entry in read_yaml(Path(path)).items() if isinstance(entry, dict)}
+
+
+def _ignored_sweep_keys(config: Config) -> list[str]:
+    """The config keys that such a trial sets to other values. Its other parameters are the script's own."""
+    ignored: list[str] = []
+    for key, value in (swept_values() or {}).items():
+        with suppress(InputError):
+            ignored += differences(config, config.updated({key: Text(value) if isinstance(value, str) else value}))
+    return ignored
+
+
 def prepare_wandb(config: Config) -> None:
     """Refuse an online run that has no API key, before anything is written."""
-    if "WANDB_SWEEP_PARAM_PATH" in os.environ and not config.wandb.ensure_reward:  # every trial sets that key
-        logger.warning("train() alone ignores this sweep's values and run; start trials with a3c.sweep_function")
+    if not config.wandb.ensure_reward and (ignored := _ignored_sweep_keys(config)):  # every trial sets that key
+        raise InputError(
+            f"a wandb agent is running this script with another {', '.join(ignored)}, which train() would ignore. "
+            "Start the trial with a3c.sweep_function(config)(), or lay the swept values over the config yourself"
+        )
     if (section := _as_switched(config).wandb).mode != config.wandb.mode:
         logger.warning(
             "warning: wandb is switched to %s, which outranks wandb.mode: %s", section.mode, config.wandb.mode

@@ -46,7 +46,7 @@ def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algo
 def build_worker(config: Config, algorithm: Algorithm, source: EnvSource) -> Worker:
     return Worker(
         algorithm.policy,
-        source.as_seen_by(algorithm.policy.spaces),
+        source,
         envs=config.workers.envs,
         steps=config.rollout.steps,
         recorders=algorithm.recorders,

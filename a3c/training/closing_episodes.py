@@ -21,7 +21,7 @@ def warn_of_endless_episodes(learner: Learner) -> None:
     if learner.counters.env_steps < learner.total_steps:
         return
     if reason := learner.algorithm.why_untrained():
-        logger.warning("warning: nothing was learned, because %s. %s", reason, TIME_LIMIT_ADVICE)
+        logger.warning("warning: nothing was learned, because %s", reason)
     elif not learner.tracker.episodes:
         logger.warning("warning: no episode ended, so the run has no score. %s", TIME_LIMIT_ADVICE)
 

@@ -122,7 +122,7 @@ def resumed_config(run_dir: str | os.PathLike[str], overrides: Mapping[str, Any]
     ):
         if before != after:
             raise InputError(f"{key}: this run used {before}. To go on with {after}, start a run with init_from")
-    if stored.reward.normalize and not config.reward.normalize and (clip := config.reward.clip):
+    if stored.reward.normalize and not config.reward.normalize and (clip := config.reward.limit):
         logger.warning("warning: reward.clip=%g now clips rewards that are not normalised; null removes it", clip)
     return config.updated({"run_dir": run_dir})
 

@@ -61,7 +61,7 @@ class MaskCheck:
         if isinstance(masks, dict):
             masks = tuple(masks.values())
         if isinstance(masks, tuple) or (isinstance(masks, list) and count == 1):
-            masks = np.hstack([np.reshape(part, (count, -1)) for part in masks] or [np.zeros(0)])
+            masks = np.hstack([np.reshape(part, (count, -1)) for part in masks] or [np.zeros((count, 0))])
         given = np.asarray(masks)
         if given.dtype.kind not in "biuf":
             raise InputError(f"{self._name} must hold booleans, and is {masks!r:.100}")

@@ -63,9 +63,12 @@ def from_origin(origin: Array, values: Any) -> Any:
     return np.subtract(values, origin, dtype=np.float64) if origin.size else values
 
 
-class EnvsFromOrigin(EnvBatch):
-    """Envs whose observations are measured from the origins in `env_spaces`."""
+def seen_from_origins(envs: EnvBatch, env_spaces: Spaces) -> EnvBatch:
+    """The envs, with their observations measured from any origins in `env_spaces`."""
+    return _EnvsFromOrigin(envs, env_spaces) if env_spaces.origins else envs
 
+
+class _EnvsFromOrigin(EnvBatch):
     def __init__(self, envs: EnvBatch, env_spaces: Spaces) -> None:
         self._envs, self._origins = envs, origin_tree(env_spaces)
         self.count, self.observation_space, self.action_space = envs.count, envs.observation_space, envs.action_space

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from a3c.vector.checks import fractional_parts
 from a3c.vector.making import EnvFactory, find_env, make_looped, make_native, with_checked_time_limit
 from a3c.vector.masks import MaskCheck
 from a3c.vector.native import NativeEnvs
-from a3c.vector.origins import EnvsFromOrigin, origins_of, outgrows_float32
+from a3c.vector.origins import origins_of, outgrows_float32
 from a3c.vector.spaces import Spaces, unsupported_parts
 from a3c.vector.waiting import spends_its_time_waiting
 
@@ -54,12 +54,6 @@ class EnvSource:
         envs = self.make(count, **self.arrays)
         return envs if isinstance(envs, EnvBatch) else NativeEnvs(envs)
 
-    def as_seen_by(self, env_spaces: Spaces) -> "EnvSource":
-        """These envs, with their observations measured from the origins of a network with these spaces."""
-        if not env_spaces.origins:
-            return self
-        return replace(self, make=partial(_open_from_origin, replace(self, arrays={}), env_spaces))
-
     def probe(self, warn: bool = False) -> Probe:
         """Try one env here, so that a mistake shows before any worker starts."""
         try:
@@ -89,10 +83,6 @@ class EnvSource:
                 origins=origins_of(envs.observation_space, seen),
             )
             return Probe(spaces, isinstance(envs, NativeEnvs), waits, dict(envs.replaced_wrappers))
-
-
-def _open_from_origin(source: EnvSource, env_spaces: Spaces, count: int, **arrays: Array) -> EnvBatch:
-    return EnvsFromOrigin(replace(source, arrays=arrays).open(count), env_spaces)
 
 
 def _more_starts(envs: EnvBatch) -> Iterator[Tree]:

@@ -59,7 +59,7 @@ def test_a_key_that_is_set_is_kept_even_at_its_fixed_default(untuned):
 
 def test_setting_what_would_be_chosen_changes_nothing(untuned):
     chosen, _ = untuned({"workers.count": 0}, Constant)
-    same = {"reward.clip": 10, "optim.name": "adam", "model.encoder": None, "model.normalize_observations": True}
+    same = {"reward.clip": "auto", "optim.name": "adam", "model.encoder": None, "model.normalize_observations": True}
     typed, _ = untuned({"workers.count": 0, "rollout.batch": None} | same, Constant)
     assert typed.updated({"run_dir": chosen.run_dir}) == chosen
 
@@ -186,8 +186,8 @@ def test_a_resumed_run_keeps_what_it_chose(untuned, monkeypatch):
     assert RunFolder(config.run_dir).read_config() == config.updated({"total_steps": steps, "run_dir": None})
 
 
-def test_resuming_without_normalising_warns_of_the_clip(untuned, caplog):
-    config, _ = untuned({"workers.count": 0}, Constant)
+def test_resuming_without_normalising_warns_of_a_clip_of_your_own(untuned, caplog):
+    config, _ = untuned({"workers.count": 0, "reward.clip": 10}, Constant)
     a3c.resume(config.run_dir, {"reward.normalize": False, "total_steps": 2048})
     assert "reward.clip=10 now clips" in caplog.text
 

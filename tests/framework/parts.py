@@ -15,8 +15,8 @@ class Levels(gym.Env):
     observation_space = gym.spaces.Box(-1, 1, (1,))
     action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, level=0, length=4, dies_once=None):
-        self.level, self.length, self.dies_once, self.opponent = level, length, dies_once, None
+    def __init__(self, level=0, length=4):
+        self.level, self.length, self.opponent = level, length, None
 
     def set_level(self, level):
         self.level = level
@@ -36,9 +36,6 @@ class Levels(gym.Env):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        if self.dies_once and self.level >= 3 and not Path(self.dies_once).exists():
-            Path(self.dies_once).touch()
-            os.kill(os.getpid(), 9)
         self.steps += 1
         ended, observation = self.steps == self.length, np.zeros(1, np.float32)
         info = {"is_success": self.level > 0, "first_level": self.first_level, "steps": self.steps, "name": "text"}

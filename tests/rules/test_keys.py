@@ -131,3 +131,24 @@ def test_a_dry_run_gives_the_values_of_the_run_with_their_origins_and_writes_not
 def test_a_default_that_a_setting_leaves_idle_gets_no_warning(untuned, caplog):
     untuned({"algo": "a3c", "optim.name": "rmsprop", "total_steps": 1024})
     assert "no effect" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "limit"),
+    [({}, 10), ({"reward.scale": 50}, 500), ({"reward.normalize": False}, None), ({"reward.clip": 2}, 2)],
+)
+def test_the_chosen_clip_never_bites_into_rewards_of_another_unit(settings, limit):
+    assert dry_run(config_without_file({"env.id": "Acrobot-v1"} | settings), False)[0].reward.limit == limit
+
+
+def test_sac_says_when_it_ended_within_its_warm_up(untuned, caplog):
+    untuned({"algo": "sac", "env.id": "Pendulum-v1", "total_steps": 64})
+    assert "nothing was learned, because the run ended within its 1,000 random steps" in caplog.text
+
+
+def test_a_script_under_a_wandb_agent_cannot_ignore_the_swept_values(untuned, tmp_path, monkeypatch):
+    (tmp_path / "trial.yaml").write_text("wandb_version: 1\noptim.lr: {value: 0.5}\nmy_own: {value: 3}\n")
+    monkeypatch.setenv("WANDB_SWEEP_PARAM_PATH", str(tmp_path / "trial.yaml"))
+    with pytest.raises(a3c.InputError, match=r"with another optim\.lr, which"):
+        untuned({"total_steps": 1})
+    assert untuned({"total_steps": 1, "optim.lr": 0.5}).status == "finished"

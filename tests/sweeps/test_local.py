@@ -132,7 +132,7 @@ def test_state_that_cannot_be_continued_is_refused_untouched(capsys, change, mes
 @pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.posix), None])
 @pytest.mark.lengthy
 def test_an_interrupted_trial_goes_on_from_its_checkpoint(number):
-    write_sweep({"env.kwargs.seconds": {"values": [0, 0.005, 0.0]}, "total_steps": {"value": 400}})
+    write_sweep({"env.kwargs.seconds": {"values": [0, 0.02, 0.0]}, "total_steps": {"value": 400}})
     words, second = ["checkpoint.every_seconds=0.01"], RunFolder(OUT / "trial-002")
     with subprocess.Popen([*MAIN, "sweep", "sweep.yaml", f"run_dir={OUT}", *words], env=ENVIRON) as process:
         try:

@@ -5,7 +5,7 @@ import os
 import random
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
@@ -55,14 +55,21 @@ def isolate(seed: tuple[int, ...]) -> None:
     torch.default_generator.manual_seed(number)
 
 
-def run_worker(job: Assignment) -> None:
+@contextmanager
+def living_as_child(environ: dict[str, str]) -> Iterator[None]:
+    """For the whole life of a process that holds envs for the main process, and must not outlive it."""
     leave_the_terminal()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     die_with_parent()
     leave_blocks_to_parent()
     multiprocessing.current_process().daemon = False  # so that an env may start processes
-    os.environ.update(job.environ)  # the fork server's are those of its first run
+    os.environ.update(environ)  # the fork server's are those of its first run
     with forgiving_output():
+        yield
+
+
+def run_worker(job: Assignment) -> None:
+    with living_as_child(job.environ):
         _work(job)
 
 

@@ -3,11 +3,9 @@
 So an env that crashes or hangs, which a run with workers survives, cannot end that run here either.
 """
 
-import multiprocessing
 import os
 import pickle
 import secrets
-import signal
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -20,12 +18,10 @@ from typing import Any
 import cloudpickle
 
 from a3c.errors import TrainingError
-from a3c.memory import leave_blocks_to_parent
-from a3c.runtime.local.launching import die_with_parent, interrupts_blocked, leave_the_terminal, unreadable_main_hidden
-from a3c.runtime.local.process import isolate
+from a3c.runtime.local.launching import interrupts_blocked, unreadable_main_hidden
+from a3c.runtime.local.process import isolate, living_as_child
 from a3c.runtime.local.strays import MARK, Guardian, OwnEnvsGuard
 from a3c.runtime.supervision import Failure, Pulse
-from a3c.streams import forgiving_output
 from a3c.training.best.referee import Referee, Request, Ruling
 
 _POLL_SECONDS, _EXIT_GRACE_SECONDS = 0.05, 1.5
@@ -144,13 +140,7 @@ def _serve(pipe: Connection, environ: dict[str, str]) -> None:
         pipe.send_bytes(b"")
         return not pipe.poll()
 
-    leave_the_terminal()
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    die_with_parent()
-    leave_blocks_to_parent()
-    multiprocessing.current_process().daemon = False
-    os.environ.update(environ)
-    with forgiving_output(), suppress(EOFError, OSError):
+    with living_as_child(environ), suppress(EOFError, OSError):
         isolate((0,))
         try:
             for message in filter(None, iter(pipe.recv_bytes, pickle.dumps(None))):
