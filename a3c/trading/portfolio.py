@@ -106,9 +106,10 @@ class PortfolioBacktest(Backtest):
         statements, bars = self._statements, self._period.excerpts[ticker]
         rows = np.flatnonzero(statements.traded[plan, :, ticker])
         value = statements.traded[plan, rows, ticker] * self._before[plan, rows]
-        # This is the price that the ledger used, whether an open, a close, or the last close of a delisted ticker.
         latest, _ = latest_bars(bars, self._period.times[rows])
-        price = bars.close[latest] / self._panel.moves[self._panel.first + 1 + rows, ticker, 1]
+        # No move follows a fill at the close, which is that of a bar with a stale open or of a delisted ticker.
+        is_at_close = self._panel.moves[self._panel.first + 1 + rows, ticker, 1] == 1
+        price = np.where(is_at_close, bars.close[latest], bars.open[latest])
         costs = np.abs(statements.traded[plan, rows]) @ self._panel.costs[:, 0]
         profits_after_open = statements.opened[plan, rows] * (self._panel.moves[self._panel.first + 1 + rows, :, 1] - 1)
         at_open = statements.equity[plan, rows] / (1 + profits_after_open.sum(1))
