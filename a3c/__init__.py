@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from a3c.optim import SharedAdam as SharedAdam
     from a3c.optim import SharedRMSprop as SharedRMSprop
     from a3c.policy import Policy as Policy
-    from a3c.policy import load_policy as load_policy
     from a3c.runtime.learner import Learner as Learner
     from a3c.runtime.local.pool import WorkerPool as WorkerPool
     from a3c.runtime.worker import Worker as Worker
@@ -36,6 +35,7 @@ if TYPE_CHECKING:
     from a3c.training.callbacks import Callback as Callback
     from a3c.training.callbacks import Run as Run
     from a3c.training.evaluation import evaluate as evaluate
+    from a3c.training.in_use import load_policy as load_policy
     from a3c.training.run import TrainResult as TrainResult
     from a3c.training.run import resume as resume
     from a3c.training.run import train as train
@@ -71,7 +71,7 @@ _HOMES = {
     "WorkerPool": "runtime.local.pool",
     "evaluate": "training.evaluation",
     "load_config": "config",
-    "load_policy": "policy",
+    "load_policy": "training.in_use",
     "resume": "training.run",
     "sweep_function": "sweeps.agent",
     "train": "training.run",

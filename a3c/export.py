@@ -18,9 +18,10 @@ from torch import Tensor, nn
 from a3c.errors import InputError, TrainingError
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.models.network import PolicyNetwork
-from a3c.policy import Policy, policy_of, rebuild_network, way_of_acting
-from a3c.tracking.checkpoints import config_in, load_for_acting
+from a3c.policy import Policy, way_of_acting
+from a3c.tracking.checkpoints import config_in
 from a3c.tracking.files import write_atomically
+from a3c.training.in_use import policy_in_use
 from a3c.training.task import ExportHead, task_of
 from a3c.trees import Array, Tree, leaves, map_tree
 from a3c.vector.masks import KEY, MaskCheck
@@ -44,11 +45,11 @@ def export_policy(run_dir: str | os.PathLike[str], out: str | os.PathLike[str]) 
         raise InputError(f"--out must name a file that ends in .onnx, not {path}")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"--out: {path.parent} is not a folder that can be written to")
-    source, checkpoint = load_for_acting(Path(run_dir).expanduser())
-    policy, task = policy_of(*rebuild_network(source, checkpoint)), task_of(config_in(checkpoint, ()))
+    policy, _, checkpoint = policy_in_use(Path(run_dir).expanduser(), greedy=True)
+    task = task_of(config_in(checkpoint, ()))
     greedy, words = way_of_acting(checkpoint, None)
     sampling = [] if greedy else [f"the graph acts greedily, and the run uses {words}"]
-    for warning in (*task.export_warnings(source.parent.parent), *sampling):
+    for warning in (*task.export_warnings(), *sampling):
         logging.getLogger("a3c").warning("warning: %s", warning)
     model = _convert(policy.network, task.export_heads())
     session = _checked_session(model, policy, task.export_heads())

@@ -1,7 +1,5 @@
 """A trained agent, ready to act."""
 
-import logging
-import os
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +14,11 @@ from a3c.config.stored import POLICY_KEYS
 from a3c.errors import InputError
 from a3c.experience import ArraySpec
 from a3c.models.network import ArrayForward, PolicyNetwork, require_policy_network
-from a3c.tracking.checkpoints import config_in, load_for_acting, restore_weights
+from a3c.tracking.checkpoints import config_in, load_for_acting, restore_weights, snapshot
 from a3c.trees import Array, Tree, leaves, map_tree
 from a3c.vector.masks import KEY, MaskCheck
 from a3c.vector.origins import from_origin, origin_tree
 from a3c.vector.spaces import Spaces, observation_spec
-
-logger = logging.getLogger("a3c")
 
 
 class Policy:
@@ -150,6 +146,11 @@ def policy_of(config: Config, network: PolicyNetwork, *, greedy: bool = True, se
     return Policy(network, greedy=greedy, seed=seed, compiled=config.compiled and "auto")
 
 
+def as_loaded(config: Config, network: PolicyNetwork) -> Policy:
+    """A copy of a network in training, as a checkpoint would give it back. So SAC's does not act as in its warm-up."""
+    return policy_of(*rebuild_network(Path(), snapshot(config, network, 0)))
+
+
 def way_of_acting(checkpoint: dict[str, Any], asked: bool | None) -> tuple[bool, str]:
     """Whether to act greedily, and why in words. Unless the user has `asked`, it is the way that the run chose."""
     greedy = checkpoint.get("greedy", True) if asked is None else asked
@@ -159,19 +160,7 @@ def way_of_acting(checkpoint: dict[str, Any], asked: bool | None) -> tuple[bool,
     return greedy, words
 
 
-def stored_policy(source: Path, greedy: bool | None = None, seed: int | None = 0) -> tuple[Policy, str]:
-    """The agent in a run folder or a checkpoint file, and its way of acting in words."""
+def trained_policy(source: Path) -> Policy:
+    """The trained agent in a run folder or a checkpoint file, acting in the way that its run chose."""
     path, checkpoint = load_for_acting(source)
-    greedy, words = way_of_acting(checkpoint, greedy)
-    return policy_of(*rebuild_network(path, checkpoint), greedy=greedy, seed=seed), words
-
-
-def load_policy(run_dir: str | os.PathLike[str], *, greedy: bool | None = None, seed: int | None = None) -> Policy:
-    """The agent in a run folder (`best.pt`, or else `last.pt`), or in a checkpoint file. It needs no env.
-
-    Unless `greedy` is given, the agent acts in the way that scored better when the run played it.
-    """
-    policy, words = stored_policy(Path(run_dir).expanduser(), greedy, seed)
-    if greedy is None:
-        logger.log(logging.INFO if policy.greedy else logging.WARNING, "the policy in %s takes %s", run_dir, words)
-    return policy
+    return policy_of(*rebuild_network(path, checkpoint), greedy=way_of_acting(checkpoint, None)[0], seed=0)

@@ -118,12 +118,6 @@ class PolicyNetwork(nn.Module):
         } | {id(tensor): tensor.cpu().clone() for tensor in self.buffers()}
         return copy.deepcopy(self, memo).eval()
 
-    def copy_from(self, original: Self) -> None:
-        """Bring an `acting_copy` up to date."""
-        self.flatten()[:] = original.flat_weights()
-        for own, latest in zip(self.buffers(), original.buffers(), strict=True):
-            own.copy_(latest)  # not all are among the weights
-
     def initial_state(self, count: int) -> Array:
         return np.zeros((count, self.state_size), np.float32)
 

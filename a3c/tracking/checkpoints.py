@@ -2,6 +2,7 @@
 
 Each has `format_version`, `config`, `spaces`, `policy` (the weights) and `env_steps`. From format 3 on, each
 also has `meaning`, the task's settings that its inputs and outputs depend on, and the `fingerprint` of its scores.
+That of a trading run has the `seen_dates` of its weights and of all their ancestors.
 `best.pt` adds `score`, and from format 3 on `greedy`, `scores` (one for each way of acting) and `episodes`.
 `last.pt`, and `previous.pt` before it, add `algorithm`, `counters`, `tracker` and `worker_restarts`, and from
 format 2 on `metrics` and `callbacks`, and a large replay buffer goes on from its `rows` in the parts of `later_rows`.

@@ -154,10 +154,10 @@ def opens_at_last_close(bars: PriceSeries) -> bool:
 
 
 def before_training(
-    prices: Sequence[PriceSeries], trusted: Sequence[str], start: str | None, end: str | None
+    prices: Sequence[PriceSeries], trusted: Sequence[str], start: str | None, end: str | None, sees_peers: bool = True
 ) -> list[Finding]:
     """All that can be said without an agent. `start` and `end` span the validation and test dates."""
-    findings = [*leaks(prices, trusted), *worthless(prices, start, end), *jumps(prices, start, end)]
+    findings = [*leaks(prices, trusted, sees_peers), *worthless(prices, start, end), *jumps(prices, start, end)]
     if gone := ended(prices, start, end):
         dated = listed([f"{bars.ticker} on {iso_time(bars.times[-1])}" for bars in gone])
         findings.append(Finding("ended", f"Bars stop before the others' do: {dated}.", [bars.ticker for bars in gone]))

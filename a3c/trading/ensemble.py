@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.errors import InputError
-from a3c.policy import load_policy
+from a3c.policy import trained_policy
 from a3c.tracking import RunFolder
 from a3c.tracking.run_folder import is_complete
 from a3c.trading.task import require_trading
@@ -20,7 +20,7 @@ def agents_in(folder: Path, overrides: Mapping[str, Any]) -> list[TrainedAgent]:
     for run in _runs_in(folder):
         config = run.read_config(needs=("env", "data", "trading", "portfolio"))
         require_trading(config, f"{folder} is not a trading run")
-        agents.append(TrainedAgent.load(config.updated(overrides), load_policy(run.path), run.path))
+        agents.append(TrainedAgent.load(config.updated(overrides), trained_policy(run.path), run.path))
     return agents
 
 

@@ -16,7 +16,7 @@ RECORD_FILE = "trading.json"
 
 
 class Record(BaseModel, frozen=True):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     settings: dict[str, Any]
     """The config keys that the rest was worked out from, or that give the model's inputs and outputs their meaning."""
     selected_tickers: tuple[str, ...]
@@ -33,6 +33,8 @@ class Record(BaseModel, frozen=True):
     """What `trading.screen` found; None without it."""
     ridge: Ridge | None = None
     """Format 1 has neither."""
+    inherited_dates: list[tuple[str, str]] | None = None
+    """With `init_from`, the periods that those weights had seen; None if they are not known."""
 
     def has_files(self, dataset: Dataset) -> bool:
         return dataset.hashes == self.hashes

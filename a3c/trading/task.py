@@ -9,18 +9,24 @@ from pathlib import Path
 from statistics import variance
 from typing import Any, ClassVar
 
+import numpy as np
+
 from a3c.config import Config
 from a3c.config.paths import input_paths
 from a3c.config.validation import values_by_key
 from a3c.errors import InputError
+from a3c.models.constant import ConstantNetwork
+from a3c.models.network import PolicyNetwork
 from a3c.tracking import RunFolder
+from a3c.tracking.checkpoints import config_in
 from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.run_folder import GIVEN_DATA
 from a3c.trading.benchmark import benchmark_equity
 from a3c.trading.data import COST_KEYS, input_files, load_dataset, unknown_cost_tickers, warn_once
-from a3c.trading.data_checks import before_training, refuse_unknown_trusted
+from a3c.trading.data_checks import Finding, before_training, refuse_unknown_trusted
 from a3c.trading.fallback import evidence_notes
 from a3c.trading.given_frames import store_frames
+from a3c.trading.lineage import dates_in, seen_dates
 from a3c.trading.outputs import remove_outputs, write_outputs
 from a3c.trading.portfolio import limits_of
 from a3c.trading.preparing import fixed_settings, new_record, require_same_history
@@ -55,12 +61,14 @@ _INPUT_KEYS = ("trading.features", "trading.window", "data.features")
 
 class TradingTask(Task):
     keys_read: ClassVar[tuple[str, ...]] = ("env.id", "env.kwargs", "data", "trading")
-    evaluation_keys = ("data", *_COSTS, "trading.benchmark")
+    evaluation_keys = ("data", *_COSTS, "trading.benchmark", "trading.trusted_result")
     evaluation_purpose = "Run the test dates for"
     adapts_defaults = False
     usual_config: ClassVar[str] = "a3c_stock"
     _meaning_keys: ClassVar[tuple[str, ...]] = ("trading.positions", *_INPUT_KEYS)
     _is_open = False
+    _record: Record
+    _findings: list[Finding]
 
     @property
     def score_tag(self) -> str:
@@ -150,9 +158,17 @@ class TradingTask(Task):
             require_same_history(stored, self._dataset)
             self._use(stored)
 
+    def inherit(self, checkpoint: dict[str, Any], path: Path) -> None:
+        inherited = dates_in(checkpoint, path, config_in(checkpoint, ()))
+        self._record = self._record.model_copy(update={"inherited_dates": inherited})
+
+    def checkpoint_facts(self) -> dict[str, Any]:
+        return super().checkpoint_facts() | {"seen_dates": seen_dates(self._record, self.config)}
+
     def _use(self, record: Record) -> None:
         config, self._record, dates = self.config, record, (record.split.validation_start, record.split.test_end)
-        self._findings = before_training(self._dataset.prices, config.data.trusted_features, *dates)
+        trusted, sees_peers = config.data.trusted_features, simulation_class(config).sees_peers
+        self._findings = before_training(self._dataset.prices, trusted, *dates, sees_peers)
         # The workers are given the training bars only, so no bug in an env can reach later ones.
         training = simulation_of(_with_time_limit(config), self._dataset, "training", *record.split.bounds("train"))
         self.source = training.source(record.scaler)
@@ -220,9 +236,15 @@ class TradingTask(Task):
     def gather_inputs(self) -> list[Path]:
         return input_files(self.config.data, self.config.trading)
 
-    def export_warnings(self, run_dir: Path) -> Iterator[str]:
-        if fallback := RunFolder(run_dir).read_summary().get("evidence", {}).get("fallback"):
-            yield f"this is the trained agent, which the run does not use: it {fallback}"
+    def stand_in(self, run_dir: Path, trained: PolicyNetwork) -> tuple[PolicyNetwork, str] | None:
+        if not (fallback := RunFolder(run_dir).read_summary().get("evidence", {}).get("fallback")):
+            return None
+        config = RunFolder(run_dir).read_config(self.keys_read)
+        baseline = simulation_class(config).fallback_agent(config)[0]
+        actions, _ = baseline.act(np.zeros((1, 1), np.float32), baseline.initial_state(1))
+        return ConstantNetwork(trained, actions[0]), f"the run {fallback}"
+
+    def export_warnings(self) -> Iterator[str]:
         if self.config.trading.volatility_target or self.config.trading.stop_loss:
             yield "the volatility target and the stop-loss are not in the graph; the predict command applies them"
 

@@ -24,6 +24,7 @@ from a3c.trading.data import (
     with_market_series,
 )
 from a3c.trading.fallback import evidence_notes, weigh_evidence
+from a3c.trading.lineage import ancestors_dates, why_not_held_out
 from a3c.trading.outputs import write_outputs
 from a3c.trading.period import Period
 from a3c.trading.portfolio import Portfolio
@@ -129,6 +130,8 @@ class TrainedAgent:
         simulation = simulation_of(config, dataset, "test", start, end)
         period = simulation.period
         held_out = start is not None or bool(period.times[-1] < np.datetime64(record.first_bar))
+        if seen := why_not_held_out(ancestors_dates(record, config), period.times, config.init_from):
+            held_out, notes = False, [*notes, seen]
 
         plans = {name: [plan] for name, plan in self.plans(simulation).items()}
         assessment = Assessment(simulation, plans, dataset.benchmark)
@@ -162,10 +165,6 @@ class TrainedAgent:
                 notes.append(
                     f"{name}, of data.context, has no value between {iso_time(gaps.min())} and {iso_time(gaps.max())}."
                 )
-        if self.config.init_from is not None:
-            notes.append(
-                f"Training began from the weights of {self.config.init_from}, which may have seen the test dates."
-            )
         return notes
 
 

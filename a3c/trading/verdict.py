@@ -53,7 +53,8 @@ def judge(
         **({} if deflated is None else {"sweep": deflated["probability"] >= CONFIDENCE}),
     }
     if not held_out:
-        outcome, sentence = "inconclusive", "Inconclusive: these dates overlap those that the agent learned from."
+        outcome = "inconclusive"
+        sentence = "Inconclusive: these dates may overlap those that the agent, or its starting weights, learned from."
     elif bars < MIN_BARS:
         outcome, sentence = "inconclusive", f"Inconclusive: the test needs {MIN_BARS} bars or more, and has {bars}."
     else:

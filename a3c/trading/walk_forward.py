@@ -13,7 +13,7 @@ from a3c.config import Config
 from a3c.config.paths import input_paths, inputs_of
 from a3c.config.validation import differences
 from a3c.errors import InputError
-from a3c.policy import load_policy
+from a3c.policy import trained_policy
 from a3c.runtime.signals import stop_on_signals
 from a3c.tracking import RunFolder
 from a3c.tracking.files import warning_of_unwritten_report
@@ -21,6 +21,7 @@ from a3c.tracking.run_folder import is_complete
 from a3c.trading.assessment import Assessment
 from a3c.trading.data import Dataset, load_dataset
 from a3c.trading.folds import rolling_folds
+from a3c.trading.lineage import Spans, ancestors_dates, why_not_held_out
 from a3c.trading.outputs import write_outputs
 from a3c.trading.record import RECORD_FILE, Record
 from a3c.trading.simulation import Plan, Simulation
@@ -51,6 +52,7 @@ class Outcome(NamedTuple):
     job: Job
     summary: dict[str, Any]
     hashes: dict[str, str]
+    inherited_dates: Spans | None
     plans: dict[str, dict[str, Floats]]
     """For the fold's test dates, by the names that `Assessment` knows and then by ticker."""
 
@@ -74,12 +76,12 @@ def run_job(job: Job, stop: threading.Event | None = None) -> Outcome:
         summary = resume(folder.path, {"log.console": config.log.console, **inputs_of(config)}, stop=stop).summary
     if not is_complete(summary):
         raise Stopped
-    agent = TrainedAgent.load(config, load_policy(folder.path), folder.path)
+    agent = TrainedAgent.load(config, trained_policy(folder.path), folder.path)
     dataset = load_dataset(config.data, config.trading)
     simulation = simulation_of(config, dataset, "test", *agent.record.split.bounds("test"))
     tickers = simulation.period.tickers
     plans = {name: dict(zip(tickers, plan, strict=True)) for name, plan in agent.plans(simulation).items()}
-    return Outcome(job, summary, agent.record.hashes, plans)
+    return Outcome(job, summary, agent.record.hashes, ancestors_dates(agent.record, config), plans)
 
 
 def jobs_in_turn(jobs: Sequence[Job]) -> Iterator[Outcome]:
@@ -186,22 +188,25 @@ def _conclude(
     plans = {name: [_stitch(simulation, outcomes, name, seed) for seed in seeds] for name in names}
     trained = {row["ticker"] for outcome in outcomes for row in outcome.summary["tickers"] if not row["unseen"]}
     selection = None if trading.sweep_trials is None else Selection(trading.sweep_trials, trading.sweep_variance)
+    doubts = (why_not_held_out(each.inherited_dates, simulation.period.times, config.init_from) for each in outcomes)
+    seen = next(filter(None, doubts), None)
 
     seed_rows, equities = [], {}
     for seed, plan in zip(seeds, plans["test"], strict=True):
         alone = Assessment(simulation, {"test": [plan]})
-        own = alone.result(trained, splits[0].validation_start, selection=selection)
+        own = alone.result(trained, splits[0].validation_start, selection=selection, held_out=not seen)
         seed_rows.append({"seed": seed, "test": own["test"], "verdict": own["verdict"]})
         equities[seed] = alone.agent.equity
     together = Assessment(simulation, plans, dataset.benchmark)
     notes = ["The agent is all seeds together, with equal starting money: none was picked for its result."]
+    notes += [seen] if seen else []
     if fallbacks:
         notes.append(
             f"In {len(fallbacks)} of {len(outcomes)} runs nothing spoke for the agent, so each {fallbacks[0]}."
         )
     if selection is not None:
         notes.append("This config came from a sweep, whose validation dates may lie within these test dates.")
-    result = together.result(trained, splits[0].validation_start, selection=selection) | {
+    result = together.result(trained, splits[0].validation_start, selection=selection, held_out=not seen) | {
         "seeds": seed_rows,
         "folds": [
             _fold_row(split, [each for each in outcomes if each.job.fold == fold])

@@ -55,6 +55,8 @@ def resolve(task: Task, start: Start | None, context: RunContext) -> Resolved:
         task.config = defaults.with_workers(algorithm)
         if start:
             adopt_weights(algorithm.policy, task, probe, start.path, start.checkpoint, start.is_own)
+        if start and not start.is_own:
+            task.inherit(start.checkpoint, start.path)
     except BaseException:
         algorithm.close()
         raise

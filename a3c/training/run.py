@@ -21,7 +21,7 @@ from a3c.config.paths import input_paths
 from a3c.config.validation import differences
 from a3c.errors import InputError
 from a3c.importing import importable_name, is_portable
-from a3c.policy import stored_policy
+from a3c.policy import trained_policy
 from a3c.runtime.learner import Learner
 from a3c.runtime.local.launching import exit_if_importing_main, warm_up
 from a3c.runtime.signals import stop_on_signals
@@ -173,7 +173,7 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
             monitor.best.finish()
             monitor.save()
             summary = _summary(monitor, _ending(learner))
-            summary |= monitor.task.conclude(stored_policy(folder.path)[0], folder.path, is_complete(summary), halt)
+            summary |= monitor.task.conclude(trained_policy(folder.path), folder.path, is_complete(summary), halt)
         except BaseException as error:
             summary = _summary(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
             for attempt in (monitor.save, partial(folder.write_summary, summary), partial(_write_report, monitor)):

@@ -18,6 +18,7 @@ from a3c.errors import InputError
 from a3c.importing import import_callable
 
 if TYPE_CHECKING:
+    from a3c.models.network import PolicyNetwork
     from a3c.policy import Policy
     from a3c.vector import EnvFactory, EnvSource
 
@@ -131,6 +132,9 @@ class Task(ABC):
     def attach(self, run_dir: Path) -> None:  # noqa: B027
         """Store what must stay fixed for the run, or adopt what it stored before."""
 
+    def inherit(self, checkpoint: dict[str, Any], path: Path) -> None:  # noqa: B027
+        """Take over what the checkpoint of `init_from` says about its weights. It comes after `open`."""
+
     @abstractmethod
     def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:
         """The metrics of the policy, acting as it says. There are none if `stop` cut it short."""
@@ -163,10 +167,14 @@ class Task(ABC):
         """Keys of its own that another setting leaves with nothing to do, with the reason."""
         return ()
 
+    def stand_in(self, run_dir: Path, trained: PolicyNetwork) -> tuple[PolicyNetwork, str] | None:
+        """What the finished run uses in place of its trained network, if anything, and a clause that says so."""
+        return None
+
     def export_heads(self) -> dict[str, ExportHead]:
         return {}
 
-    def export_warnings(self, run_dir: Path) -> Iterable[str]:
+    def export_warnings(self) -> Iterable[str]:
         """Where the exported policy alone would not do as the run does."""
         return ()
 

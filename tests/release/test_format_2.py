@@ -32,7 +32,9 @@ def stored_settings(folder):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_policy_acts_as_it_did(stored, name):
-    policy, expected, state = a3c.load_policy(stored(name)), EXPECTED[name], None
+    folder = stored(name)
+    source = folder / "checkpoints/best.pt" if "trading" in name else folder  # those runs fell back
+    policy, expected, state = a3c.load_policy(source), EXPECTED[name], None
     for step, observations in enumerate(expected["observations"]):
         actions, state = policy.act(observations, state)
         assert_holds(actions.tolist(), expected["actions"][step])

@@ -4,6 +4,7 @@ import errno
 import json
 import threading
 import zipfile
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,10 @@ import torch
 
 import a3c
 from a3c.cli import main
+from a3c.tracking import RunFolder
 from a3c.training.best import by_play
 from a3c.training.best.contest import MOST_EPISODES, Entrant, Limits, hold_contest, lead, leader_of
+from a3c.training.task import opened_task
 from tests.rules.envs import Licensed, Slow, Spoil
 
 ALWAYS = {"eval.time_share": 1, "log.every_steps": 512}
@@ -220,3 +223,12 @@ def test_a_contest_spends_its_episodes_on_the_close_calls_and_keeps_to_its_time(
     assert race([0, 0], Limits(0, 10, 100), 0)[1] == [10, 10]
     assert race([0, 0], Limits(10**6, 10, 0), 0, noise=0) == (1, [10, 10])
     assert max(race([0, 0], Limits(10**6, 10, 0), 0)[1]) <= MOST_EPISODES
+
+
+def test_sac_is_scored_as_it_will_act_and_not_as_in_its_warm_up(untuned):
+    settings = {"algo": "sac", "env.id": "Pendulum-v1", "total_steps": 16, "eval.every_steps": 16, "eval.episodes": 2}
+    run = untuned(settings | {"eval.greedy": False})
+    task = opened_task(RunFolder(run.run_dir).read_config())
+    with closing(task):
+        scored = task.validate(a3c.load_policy(run.run_dir), threading.Event())
+    assert scored["eval/reward"] == run.summary["best_score"]

@@ -72,12 +72,6 @@ def test_disabled_run_sends_nothing_until_it_is_resumed_online(server, configure
     assert without_wandb_keys(run.history) == RunFolder(result.run_dir).read_history()
 
 
-def test_plain_train_inside_a_sweep_points_to_the_helper(configure, monkeypatch, caplog):
-    monkeypatch.setenv("WANDB_SWEEP_PARAM_PATH", "config-r1.yaml")
-    a3c.train(configure())
-    assert "a3c.sweep_function" in caplog.text
-
-
 def test_offline_run_needs_no_key_and_stays_in_its_folder(server, configure):
     del os.environ["WANDB_API_KEY"], os.environ["WANDB_DIR"]
     result = a3c.train(configure({"wandb.mode": "offline"}))

@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from a3c.errors import TrainingError
-from a3c.policy import policy_of
+from a3c.policy import as_loaded
 from a3c.runtime.learner import Learner
 from a3c.runtime.local.launching import process_context
 from a3c.training.best.contest import Entrant, Limits
@@ -28,7 +28,7 @@ logger = logging.getLogger("a3c")
 _SHARE_BEFORE_THE_END = 0.6
 """The rest of the time is kept for the last contest, since the last weights are most often the best."""
 _CONTESTS_A_RUN, _LONGEST_GAP_SECONDS = 20, 60.0
-_SECONDS_FOR_EPISODES = 1.0
+_SECONDS_FOR_EPISODES = 0.5
 """The last contest of a short run may take this long, if it needs to for `eval.episodes`."""
 _SECONDS_AFTER_A_STOP = 2.0
 _UNTRAINED_MARGIN = 2.0
@@ -155,11 +155,12 @@ class ChoiceByPlay:
                 [champion.entrant(way, calls, max_steps) for way in champion.ways],
             )
         for candidate in newcomers:
-            margin = _UNTRAINED_MARGIN if candidate is self._untrained else 0.0
-            entrants += [Entrant(len(candidates), greedy, margin) for greedy in self._task.ways_of_acting]
+            ways = self._task.ways_of_acting
+            ways, margin = (ways[:1], _UNTRAINED_MARGIN) if candidate is self._untrained else (ways, 0.0)
+            entrants += [Entrant(len(candidates), greedy, margin) for greedy in ways]
             candidates.append(candidate)
         if self._referee is None:
-            policy, most_envs = policy_of(self._config, learner.algorithm.policy), self._config.workers.envs
+            policy, most_envs = as_loaded(self._config, learner.algorithm.policy), self._config.workers.envs
             self._referee = Referee(self._task.evaluation_source, policy, most_envs, self._env_seconds)
         request = Request(candidates, entrants, limits, max_steps, calls)
         self._promising, self._held_at_steps, self._held_at_seconds = None, counters.env_steps, counters.train_seconds

@@ -3,7 +3,7 @@
 import threading
 
 from a3c.models.network import PolicyNetwork
-from a3c.policy import Policy, policy_of
+from a3c.policy import Policy, as_loaded, policy_of
 from a3c.training.best.file import BestFile, Candidate, Score, candidate_of, name_of_way
 from a3c.training.task import Task
 
@@ -24,8 +24,8 @@ class ChoiceByValidation:
 
     def _score_waiting(self, network: PolicyNetwork) -> None:
         while self._waiting:
-            candidate = self._waiting[0]
-            policy = policy_of(self._task.config, candidate.network or network)
+            candidate, config = self._waiting[0], self._task.config
+            policy = policy_of(config, candidate.network) if candidate.network else as_loaded(config, network)
             policy.network.load_state_dict(candidate.checkpoint["policy"])
             if (score := self._measure(policy)[1]) is None:
                 return
@@ -39,10 +39,8 @@ class ChoiceByValidation:
         """The metrics of the weights as they are now, which become the best policy if they are."""
         self._score_waiting(network)
         # One frozen copy is scored and kept, since workers that learn go on changing the model.
-        if self._frozen is None:
-            self._frozen = policy_of(self._task.config, network)
-        else:
-            self._frozen.network.copy_from(network)  # making a new copy would cost more than a validation
+        self._frozen = self._frozen or as_loaded(self._task.config, network)  # a new one costs more than a validation
+        self._frozen.network.load_state_dict(network.state_dict())
         metrics, score = self._measure(self._frozen)
         if self._best and score and not self._waiting and self._wins(score):
             self._best.award(candidate_of(self._task, self._frozen.network, env_steps), score)

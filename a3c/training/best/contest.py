@@ -15,8 +15,11 @@ MOST_EPISODES = 256
 _FEWEST_TO_DROP, _DROP_MARGIN = 5, 3.0
 _FEWEST_TO_PART_WAYS = 32
 """A greedy policy may be a little better in most episodes and get stuck in the rest, which a few would not show."""
-_SAMPLING_MARGIN = 1.0
-"""Greedy actions are repeatable and can be exported, so sampling must lead by this many standard errors."""
+_SAMPLING_MARGIN = 0.75
+"""Greedy actions are repeatable and can be exported, so sampling must lead by this many standard errors.
+
+One episode in which the greedy policy gets stuck, among any number of equal ones, is a lead of about 1.
+"""
 
 
 @dataclass
