@@ -39,10 +39,12 @@ class RunningMoments(nn.Module):
     def deviation(self) -> Tensor:
         return (self.variance + self.epsilon).sqrt()
 
+    def has_varied(self) -> Tensor:
+        return self.variance > _STILL_SHARE_OF_EPSILON * self.epsilon + (_STILL_SHARE_OF_MEAN * self.mean) ** 2
+
     def forward(self, values: Tensor) -> Tensor:
         # The weights of an input that has never varied are untrained, so they must not get a value, however large.
-        has_varied = self.variance > _STILL_SHARE_OF_EPSILON * self.epsilon + (_STILL_SHARE_OF_MEAN * self.mean) ** 2
-        return ((values - self.mean) / self.deviation()).clamp(-CLIP, CLIP) * has_varied
+        return ((values - self.mean) / self.deviation()).clamp(-CLIP, CLIP) * self.has_varied()
 
 
 class ImageMoments(RunningMoments):

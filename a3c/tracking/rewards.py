@@ -3,12 +3,13 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import partial
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import Any
 
 from a3c.experience import EpisodeInfos, TotalProfit, TotalReward
 
 WINDOW = 100
+_FEW = 20
 
 
 class RewardTracker:
@@ -54,6 +55,11 @@ class RewardTracker:
         """Over the last 100 episodes; None before the first has ended."""
         recent = self._recent.copy()  # another thread may be adding
         return fmean(recent) if recent else None
+
+    @property
+    def reward_deviation(self) -> float:
+        """The standard deviation of the latest returns, of which only a few are taken, since they drift."""
+        return pstdev(list(self._recent)[-_FEW:] or [0.0])
 
     def info_means(self) -> dict[str, float]:
         """Each over the last 100 episodes that gave it."""

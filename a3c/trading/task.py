@@ -80,6 +80,10 @@ class TradingTask(Task):
         reading = [f"data.{name}" for name in type(self.config.data).model_fields if name not in _NOT_OF_THE_PRICES]
         return "env.id", *reading, *_COSTS
 
+    @property
+    def rescoring_keys(self) -> tuple[str, ...]:
+        return "data", "trading", "portfolio"
+
     def fingerprint(self, run_dir: Path | None = None) -> Fingerprint:
         if (inputs := self._inputs(run_dir)) is None:
             return super().fingerprint()

@@ -11,18 +11,19 @@ from a3c.runtime.learner import Learner
 from a3c.tracking.rewards import WINDOW
 from a3c.training.monitor import Monitor
 from a3c.training.playing import Episode, info_values, mean_figures, play_many
+from a3c.training.task import Task
 
 logger = logging.getLogger("a3c")
 _EPISODES_TO_RANK = 8
 _SECONDS_TO_REFRESH = 3.0  # a run that was told to stop must not take long over it
 
 
-def warn_of_endless_episodes(learner: Learner) -> None:
+def warn_of_endless_episodes(learner: Learner, task: Task) -> None:
     if learner.counters.env_steps < learner.total_steps:
         return
     if reason := learner.algorithm.why_untrained():
         logger.warning("warning: nothing was learned, because %s", reason)
-    elif not learner.tracker.episodes:
+    elif not learner.tracker.episodes and task.plays_episodes:
         logger.warning("warning: no episode ended, so the run has no score. %s", TIME_LIMIT_ADVICE)
 
 

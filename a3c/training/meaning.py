@@ -1,6 +1,8 @@
 """A policy is used only as it was trained. Stored weights enter a run through `adopt_weights` and no other way."""
 
+import logging
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from a3c.config.validation import differences, is_within, values_by_key
 from a3c.errors import CheckpointError, InputError
 from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
-from a3c.policy import rebuild_network
+from a3c.policy import Policy, rebuild_network
 from a3c.tracking.checkpoints import config_in, restore_weights
 from a3c.training.task import Task, task_of
 from a3c.trees import Tree, leaves, map_tree
@@ -21,7 +23,9 @@ from a3c.user_text import brief
 from a3c.vector.source import Probe
 from a3c.vector.spaces import Spaces, named_parts, observation_spec, sample_observations
 
+logger = logging.getLogger("a3c")
 _TRIED_INPUTS, _TOLERANCE = 16, 1e-3
+_FOREIGN_DEVIATIONS = 100
 
 
 def adopt_weights(
@@ -40,6 +44,31 @@ def adopt_weights(
     if changed and not _computes_as_before(network, path, checkpoint):
         values = values_by_key(earlier)
         raise _refusal(path, {key: values[key] for key in changed if key != "algo" or len(changed) == 1})
+
+
+def restart_foreign_statistics(network: PolicyNetwork, probe: Probe) -> None:
+    """Have running statistics begin again if the env's observations lie far outside them, as after a change of offset.
+
+    Otherwise every input would be clipped to the same value, and then drowned in the variance of the jump.
+    """
+    policy, foreign = Policy(network, compiled=False), set()
+
+    def look(name: str, moments: Any, inputs: tuple[torch.Tensor]) -> None:
+        is_far = (inputs[0] - moments.mean).abs() > _FOREIGN_DEVIATIONS * moments.deviation()
+        if moments.count > 0 and (is_far & moments.has_varied()).any():
+            foreign.add(name)
+
+    for name, module in policy.network.named_modules():
+        if type(module) is RunningMoments:
+            module.register_forward_pre_hook(partial(look, name))
+    masks = np.ones((1, network.distribution.head_size), np.bool_) if network.spaces.masked else None
+    policy.act(probe.observations, None, masks)
+    for name in foreign:
+        network.get_buffer(f"{name}.count").zero_()
+    if foreign:
+        logger.warning(
+            "the env's observations lie far outside those that the weights know, so their statistics begin again"
+        )
 
 
 def _replaces_observations(probe: Probe) -> bool:

@@ -11,7 +11,8 @@ from a3c.config.stored import POLICY_KEYS
 from a3c.tracking.checkpoints import config_in, load_first_whole, load_for_acting
 from a3c.training.assembly import build_algorithm
 from a3c.training.defaults import Defaults
-from a3c.training.meaning import adopt_weights
+from a3c.training.fingerprints import differences_in, fingerprint_in
+from a3c.training.meaning import adopt_weights, restart_foreign_statistics
 from a3c.training.task import Task
 from a3c.vector.spaces import Spaces
 
@@ -55,6 +56,8 @@ def resolve(task: Task, start: Start | None, context: RunContext) -> Resolved:
         task.config = defaults.with_workers(algorithm)
         if start:
             adopt_weights(algorithm.policy, task, probe, start.path, start.checkpoint, start.is_own)
+        if start and (not start.is_own or differences_in(fingerprint_in(start.checkpoint), task.fingerprint())):
+            restart_foreign_statistics(algorithm.policy, probe)
         if start and not start.is_own:
             task.inherit(start.checkpoint, start.path)
     except BaseException:

@@ -18,7 +18,7 @@ from a3c.algorithms import algorithm_class
 from a3c.algorithms.base import RunContext
 from a3c.config import Config
 from a3c.config.paths import input_paths
-from a3c.config.validation import differences
+from a3c.config.validation import differences, is_within
 from a3c.errors import InputError
 from a3c.importing import importable_name, is_portable
 from a3c.policy import trained_policy
@@ -46,6 +46,10 @@ from a3c.user_text import printable
 from a3c.vector import EnvFactory
 
 logger = logging.getLogger("a3c")
+_OF_NO_RESULT = (
+    *("total_steps", "stop_reward", "run_dir", "log", "wandb", "checkpoint", "callbacks"),
+    *("workers", "device", "threads", "compiled"),
+)
 
 
 @dataclass(frozen=True)
@@ -168,10 +172,10 @@ def _run(config: Config, given: _Given, resuming: bool) -> TrainResult:
             monitor.start()
             _learn(config, learner, given.stop)
             monitor.finish()
-            warn_of_endless_episodes(learner)
+            warn_of_endless_episodes(learner, monitor.task)
             log_closing_episodes(monitor, start_step, start_episodes)
-            monitor.best.finish()
-            monitor.save()
+            monitor.save()  # first, since the last contest can be long
+            monitor.best.finish(lambda: halt.is_set() or bool(given.stop and given.stop.is_set()))
             summary = _summary(monitor, _ending(learner))
             summary |= monitor.task.conclude(trained_policy(folder.path), folder.path, is_complete(summary), halt)
         except BaseException as error:
@@ -253,6 +257,7 @@ def _open(config: Config, given: _Given, context: RunContext, resuming: bool, cl
     if own_start:
         monitor.restore(own_start)
         if learner.done:
+            _refuse_idle_changes(folder.read_config(), task)
             logger.warning("this run is complete; to extend it, raise total_steps and, if it was reached, stop_reward")
     for line in resolved.defaults.describe(algorithm) if config.log.console else ():
         print(printable(line), file=forgiving(sys.stderr), flush=True)
@@ -260,6 +265,16 @@ def _open(config: Config, given: _Given, context: RunContext, resuming: bool, cl
     if not resuming:
         task.attach(folder.path)
     return monitor
+
+
+def _refuse_idle_changes(stored: Config, task: Task) -> None:
+    """A complete run trains no more, so a changed setting would only put a false label on its weights and scores."""
+    honoured = (*_OF_NO_RESULT, *task.rescoring_keys)
+    if idle := [key for key in differences(stored, task.config) if not is_within(key, honoured)]:
+        raise InputError(
+            f"{', '.join(idle)}: this run is complete, so it would train nothing with that. Also raise total_steps "
+            "and, if it was reached, stop_reward; or use evaluate to play the policy on another env"
+        )
 
 
 def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> None:

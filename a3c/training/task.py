@@ -83,6 +83,11 @@ class Task(ABC):
     def score_keys(self) -> tuple[str, ...]:
         """Keys or sections that, if they change, make earlier scores incomparable."""
 
+    @property
+    def rescoring_keys(self) -> tuple[str, ...]:
+        """Keys or sections under which a complete run is scored afresh when it is resumed, though it trains no more."""
+        return ("eval",) if self.validation_interval else ()
+
     def fingerprint(self, run_dir: Path | None = None) -> Fingerprint:
         """Of the config, and of any data: those of the run in `run_dir`, or else those that `open` has read."""
         values = values_by_key(self.config)

@@ -18,6 +18,8 @@ from a3c.errors import InputError
 from a3c.importing import import_callable, import_user_module
 from a3c.vector.batch import EnvBatch, LoopedEnvs
 from a3c.vector.indices import free_indices
+from a3c.vector.layers import layers_of
+from a3c.vector.masks import with_reachable_mask
 from a3c.vector.native import CartPoleEnvs, NativeEnvs, resets_in_same_step
 from a3c.vector.normalizers import without_normalizers
 
@@ -25,6 +27,10 @@ EnvFactory: TypeAlias = Callable[..., gym.Env[Any, Any]]
 
 _REGISTERING_PACKAGES = "ale_py", "minigrid"
 TIME_LIMIT, NO_TIME_LIMIT = "max_episode_steps", -1
+_ONE_COPY_ADVICE = (
+    "If only one copy of this env can be open at a time, set workers.count=0 workers.envs=1, and no eval.every_steps. "
+    "If each copy needs a port or a folder of its own, give the env a parameter named env_index"
+)
 _ENDLESS = 2**31 - 1  # Gymnasium's vectorised CartPole counts its steps in int32
 
 
@@ -101,11 +107,15 @@ def make_looped(
         indices = free_indices(held) if "env_index" in parameters and "env_index" not in given else None
         envs, replaced = [], dict[str, str]()
         for _ in range(count):
-            env = make(**kwargs, **({"env_index": next(indices)} if indices else {}))
+            try:
+                env = make(**kwargs, **({"env_index": next(indices)} if indices else {}))
+            except OSError as error:
+                error.add_note(_ONE_COPY_ADVICE)
+                raise
             held.callback((env := _wrapped(env, wrappers)).close)
             if not keeps_normalizers:
                 env, replaced = without_normalizers(env)
-            envs.append(env)
+            envs.append(with_reachable_mask(env))
         if count > 1 and envs[0].unwrapped is envs[1].unwrapped:
             raise InputError("the env factory returns the same env each time; it must make a new one")
         batch = LoopedEnvs(envs)
@@ -115,12 +125,10 @@ def make_looped(
 
 def _with_time_limit(limit: int, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
     """The limit takes the place of one that the factory's own `gym.make` has set."""
-    layer, is_limited = env, False
-    while isinstance(layer, gym.Wrapper):
-        if isinstance(layer, TimeLimit):
-            layer._max_episode_steps, is_limited = limit, True
-        layer = layer.env
-    return env if is_limited else TimeLimit(env, limit)
+    limits = [layer for layer in layers_of(env) if isinstance(layer, TimeLimit)]
+    for layer in limits:
+        layer._max_episode_steps = limit
+    return env if limits else TimeLimit(env, limit)
 
 
 def _wrapped(env: Any, wrappers: Sequence[EnvFactory]) -> gym.Env[Any, Any]:

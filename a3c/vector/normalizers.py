@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import wrappers
 
 from a3c.errors import InputError
+from a3c.vector.layers import layers_of, restacked
 
 _REPLACED = (
     (wrappers.NormalizeObservation, gym.ObservationWrapper, "model.normalize_observations"),
@@ -23,25 +24,58 @@ _SMALL, _LARGE = 0.375, 2.0**20
 
 def without_normalizers(env: gym.Env[Any, Any]) -> tuple[gym.Env[Any, Any], dict[str, str]]:
     """The env, and for each wrapper that was taken off, the config key that does its work and the wrapper's name."""
-    layers = [env]
-    while isinstance(layers[0], gym.Wrapper):
-        layers.insert(0, layers[0].env)
-    removed, replacements = [], {}
+    layers, replacements = layers_of(env), {}
     for normalizer, transformer, key in _REPLACED:
         first = next((index for index, layer in enumerate(layers) if isinstance(layer, normalizer)), None)
-        if first is not None:
-            replacements[key] = normalizer.__name__
-            removed += [
-                layer
-                for layer in layers[first:]
-                if isinstance(layer, normalizer)
-                or (isinstance(layer, transformer) and _only_clips(layer, normalizer.__name__))
-            ]
-    kept = [layer for layer in layers if not any(layer is each for each in removed)]
-    for inner, outer in zip(kept, kept[1:] if removed else (), strict=False):
-        assert isinstance(outer, gym.Wrapper)
-        outer.env = inner
-    return kept[-1], replacements
+        if first is None:
+            continue
+        replacements[key], kept = normalizer.__name__, layers[:first]
+        for layer in layers[first:]:
+            if isinstance(layer, normalizer | transformer):
+                kept += [] if isinstance(layer, normalizer) or _only_clips(layer, normalizer.__name__) else [layer]
+            elif isinstance(layer, gym.ObservationWrapper | gym.RewardWrapper | gym.ActionWrapper) or _is_known(layer):
+                kept.append(layer)
+            else:
+                kept += [witness := _Witness(kept[-1]), layer, _Unchanged(layer, witness, normalizer)]
+        layers = kept
+    return restacked(layers), replacements
+
+
+def _is_known(wrapper: Any) -> bool:
+    """The libraries' other wrappers, such as time limits and frame stacks, do not depend on the units."""
+    return type(wrapper).__module__.startswith(("gymnasium.", "stable_baselines3.", "sb3_contrib.", __name__))
+
+
+def _refusal(wrapper: Any, normalizer: str) -> InputError:
+    return InputError(
+        f"{type(wrapper).__name__} changes what {normalizer} gives it, and the run does that normalising itself, "
+        f"so that the statistics are saved with the policy. Put {normalizer} outermost, or leave it out"
+    )
+
+
+class _Witness(gym.Wrapper[Any, Any, Any, Any]):
+    def step(self, action: Any) -> Any:
+        self.result = self.env.step(action)
+        return self.result
+
+
+class _Unchanged(gym.Wrapper[Any, Any, Any, Any]):
+    """Lies around a wrapper of the user's own that was written for normalised values, and now gets the env's own.
+
+    That does no harm while it passes them on and ends no episode because of them.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], witness: _Witness, normalizer: type) -> None:
+        super().__init__(env)
+        self._witness, self._refusal = witness, _refusal(env, normalizer.__name__)
+        self._place = int(normalizer is wrappers.NormalizeReward)
+
+    def step(self, action: Any) -> Any:
+        result: Any = self.env.step(action)
+        given: Any = self._witness.result
+        if not np.array_equal(result[self._place], given[self._place]) or bool(result[2]) != bool(given[2]):
+            raise self._refusal
+        return result
 
 
 def _only_clips(wrapper: Any, normalizer: str) -> bool:
@@ -64,8 +98,5 @@ def _only_clips(wrapper: Any, normalizer: str) -> bool:
             return False
 
     if not keeps(_SMALL):
-        raise InputError(
-            f"{type(wrapper).__name__} changes what {normalizer} gives it, and the run does that normalising itself, "
-            f"so that the statistics are saved with the policy. Put {normalizer} outermost, or leave it out"
-        )
+        raise _refusal(wrapper, normalizer)
     return not keeps(_LARGE)

@@ -38,6 +38,8 @@ class Probe(NamedTuple):
     """It spends most of a step idle, as on a socket, a subprocess or a sleep."""
     replaced_wrappers: Mapping[str, str] = {}
     """The wrappers that were taken off the env, by the config key that must do their work."""
+    observations: Tree = None
+    """A batch of one, from its first step."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class EnvSource:
                 mask_in_observation=envs.mask_place == "observation",
                 origins=origins_of(envs.observation_space, seen),
             )
-            return Probe(spaces, isinstance(envs, NativeEnvs), waits, dict(envs.replaced_wrappers))
+            return Probe(spaces, isinstance(envs, NativeEnvs), waits, dict(envs.replaced_wrappers), stepped)
 
 
 def _more_starts(envs: EnvBatch) -> Iterator[Tree]:

@@ -17,7 +17,7 @@ from a3c.tracking import RunFolder
 from a3c.training.best import by_play
 from a3c.training.best.contest import MOST_EPISODES, Entrant, Limits, hold_contest, lead, leader_of
 from a3c.training.task import opened_task
-from tests.rules.envs import Licensed, Slow, Spoil
+from tests.rules.envs import Level, Licensed, Slow, Spoil
 
 ALWAYS = {"eval.time_share": 1, "log.every_steps": 512}
 FROZEN = {"optim.lr": 0, "total_steps": 1024}
@@ -127,6 +127,44 @@ def test_a_slow_env_plays_few_steps(untuned, tmp_path, monkeypatch):
     assert (tmp_path / "tally").stat().st_size < 256 + 40 + 30  # two candidates in both ways, and the probe
 
 
+def test_weights_with_no_rival_are_not_played_on_an_env_that_is_too_slow(untuned, tmp_path, monkeypatch):
+    monkeypatch.setattr(by_play, "_SECONDS_AFTER_A_STOP", 0.0)
+    run = untuned({"total_steps": 32, "workers.envs": 2, "rollout.steps": 16}, partial(Slow, tmp_path / "tally"))
+    assert (run.summary["best_score"], (tmp_path / "tally").stat().st_size < 32 + 20) == (None, True)
+    assert a3c.load_policy(run.run_dir).greedy
+
+
+def test_training_is_saved_before_the_last_contest_and_a_stop_ends_that(untuned, tmp_path, monkeypatch):
+    stop, saved = threading.Event(), []
+
+    class Endless(Level):
+        """In a contest, it asks the run to stop, and then takes no step that ends its episode."""
+
+        def reset(self, *, seed=None, options=None):
+            self.is_stuck = (seed or 0) >= 2**30
+            if self.is_stuck:
+                saved.append(torch.load(tmp_path / "run/checkpoints/last.pt")["env_steps"])
+                stop.set()
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            self.steps *= not self.is_stuck
+            return super().step(action)
+
+    monkeypatch.setattr(by_play, "_SECONDS_AFTER_A_STOP", 0.2)
+    monkeypatch.setattr(by_play, "_MOST_OVERRUN", 10**9)
+    settings = {"run_dir": tmp_path / "run", "total_steps": 1024, "eval.kwargs.max_episode_steps": 10**9}
+    run = untuned(settings, lambda max_episode_steps=None: Endless(), stop=stop)
+    assert (run.status, saved[0], run.summary["best_score"]) == ("finished", 1024, None)
+
+
+def test_a_resumed_run_keeps_the_way_of_acting_that_its_best_policy_was_chosen_with(untuned):
+    folder = untuned().run_dir
+    before = a3c.resume(folder).summary["best"]
+    after = a3c.resume(folder, {"total_steps": 5120, "optim.lr": 0}, callbacks=[Spoil(after=1)]).summary["best"]
+    assert (after["greedy"], after["scores"]) == (True, before["scores"])
+
+
 def test_contests_leave_training_as_it_would_have_been(untuned):
     runs = [untuned(ALWAYS | {"eval.time_share": share}).run_dir / "checkpoints" for share in (0, 1)]
     assert torch.equal(*(weights_in(folder / "last.pt") for folder in runs))
@@ -200,7 +238,15 @@ def test_a_lead_is_the_mean_paired_difference_with_its_standard_error():
 )
 def test_who_leads(entrants, leader):
     entrants = [Entrant(*fields) for fields in entrants]
-    assert leader_of(entrants, 2) is entrants[leader]
+    assert leader_of(entrants, 2, noise=0.5) is entrants[leader]
+
+
+@pytest.mark.parametrize(
+    ("gaps", "greedy"), [([9, 0, 0, 0, 0], False), ([9, -5, 0, 0, 0], True), ([2.5], True), ([3], False)]
+)
+def test_a_few_episodes_are_held_to_the_noise_of_training_and_more_to_their_own(gaps, greedy):
+    entrants = [Entrant(0, True, returns=[0] * len(gaps)), Entrant(0, False, returns=gaps)]
+    assert leader_of(entrants, len(gaps), noise=1).greedy == greedy
 
 
 def race(means, limits, seed, noise=1.0):

@@ -132,3 +132,12 @@ def test_compare_ranks_only_runs_of_one_task_with_the_same_prices_dates_and_cost
     level = untuned({"total_steps": 1024}).run_dir
     assert unlike(level, untuned({"total_steps": 1024, "env.kwargs.pay": 2}).run_dir) == ["env.kwargs"]
     assert unlike(level, first) == ["env.id"]
+
+
+@pytest.mark.parametrize("change", [{"env.kwargs.pay": 2}, {"optim.lr": 0.5}, {"eval.kwargs.pay": 2}], ids=str)
+def test_a_complete_run_is_not_relabelled_with_settings_that_it_never_trained_with(untuned, change):
+    folder = untuned({"total_steps": 1024}).run_dir
+    before = contents(folder)
+    with pytest.raises(a3c.InputError, match="this run is complete, so it would train nothing"):
+        a3c.resume(folder, change)
+    assert contents(folder) == before

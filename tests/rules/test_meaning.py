@@ -1,6 +1,7 @@
 """A policy is used only as it was trained."""
 
 import pickle
+from contextlib import nullcontext
 from functools import partial
 
 import gymnasium as gym
@@ -255,3 +256,50 @@ def test_a_pickled_policy_is_about_as_large_as_its_weights(untuned):
     pickled = pickle.dumps(policy)
     assert len(pickled) < 1.1 * 4 * policy.network.weight_count()
     np.testing.assert_array_equal(pickle.loads(pickled).probabilities([[1.0]]), policy.probabilities([[1.0]]))
+
+
+class Own(gym.Wrapper):
+    def __init__(self, env, change):
+        super().__init__(env)
+        self.change = change
+
+    def step(self, action):
+        return self.change(*self.env.step(action))
+
+
+@pytest.mark.parametrize(
+    ("change", "is_refused"),
+    [
+        (lambda seen, reward, ended, cut, info: (seen, reward, ended, cut, {"noted": 1}), False),
+        (lambda seen, *rest: (np.tanh(seen), *rest), True),
+        (lambda seen, reward, ended, *rest: (seen, reward, ended or abs(seen[0]) > 5, *rest), True),
+        (lambda seen, reward, *rest: (seen, reward - 0.1, *rest), True),
+    ],
+)
+def test_a_wrapper_of_your_own_around_the_normalisers_must_pass_their_values_on(untuned, change, is_refused):
+    def make():
+        return Own(wrappers.NormalizeReward(wrappers.NormalizeObservation(Level(base=1000))), change)
+
+    with pytest.raises(a3c.InputError, match="Own changes what Normalize") if is_refused else nullcontext():
+        assert untuned({}, make).summary["best_score"] == 10
+
+
+def nested(env):
+    return wrappers.TransformObservation(env, lambda seen: {"in": seen}, spaces.Dict({"in": env.observation_space}))
+
+
+@pytest.mark.parametrize(
+    "wrap", [wrappers.FlattenObservation, partial(wrappers.FrameStackObservation, stack_size=2), nested]
+)
+def test_a_mask_in_the_observation_is_honoured_beneath_wrappers(untuned, wrap):
+    run = untuned(BRIEF, lambda: wrap(Forbidden("observation")))
+    assert (run.summary["episodes"] > 50, run.summary["mean_reward"]) == (True, 0)
+
+
+def test_weights_that_move_to_another_offset_go_on_learning(untuned, caplog):
+    first = untuned({"env.kwargs": {"base": 1.7e9, "gap": 10}}).run_dir
+    untuned(BRIEF | {"env.kwargs": {"base": 1.7e9, "gap": 11}, "init_from": first})
+    assert "statistics begin again" not in caplog.text
+    later = untuned({"env.kwargs": {"base": 1.7e9 + 86_400, "gap": 10}, "init_from": first}).summary
+    assert (later["start_score"] < 7, later["best_score"]) == (True, 10)
+    assert "statistics begin again" in caplog.text

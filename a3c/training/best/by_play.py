@@ -23,6 +23,7 @@ from a3c.training.best.venues import OwnProcess, ThisProcess, Venue
 from a3c.training.playing import MAX_EPISODE_STEPS
 from a3c.training.task import Task
 from a3c.vector.calls import EnvCall
+from a3c.vector.making import TIME_LIMIT
 
 logger = logging.getLogger("a3c")
 _SHARE_BEFORE_THE_END = 0.6
@@ -30,7 +31,9 @@ _SHARE_BEFORE_THE_END = 0.6
 _CONTESTS_A_RUN, _LONGEST_GAP_SECONDS = 20, 60.0
 _SECONDS_FOR_EPISODES = 0.5
 """The last contest of a short run may take this long, if it needs to for `eval.episodes`."""
-_SECONDS_AFTER_A_STOP = 2.0
+_SECONDS_AFTER_A_STOP, _SECONDS_UNANNOUNCED = 2.0, 3.0
+_MOST_OVERRUN = 4
+"""Weights that have no rival are played only if an episode in each way takes at most this many times the budget."""
 _UNTRAINED_MARGIN = 2.0
 _ACTING_SECONDS, _USUAL_TIME_LIMIT = 2e-5, 1000
 _ATTEMPTS_AT_THE_END = 3
@@ -68,7 +71,7 @@ class ChoiceByPlay:
         self._contest: _Contest | None = None
         self._venue: Venue | None = None
         self._referee: Referee | None = None
-        self._spent, self._seconds_an_episode = 0.0, math.nan
+        self._spent = self._measured_episode_seconds = 0.0
 
     def begin(self, candidates: list[Candidate], untrained: Candidate | None) -> None:
         """`candidates` enter the first contest. `untrained` weights do only if there is time for them."""
@@ -99,7 +102,7 @@ class ChoiceByPlay:
         if learner.done or learner.stop.is_set():
             return
         if not (self._contest or self._waits_for_the_end) and self._is_due():
-            limits = Limits(self._seconds_left(_SHARE_BEFORE_THE_END), self._config.eval.episodes, math.inf)
+            limits = self._limits(self._seconds_left(_SHARE_BEFORE_THE_END), math.inf)
             self._hold(limits, lambda: not learner.stop.is_set())
         elif mean is not None and (self._promising is None or mean >= self._promising[0]):
             self._promising = mean, self._latest()
@@ -117,47 +120,62 @@ class ChoiceByPlay:
             counters.env_steps - self._held_at_steps >= (self._config.total_steps - self._first_steps) / _CONTESTS_A_RUN
             or counters.train_seconds - self._held_at_seconds >= _LONGEST_GAP_SECONDS
         )
-        return is_time and self._seconds_left(_SHARE_BEFORE_THE_END) >= self._cost(len(self._waiting) + 2)
+        cost = self._cost(len(self._waiting) + 2, self._config.eval.episodes)
+        return is_time and self._learner.tracker.episodes > 0 and self._seconds_left(_SHARE_BEFORE_THE_END) >= cost
 
     @property
     def _env_seconds(self) -> float:
         counters = self._learner.counters
         return counters.time_spent.env / max(counters.env_steps, 1)
 
-    def _cost(self, candidates: int) -> float:
-        """The seconds that `eval.episodes` would take for so many candidates. It is NaN until an episode has ended."""
-        each = self._seconds_an_episode
-        if math.isnan(each) and (tracker := self._learner.tracker).longest_episode:
-            each = self._learner.counters.env_steps / tracker.episodes * (self._env_seconds + _ACTING_SECONDS)
-        return each * self._config.eval.episodes * candidates * len(self._task.ways_of_acting)
+    @property
+    def _episode_seconds(self) -> float:
+        """As the last contest measured it, or else as training suggests."""
+        if self._measured_episode_seconds:
+            return self._measured_episode_seconds
+        episodes = self._learner.tracker.episodes
+        steps = self._learner.counters.env_steps / episodes if episodes else self._max_steps()
+        return steps * (self._env_seconds + _ACTING_SECONDS)
+
+    def _cost(self, candidates: int, episodes: int) -> float:
+        return self._episode_seconds * episodes * candidates * len(self._task.ways_of_acting)
 
     def _max_steps(self) -> int:
         """A greedy policy can loop for ever, so episodes are cut at a few times the longest of training."""
+        if (limit := self._config.eval.kwargs.get(TIME_LIMIT) or 0) > 0:
+            return int(limit)
         longest = self._learner.tracker.longest_episode
         at_least = min(_USUAL_TIME_LIMIT, self._learner.counters.env_steps // 20) if longest else _USUAL_TIME_LIMIT
         return min(max(4 * longest, at_least), MAX_EPISODE_STEPS)
 
+    def _limits(self, seconds: float, seconds_for_episodes: float) -> Limits:
+        return Limits(seconds, self._config.eval.episodes, seconds_for_episodes, self._learner.tracker.reward_deviation)
+
+    def _newcomers(self, limits: Limits) -> list[Candidate]:
+        """The candidates that have not played yet, in the order of their training. Some enter only if there is time."""
+        seconds, steps = max(limits.seconds, limits.seconds_for_episodes), self._learner.counters.env_steps
+        newcomers, promising = [*self._waiting, self._latest()], self._promising and self._promising[1]
+        if promising and promising.checkpoint["env_steps"] < steps and self._cost(len(newcomers) + 1, 1) <= seconds:
+            newcomers.insert(-1, promising)
+        if self._untrained and self._cost(len(newcomers) + 1, limits.episodes) <= seconds:
+            newcomers.insert(0, self._untrained)
+        return newcomers
+
+    def _entrants(self, candidate: Candidate, place: int) -> list[Entrant]:
+        ways = (candidate.earlier_score.greedy,) if candidate.earlier_score else self._task.ways_of_acting
+        if candidate is self._untrained:
+            return [Entrant(place, ways[0], _UNTRAINED_MARGIN)]
+        return [Entrant(place, greedy) for greedy in ways]
+
     def _hold(self, limits: Limits, goes_on: Callable[[], bool]) -> None:
         learner, counters = self._learner, self._learner.counters
         max_steps, calls = self._max_steps(), list(learner.transport.env_calls)
-        newcomers = list(self._waiting)
-        if self._promising and self._promising[1].checkpoint["env_steps"] < counters.env_steps:
-            newcomers.append(self._promising[1])
-        if counters.env_steps > self._first_steps:
-            newcomers.append(self._latest())
-        seconds = max(limits.seconds, limits.seconds_for_episodes)
-        if self._untrained and self._cost(len(newcomers) + 1) <= seconds:
-            newcomers.insert(0, self._untrained)
         candidates, entrants = [], []
         if champion := self._champion:
-            candidates, entrants = (
-                [champion.candidate],
-                [champion.entrant(way, calls, max_steps) for way in champion.ways],
-            )
-        for candidate in newcomers:
-            ways = self._task.ways_of_acting
-            ways, margin = (ways[:1], _UNTRAINED_MARGIN) if candidate is self._untrained else (ways, 0.0)
-            entrants += [Entrant(len(candidates), greedy, margin) for greedy in ways]
+            candidates = [champion.candidate]
+            entrants = [champion.entrant(way, calls, max_steps) for way in champion.ways]
+        for candidate in self._newcomers(limits):
+            entrants += self._entrants(candidate, len(candidates))
             candidates.append(candidate)
         if self._referee is None:
             policy, most_envs = as_loaded(self._config, learner.algorithm.policy), self._config.workers.envs
@@ -181,41 +199,45 @@ class ChoiceByPlay:
         self._spent += ruling.seconds
         if ruling.winner is None:
             return False
-        self._seconds_an_episode = ruling.seconds / max(ruling.episodes, 1)
+        self._measured_episode_seconds = ruling.seconds / max(ruling.episodes, 1)
         for place, candidate in enumerate(request.candidates):
             if candidate.is_start and candidate in self._waiting:
-                self._best.note_start(_score(_ways_of(ruling, place), None))
+                self._best.note_start(_score(candidate, _ways_of(ruling, place), None))
         winner = ruling.entrants[ruling.winner]
         champion, ways = request.candidates[winner.candidate], _ways_of(ruling, winner.candidate)
-        self._best.award(champion, _score(ways, winner))
+        self._best.award(champion, _score(champion, ways, winner))
         self._champion = _Champion(champion, ways, request.calls)
         self._waiting, self._untrained = [], None
         return True
 
-    def finish(self) -> None:
+    def finish(self, is_stopped: Callable[[], bool]) -> None:
         """Hold the last contest, once the training envs are closed."""
-        learner, stop = self._learner, self._learner.stop
-        deadline = time.monotonic() + _SECONDS_AFTER_A_STOP if stop.is_set() else math.inf
+        learner, deadline = self._learner, math.inf
 
         def goes_on() -> bool:
-            return time.monotonic() < deadline if math.isfinite(deadline) else not stop.is_set()
+            nonlocal deadline
+            if math.isinf(deadline) and is_stopped():
+                deadline = time.monotonic() + _SECONDS_AFTER_A_STOP
+            return time.monotonic() < deadline
 
         self._await_ruling(goes_on)
-        has_trained = learner.counters.env_steps > self._first_steps
-        has_episodes = learner.tracker.episodes or self._waiting or self._champion
-        if not (has_trained and has_episodes):
+        has_rival = bool(self._waiting or self._champion)
+        if learner.counters.env_steps == self._first_steps or not (learner.tracker.episodes or has_rival):
             return
+        seconds = self._seconds_left(1)
+        if not has_rival and self._cost(1, 1) > max(_MOST_OVERRUN * seconds, _SECONDS_AFTER_A_STOP):
+            return  # the latest weights are used anyway, and to score them would take a large part of the run again
+        if (least := self._cost(1 + has_rival, 1)) > _SECONDS_UNANNOUNCED and self._config.log.console:
+            logger.warning("Training is saved. Playing to choose best.pt takes about %.0f s more.", max(least, seconds))
         for _ in range(_ATTEMPTS_AT_THE_END):
-            seconds = min(self._seconds_left(1), (deadline - time.monotonic()) / 2)
-            self._hold(Limits(seconds, self._config.eval.episodes, _SECONDS_FOR_EPISODES), goes_on)
+            goes_on()
+            self._hold(self._limits(min(seconds, (deadline - time.monotonic()) / 2), _SECONDS_FOR_EPISODES), goes_on)
             if self._await_ruling(goes_on):
                 return
             if not goes_on():
                 break
         if self._best.exists:
-            logger.warning(
-                "the latest weights were not played, so best.pt holds earlier ones; last.pt holds the latest"
-            )
+            logger.warning("the latest weights were not played, so best.pt holds earlier ones; last.pt has the latest")
 
     def _await_ruling(self, goes_on: Callable[[], bool]) -> bool:
         if self._contest is None:
@@ -237,7 +259,8 @@ def _ways_of(ruling: Ruling, candidate: int) -> list[Entrant]:
     return [entrant for entrant in ruling.entrants if entrant.candidate == candidate]
 
 
-def _score(ways: list[Entrant], chosen: Entrant | None) -> Score:
+def _score(candidate: Candidate, ways: list[Entrant], chosen: Entrant | None) -> Score:
     chosen = chosen or max(ways, key=lambda entrant: fmean(entrant.returns))
     by_way = {name_of_way(entrant.greedy): fmean(entrant.returns) for entrant in ways}
+    by_way = (candidate.earlier_score.by_way if candidate.earlier_score else {}) | by_way
     return Score(chosen.greedy, by_way, episodes=len(chosen.returns))

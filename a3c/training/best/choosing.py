@@ -1,5 +1,6 @@
 """Which policies are candidates for `best.pt`, and how a run chooses among them."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from a3c.runtime.learner import Learner
@@ -66,10 +67,11 @@ class BestChoice:
         if self._play:
             self._play.on_record()
 
-    def finish(self) -> None:
+    def finish(self, is_stopped: Callable[[], bool]) -> None:
         """After training, when its envs are closed."""
         if self._play:
-            self._play.finish()
+            self._play.finish(is_stopped)
+            self.file.save()
             self._play.close()
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 MOST_EPISODES = 256
 _FEWEST_TO_DROP, _DROP_MARGIN = 5, 3.0
+_MARGIN_OF_FEW = 2.0
 _FEWEST_TO_PART_WAYS = 32
 """A greedy policy may be a little better in most episodes and get stuck in the rest, which a few would not show."""
 _SAMPLING_MARGIN = 0.75
@@ -43,6 +44,8 @@ class Limits(NamedTuple):
     episodes: int
     seconds_for_episodes: float
     """Until each entrant has had that many episodes, this limit applies instead. The first round is always played."""
+    noise: float = 0.0
+    """The standard deviation of a return in training. A few episodes cannot tell their own."""
 
 
 def lead(one: Entrant, other: Entrant, episodes: int) -> tuple[float, float]:
@@ -56,12 +59,18 @@ def _leads(one: Entrant, other: Entrant, episodes: int, margin: float) -> bool:
     return gap > margin * error
 
 
-def leader_of(entrants: Sequence[Entrant], episodes: int) -> Entrant:
+def _sampling_leads(sampled: Entrant, greedy: Entrant, episodes: int, noise: float) -> bool:
+    if episodes >= _FEWEST_TO_DROP:
+        return _leads(sampled, greedy, episodes, _SAMPLING_MARGIN)
+    return lead(sampled, greedy, episodes)[0] > _MARGIN_OF_FEW * noise * math.sqrt(2 / episodes)
+
+
+def leader_of(entrants: Sequence[Entrant], episodes: int, noise: float) -> Entrant:
     """Of equals, the later weights lead, and of their two ways the greedy one."""
     by_candidate: dict[int, Entrant] = {}
     for entrant in sorted(entrants, key=lambda each: (-each.candidate, not each.greedy)):
         greedy = by_candidate.setdefault(entrant.candidate, entrant)
-        if _leads(entrant, greedy, episodes, _SAMPLING_MARGIN):
+        if _sampling_leads(entrant, greedy, episodes, noise):
             by_candidate[entrant.candidate] = entrant
     leader, *earlier = by_candidate.values()
     for entrant in earlier:
@@ -98,7 +107,7 @@ def hold_contest(
             entrant.returns += returns
             durations.append(clock() - before)
         episodes = min(len(entrant.returns) for entrant in racing)
-        leader = leader_of(racing, episodes)
+        leader = leader_of(racing, episodes, limits.noise)
         racing = [entrant for entrant in racing if not _is_out(entrant, leader, episodes, limits)]
         has_enough = episodes >= limits.episodes
         seconds_each = sum(durations) / max(len(durations), 1)

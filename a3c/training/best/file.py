@@ -27,6 +27,8 @@ class Candidate:
     """Its own network, if the weights were read from a file. Otherwise they fit the run's."""
     is_start: bool = False
     """The run, or this part of it, began with these weights."""
+    earlier_score: "Score | None" = None
+    """An earlier part of the run measured both its ways of acting on the same task, so that choice stands."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,14 @@ class BestFile:
         except InputError as error:
             self._set_aside(f"earlier_best_{stored['env_steps']}", str(error))
             return None
+        score = None
         if not differences_in(fingerprint_in(stored), self._task.fingerprint()):
             self._describe(stored)
+            if len(stored.get("scores", ())) == len(self._task.ways_of_acting) > 1:
+                score = Score(stored["greedy"], stored["scores"])
         config = self._task.config.model_copy(update={key: getattr(earlier, key) for key in POLICY_KEYS})
         checkpoint = snapshot(config, own, stored["env_steps"]) | self._task.checkpoint_facts()
-        self._inherited = Candidate(checkpoint, own)
+        self._inherited = Candidate(checkpoint, own, earlier_score=score)
         return self._inherited
 
     def give_up(self, reason: str) -> None:
