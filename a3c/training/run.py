@@ -118,7 +118,7 @@ def resumed_config(run_dir: str | os.PathLike[str], overrides: Mapping[str, Any]
     config = stored.updated(overrides)
     if config.run_dir is not None:
         raise InputError("run_dir: a resumed run stays in its folder. To branch from it, start a run with init_from")
-    if config.init_from != stored.init_from:
+    if config.init_from != stored.init_from and not RunFolder(run_dir).is_false_start:
         raise InputError("init_from: a resumed run goes on from its own weights. To use others, start a new run")
     for key, before, after in (
         ("algo", stored.algo, config.algo),

@@ -85,7 +85,9 @@ def test_a_half_written_rollout_is_never_trained_on_and_the_seed_is_fresh(config
             return super().step(action)
 
     monkeypatch.setattr(A3C, "learn", lambda self, rollout, rewards: batches.append(rollout.copy()) or {})
-    a3c.train(configure({"workers.count": 1, "workers.envs": 1, "total_steps": 80}), DiesMidRollout)
+    a3c.train(
+        configure({"workers.count": 1, "workers.envs": 1, "total_steps": 80, "eval.time_share": 0}), DiesMidRollout
+    )
     assert len(batches) == 10
     for batch in batches:
         assert ((batch.observations[:-1] + 1) % 5 == batch.observations[1:]).all()

@@ -246,6 +246,6 @@ def test_a_record_from_a_newer_version_is_refused(tmp_path, prices):
     config = config_for(tmp_path, prices)
     concluded(tmp_path, config, Momentum())
     record = tmp_path / "trading.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 3}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 99}))
     with pytest.raises(InputError, match="newer version"):
         evaluate_agent(config, Momentum(), tmp_path)
