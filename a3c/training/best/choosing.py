@@ -5,7 +5,6 @@ from pathlib import Path
 
 from a3c.runtime.learner import Learner
 from a3c.tracking.checkpoints import load_checkpoint, save_checkpoint
-from a3c.training.best.by_play import ChoiceByPlay
 from a3c.training.best.by_validation import ChoiceByValidation
 from a3c.training.best.file import BestFile, Candidate, candidate_of
 from a3c.training.task import Task
@@ -22,7 +21,11 @@ class BestChoice:
         may_choose, plays = learner.algorithm.may_see_rewards, task.plays_episodes and task.config.eval.time_share > 0
         self._validation = ChoiceByValidation(task, self.file if may_choose else None, learner.stop)
         self._validates = may_choose and bool(task.validation_interval)
-        self._play = ChoiceByPlay(task, learner, self.file) if may_choose and plays and not self._validates else None
+        self._play = None
+        if may_choose and plays and not self._validates:
+            from a3c.training.best.by_play import ChoiceByPlay
+
+            self._play = ChoiceByPlay(task, learner, self.file)
 
     def restore(self) -> None:
         self._is_resumed, self._inherited = True, self.file.inherit(self._learner.algorithm.policy)
