@@ -17,6 +17,8 @@ from a3c_envs.trading.ledger import Floats
 from a3c_envs.trading.split import iso_time
 
 _MOST_OF_IT = 2 / 3
+_MOSTLY_STALE = 0.25
+"""A file with this share of bars that are plainly made up is likely to have others that do not show it."""
 FADED = "faded"
 
 
@@ -66,20 +68,24 @@ class Checks:
     def _against(self, returns: Floats) -> str:
         return f"the Sharpe ratio is {self._sharpe(returns):z.2f}, against {self._sharpe(self._returns):z.2f}"
 
+    def _lasts(self, returns: Floats) -> bool:
+        return self._sharpe(returns) > _MOST_OF_IT * self._sharpe(self._returns) and self._is_edge(returns, self._held)
+
     def _seen_prices(self) -> Iterator[Finding]:
         """Where the open is the last close, a bounce between bid and ask, or smoothing, looks like a signal."""
         is_stale = [data_checks.opens_at_last_close(bars) for bars in self._period.excerpts]
         if not any(is_stale):
             return
         later = self._rerun(lambda plan: self._simulation.delayed(plan, is_stale))
-        lasts = self._sharpe(later) > _MOST_OF_IT * self._sharpe(self._returns) and self._is_edge(later, self._held)
         tickers = [ticker for ticker, stale in zip(self._period.tickers, is_stale, strict=True) if stale]
         yield Finding(
             "seen_price",
             f"Opens often equal the previous close, so orders fill at a price that the agent had already seen:"
             f" {listed(tickers)}. With those fills one bar later, {self._against(later)}.",
             tickers,
-            "it rests on filling at prices that were already seen" if self._has_edge and not lasts else None,
+            "it rests on filling at prices that were already seen"
+            if self._has_edge and not self._lasts(later)
+            else None,
         )
 
     def _one_ticker(self) -> Iterator[Finding]:
@@ -142,13 +148,27 @@ class Checks:
             yield Finding("ended", text, [bars.ticker for bars in gone])
 
     def _stale(self) -> Iterator[Finding]:
-        shares = dict(zip(self._period.tickers, (1 - flags.mean() for flags in self._period.can_fill), strict=True))
-        if tickers := [ticker for ticker, share in shares.items() if share > FEW]:
-            text = (
-                "Some test bars show no trade, as when a price is carried forward, so no order filled on them:"
-                f" {listed([f'{ticker} {shares[ticker]:.0%}' for ticker in tickers])}."
-            )
-            yield Finding("stale", text, tickers)
+        """An order that waits for a new price fills only after a move. Between bid and ask, that is a free gain."""
+        period = self._period
+        shares = dict(zip(period.tickers, (1 - flags.mean() for flags in period.can_fill), strict=True))
+        if not (tickers := [ticker for ticker, share in shares.items() if share > FEW]):
+            return
+        text = (
+            "Some test bars show no trade, as when a price is carried forward, so no order filled on them:"
+            f" {listed([f'{ticker} {shares[ticker]:.0%}' for ticker in tickers])}."
+        )
+        blocks = None
+        if self._has_edge and not self._simulation.config.trading.trusted_result:
+            later = self._rerun(lambda plan: self._simulation.delayed(plan, [each in tickers for each in shares]))
+            is_idle = [np.full(len(flags), 1 - flags.mean() > _MOSTLY_STALE) for flags in period.can_fill]
+            without = self._rerun(lambda plan: self._simulation.unfilled(plan, is_idle))
+            if not self._lasts(later):
+                text += f" With those tickers' fills one bar later, {self._against(later)}."
+                blocks = "it rests on the timing of fills among stale prices"
+            elif not self._is_edge(without, self._held):
+                text += f" Without the tickers that have over {_MOSTLY_STALE:.0%} of them, {self._against(without)}."
+                blocks = "it rests on tickers whose prices are largely stale"
+        yield Finding("stale", text, tickers, blocks)
 
     def _interpolated(self) -> Iterator[Finding]:
         """No order fills at such a price, but it still tells the other tickers where the market is going."""

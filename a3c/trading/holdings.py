@@ -20,6 +20,7 @@ from a3c_envs.prices.series import Floats
 from a3c_envs.prices.table import Row, Sheet, Table
 
 _SHARES = re.compile(r"(numberof|noof)?(shares|quantity|qty|qtyquantity|units|position|stuck|stucke|anzahl)(held)?")
+_SIDE = re.compile(r"(position)?side|direction|longshort|ls")
 _VALUE = re.compile(r"(market|current|mktvalmarket)?value(usd|eur|gbp)?")
 _CASH = re.compile(r"cash(balance|(and)?cashinvestments|(and)?cashequivalents)?")
 _TOTAL = re.compile(r"((account|grand|portfolio|sub)?totals?|sum|summe|gesamt)")
@@ -91,11 +92,22 @@ def _holdings_in(table: Table, header: Row, separator: str, tickers: Sequence[st
     amounts: dict[str | None, float] = {}
     for column, by_row in owners.items():
         found = _amounts(table, column, np.array(list(by_row), np.int64), header, separator) if by_row else np.empty(0)
-        for owner, amount in zip(by_row.values(), found, strict=True):
+        for (index, owner), amount in zip(by_row.items(), found, strict=True):
+            if owner is not None and (side := _column(header, _SIDE)) is not None:
+                amount = _on_side(amount, table.row(index), side)
             amounts[owner] = amounts.get(owner, 0) + float(amount)
     if None not in amounts:
         raise FileProblem(f"it does not say how much cash there is; add a row such as {'$' * ('cash' in known)}cash,0")
     return Holdings({ticker: amount for ticker, amount in amounts.items() if ticker is not None}, amounts[None])
+
+
+def _on_side(shares: float, row: Row, column: int) -> float:
+    """Some brokers give every quantity as positive, beside a column that says which are short."""
+    if (side := plain(row.cell(column))) in ("short", "s", "sell"):
+        return -abs(shares)
+    if side not in ("long", "l", "buy", "b", ""):
+        raise FileProblem(f"{quoted(row.cell(column))} is not a side; write long or short", row.line)
+    return shares
 
 
 def _amounts(table: Table, column: int, rows: np.ndarray, header: Row, separator: str) -> Floats:

@@ -16,6 +16,8 @@ _PAST = (1, 2, 3, 4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 250)
 _IMPLAUSIBLE = 0.05
 """A correlation with each bar's return. On daily bars it alone would give a Sharpe ratio of 0.8."""
 _T_POOLED, _T_ALONE = 4.5, 5.5
+_LONGEST_LEAD = 14
+"""Bars by which one ticker may be dated early. Hourly files in unstated zones are up to that far apart."""
 _ROUNDING = 1e-24
 _FORMS = ("it", "its change", "its ratio to the close")
 
@@ -164,16 +166,18 @@ def tickers_out_of_step(prices: Sequence[PriceSeries]) -> dict[str, float]:
         both[:, slots] = [_standardized(np.diff(np.log(each))) for each in (bars.close[:-2], bars.open[2:])]
         return both
 
-    total, found = sum(map(returns_of, prices)), {}
+    total, found = sum(map(returns_of, prices)), dict[str, float]()
     offsets = [np.median(bars.zone.instants(bars.times) - bars.times) for bars in prices if bars.zone]
     share = 0.0 if are_dates(times) and offsets and np.ptp(offsets) > HOUR else 0.5
     for bars in prices:
         own = returns_of(bars)
-        own, others = own[:, own[0] != 0], (total - own)[:, own[0] != 0]
+        others = (total - own) * (own[0] != 0)
         together, _ = _correlation(own[0], others[0])
-        lead, t = max(_correlation(own[0], others[1]), _correlation(others[0], own[1]))
-        if lead >= max(_IMPLAUSIBLE, share * together) and t > _T_ALONE:
-            found[bars.ticker] = lead
+        for later in range(min(_LONGEST_LEAD, len(times) // 2)):
+            early = slice(len(times) - later)
+            lead, t = max(_correlation(one[0, early], two[1, later:]) for one, two in ((own, others), (others, own)))
+            if lead >= max(_IMPLAUSIBLE, (0.5 if later else share) * together) and t > _T_ALONE:
+                found[bars.ticker] = max(lead, found.get(bars.ticker, 0.0))
     return found
 
 

@@ -51,6 +51,7 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
     given = _given(head, options)
     features = {name: _locate(head, name, "data.features") for name in options.features}
     named = _named(head)
+    named_dates = [column for column, name in named.items() if name.role == "date"]
     marks = {name.mark for name in named.values() if name.mark}
     free = [column for column in range(head.width) if column not in given.values()]
     date = given.get("date")
@@ -86,6 +87,8 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
                 head.line,
             )
         values = values or closes_by_ticker(head, unclaimed, options, warnings)
+    if len(values) > 1 and "date" not in given:
+        _refuse_dates_for_each_ticker(head, named_dates, date)
     ignored = {role for role, column in given.items() if column is None}
     values = {
         name: {role: column for role, column in (roles | chosen).items() if role not in ignored}
@@ -104,6 +107,17 @@ def find_columns(head: Head, options: ReadOptions) -> Columns:
             warnings.append(f"there is no volume; if {listed(likely)} holds it, name that in data.columns.volume")
     local_mark = "?" if len(marks) > 1 else min(marks, default=None)
     return Columns(date, time, ticker, series, values, features, local_mark, warnings)
+
+
+def _refuse_dates_for_each_ticker(head: Head, named_dates: list[int], date: int) -> None:
+    """Such columns may agree at the top and part ways after a holiday, so their number alone decides."""
+    stem = re.sub(r"\.\d+$", "", head.name(date))  # pandas numbers the headers that repeat
+    if twins := [c for c in named_dates if c != date and re.sub(r"\.\d+$", "", head.name(c)) == stem]:
+        raise FileProblem(
+            f"columns {date + 1} and {twins[0] + 1} both hold dates, so each ticker may have its own; save one file"
+            f" for each ticker, or set data.columns.date={date + 1} if all share those dates",
+            head.line,
+        )
 
 
 def _has_close(roles: dict[str, int]) -> bool:
