@@ -249,6 +249,10 @@ def test_a_few_episodes_are_held_to_the_noise_of_training_and_more_to_their_own(
     assert leader_of(entrants, len(gaps), noise=1).greedy == greedy
 
 
+def test_a_steady_but_negligible_lead_does_not_give_up_repeatable_actions():
+    assert leader_of([Entrant(0, True, returns=[21.0] * 9), Entrant(0, False, returns=[21.001] * 9)], 9, 0).greedy
+
+
 def race(means, limits, seed, noise=1.0):
     """Each episode takes one second."""
     rng, entrants = np.random.default_rng(seed), [Entrant(index, True) for index in range(len(means))]

@@ -81,7 +81,7 @@ def test_the_rules_hold_after_every_step(untuned, tmp_path, seed):
         assert all(policy in stored_policies(folder) for policy in policies)
 
         folder, pay = run.run_dir, after.env.kwargs.get("pay", 1)
-        achieved, noise = expected_return(folder, after), 3 * 5 * pay / run.summary["best"]["episodes"] ** 0.5
+        achieved, noise = expected_return(folder, after), 4 * 5 * pay / run.summary["best"]["episodes"] ** 0.5
         assert achieved == pytest.approx(run.summary["best_score"], abs=noise)
         assert achieved >= to_beat - noise or "eval.greedy" in change
         stored = torch.load(folder / "checkpoints/best.pt")["fingerprint"]

@@ -40,7 +40,8 @@ class BestChoice:
         candidates = self._earlier_candidates(start)
         # The user's own layers may come trained.
         if start.is_start or (self._validates and (config.model.network or config.model.encoder)):
-            candidates = [*candidates, start][: 1 if self._is_same(candidates, start) else None]
+            if not any(each.checkpoint["env_steps"] == start.checkpoint["env_steps"] for each in candidates):
+                candidates.append(start)
             candidates[-1].is_start = start.is_start
         if self._play:
             self._play.begin(candidates, None if start.is_start else start)
@@ -58,10 +59,6 @@ class BestChoice:
         if start.is_start and not self._is_resumed:
             save_checkpoint(self._start_path, start.checkpoint)
         return []
-
-    @staticmethod
-    def _is_same(candidates: list[Candidate], start: Candidate) -> bool:
-        return bool(candidates) and candidates[0].checkpoint["env_steps"] == start.checkpoint["env_steps"]
 
     def validate(self) -> dict[str, float]:
         return self._validation.validate(self._learner.algorithm.policy, self._learner.counters.env_steps)

@@ -13,7 +13,7 @@ import numpy as np
 
 MOST_EPISODES = 256
 _FEWEST_TO_DROP, _DROP_MARGIN = 5, 3.0
-_MARGIN_OF_FEW = 2.0
+_MARGIN_OF_FEW, _NEGLIGIBLE_SHARE = 2.0, 1e-3
 _FEWEST_TO_PART_WAYS = 32
 """A greedy policy may be a little better in most episodes and get stuck in the rest, which a few would not show."""
 _SAMPLING_MARGIN = 0.75
@@ -60,6 +60,8 @@ def _leads(one: Entrant, other: Entrant, episodes: int, margin: float) -> bool:
 
 
 def _sampling_leads(sampled: Entrant, greedy: Entrant, episodes: int, noise: float) -> bool:
+    if lead(sampled, greedy, episodes)[0] <= _NEGLIGIBLE_SHARE * abs(np.mean(greedy.returns)):
+        return False
     if episodes >= _FEWEST_TO_DROP:
         return _leads(sampled, greedy, episodes, _SAMPLING_MARGIN)
     return lead(sampled, greedy, episodes)[0] > _MARGIN_OF_FEW * noise * math.sqrt(2 / episodes)
