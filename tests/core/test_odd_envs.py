@@ -237,8 +237,10 @@ def test_a_format_1_run_reads_frames_and_skips_them_as_it_did():
 def register():
     before = set(gym.registry)
     yield gym.register
+    # Looking for an unknown id imports these packages, which register their envs only once.
     for name in set(gym.registry) - before:
-        del gym.registry[name]
+        if not str(gym.registry[name].entry_point).startswith(("ale_py", "minigrid")):
+            del gym.registry[name]
 
 
 def first_step(env_id, **kwargs):
