@@ -174,7 +174,7 @@ class KillsAWorker(a3c.Callback):
     def on_step(self, run):
         if not self.has_killed:
             self.has_killed = True
-            multiprocessing.active_children()[0].kill()
+            next(child for child in multiprocessing.active_children() if "worker" in child.name).kill()
 if __name__ == "__main__":
     torch.multiprocessing.set_sharing_strategy("file_system")
     for algo in ("a3c", "hogwild"):

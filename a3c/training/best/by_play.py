@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import cached_property
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from a3c.errors import TrainingError
 from a3c.policy import as_loaded
@@ -79,17 +80,18 @@ class ChoiceByPlay:
         self._waiting, self._untrained = candidates, untrained
         self._first_steps = self._held_at_steps = counters.env_steps
         self._first_seconds = self._held_at_seconds = counters.train_seconds
-        if self._has_own_process and process_context(self._config.workers.start_method).get_start_method() == "spawn":
-            self._opened_venue()  # its imports take seconds, which then pass while the workers make theirs
 
     @property
     def _has_own_process(self) -> bool:
         return self._config.workers.count != 0 and self._config.workers.backend == "local"
 
+    @cached_property
+    def _context(self) -> Any:
+        return process_context(self._config.workers.start_method, self._config.compiled is not False)
+
     def _opened_venue(self) -> Venue:
-        workers = self._config.workers
         if self._venue is None and self._has_own_process:
-            self._venue = OwnProcess(process_context(workers.start_method), workers.timeout_seconds)
+            self._venue = OwnProcess(self._context, self._config.workers.timeout_seconds)
         self._venue = self._venue or ThisProcess()
         return self._venue
 
@@ -101,6 +103,8 @@ class ChoiceByPlay:
         mean = tracker.mean_reward if tracker.episodes >= self._config.eval.episodes else None
         if learner.done or learner.stop.is_set():
             return
+        if self._venue is None and self._has_own_process and self._context.get_start_method() == "spawn":
+            self._opened_venue()  # its imports take seconds, which then pass while training goes on
         if not (self._contest or self._waits_for_the_end) and self._is_due():
             limits = self._limits(self._seconds_left(_SHARE_BEFORE_THE_END), math.inf)
             self._hold(limits, lambda: not learner.stop.is_set())
