@@ -29,7 +29,8 @@ def main() -> None:
             began = time.process_time()
             summary = a3c.train(config.updated({"seed": seed, "run_dir": folder})).summary
             cpu = time.process_time() - began
-            greedy = f"{a3c.evaluate(folder, episodes=args.episodes)['mean_reward']:.1f}" if args.episodes else "-"
+            played = a3c.evaluate(folder, episodes=args.episodes, greedy=True) if args.episodes else None
+            greedy = f"{played['mean_reward']:.1f}" if played else "-"
         summaries.append(summary)
         print(
             f"| {seed} | {summary['status']} | {summary['env_steps']:,} | {summary['train_seconds']:.1f} | {cpu:.1f} "
