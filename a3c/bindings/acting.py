@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from a3c.bindings.lowering import Description, describe_policy
+from a3c.bindings.policies import Description, describe_policy
 from a3c.kernels.acting import predict
 from a3c.kernels.distributions import Actions, sample
 from a3c.kernels.workspace import make_workspace

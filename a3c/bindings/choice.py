@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeVar
 
 from torch.optim import Optimizer
 
-from a3c.bindings.lowering import Unsupported, describe_policy, has_replaced_methods
+from a3c.bindings.layout import Unsupported
+from a3c.bindings.policies import describe_policy, has_replaced_methods
 from a3c.config.schema import Compiled
 from a3c.errors import InputError
 from a3c.kernels.loading import load_kernels

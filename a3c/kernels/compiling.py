@@ -83,6 +83,7 @@ class _Compiled:
         hints = get_type_hints(function, include_extras=True)
         self.signature = _numba_type(hints.pop("return"))(*map(_numba_type, hints.values()))
         self.module = function.__module__.rpartition(".")[2]
+        self.is_loaded_on_request: bool = function.__globals__.get("LOADED_ON_REQUEST", False)
         self.address = ctypes.c_void_p()
         """Where the machine code is, once it is loaded. Callers read it at each call, so they may be loaded first."""
         binding.add_symbol(self.symbol, ctypes.addressof(self.address))

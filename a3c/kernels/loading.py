@@ -12,7 +12,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
@@ -35,12 +35,12 @@ def load_kernels() -> str | None:
     with _ONE_THREAD, _without_collecting():
         if isinstance(folder := _usable_folder(), str):
             return folder
-        _load_each(folder, {"recurrent"} - _REQUESTED)
+        _load_each(folder, _REQUESTED)
     return None
 
 
 def load_imported(*requested: str) -> None:
-    """Do `load_kernels`, or raise. Every network imports `recurrent`, so that is loaded only once it is `requested`."""
+    """Do `load_kernels`, or raise. A module that sets `LOADED_ON_REQUEST` is loaded only once it is `requested`."""
     _REQUESTED.update(requested)
     if problem := load_kernels():
         raise RuntimeError(problem)
@@ -92,7 +92,7 @@ def _find_or_compile() -> Path:
 
 def _load_in(folder: Path) -> Path:
     if _is_ready(folder):
-        _load_each(folder, {"recurrent"})
+        _load_each(folder, _REQUESTED)
         return folder
     for name in _MODULES:
         import_module(f"a3c.kernels.{name}")
@@ -102,7 +102,7 @@ def _load_in(folder: Path) -> Path:
     with FileLock(folder.parent / "lock"):
         for function in import_module("a3c.kernels.compiling").COMPILED:
             function.address.value = None  # what an earlier folder took must be stored in this one too
-        _load_each(folder, set())
+        _load_each(folder, _MODULES)
         (folder / _READY).touch()
         for other in folder.parent.glob("*/"):
             if other != folder:
@@ -115,13 +115,13 @@ def _announce_compiling() -> None:
     print("Compiling the kernels for this processor. This happens once, and takes about 25 s.", file=sys.stderr)
 
 
-def _load_each(folder: Path, except_modules: set[str]) -> None:
+def _load_each(folder: Path, requested: Container[str]) -> None:
     from numba import config
 
     before, config.CACHE_DIR = config.CACHE_DIR, str(folder)
     try:
         for function in import_module("a3c.kernels.compiling").COMPILED:
-            if not function.address and function.module not in except_modules:
+            if not function.address and (function.module in requested or not function.is_loaded_on_request):
                 function.load()
     finally:
         config.CACHE_DIR = before

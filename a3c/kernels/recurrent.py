@@ -15,6 +15,7 @@ from a3c.kernels.products import multiply, transpose_block
 from a3c.kernels.simd import LANES, Pointer, at, filled, load, store
 from a3c.kernels.workspace import Workspace
 
+LOADED_ON_REQUEST = True  # every network imports this module, but only one with a recurrent layer calls it
 FRESH, GIVEN = -1, -2
 """In `Workspace.previous`, these mark a column that starts from a zero state, and one whose state `set_state` gave."""
 _CHUNK = 128  # the records of this many columns stay in the cache while the weights pass over them

@@ -4,8 +4,10 @@ import numpy as np
 
 from a3c.algorithms.off_policy.base import Backend
 from a3c.algorithms.off_policy.sac import SAC
+from a3c.bindings.inputs import plain_features, standardized
+from a3c.bindings.layout import Layout, Rows, for_learning
 from a3c.bindings.learning import Teams, compiled_merge, flat, kernel_optimizer
-from a3c.bindings.lowering import Layout, Rows, for_learning, plain_features, squashed_actor, standardized
+from a3c.bindings.policies import squashed_actor
 from a3c.kernels import sac as kernel
 from a3c.kernels import tables
 from a3c.models.gradient_step import require_finite

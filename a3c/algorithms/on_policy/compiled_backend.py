@@ -12,8 +12,9 @@ from a3c.algorithms.on_policy.backend import MINIBATCH_TAGS, Backend, Minibatche
 from a3c.algorithms.on_policy.base import ActorCriticAlgorithm
 from a3c.algorithms.on_policy.episode_collector import Steps
 from a3c.algorithms.on_policy.returns import GAE, PolicyGradient
+from a3c.bindings.layout import for_learning
 from a3c.bindings.learning import Teams, compiled_merge, flat, kernel_optimizer
-from a3c.bindings.lowering import describe_policy, for_learning
+from a3c.bindings.policies import describe_policy
 from a3c.experience import Rollout
 from a3c.kernels import actor_critic as stages
 from a3c.kernels import policy_gradient as updates

@@ -8,8 +8,9 @@ import torch
 
 from a3c.algorithms.preferences.reward_model import RewardModel
 from a3c.bindings.acting import Predictor
+from a3c.bindings.inputs import plain_features
+from a3c.bindings.layout import Layout, for_learning
 from a3c.bindings.learning import Teams, kernel_optimizer
-from a3c.bindings.lowering import Layout, for_learning, plain_features
 from a3c.kernels import reward_model as kernel
 from a3c.kernels import tables
 from a3c.models.gradient_step import require_finite
