@@ -18,6 +18,7 @@ from a3c.experience import Recorder, Rollout, WorkerUpdate
 from a3c.models.actor_critic import ActorCritic
 from a3c.models.network import ArrayForward, PolicyNetwork, require_policy_network
 from a3c.support.trees import Array
+from a3c.tracking.budget import TrainingClock
 from a3c.tracking.checkpoints import LargeBuffer
 from a3c.vector import Spaces
 
@@ -46,15 +47,15 @@ class RunContext:
     Args:
         device: The device that the learner trains on.
         run_dir: The run's folder, or None for an algorithm that was built by hand.
-        stop: An event that is set when the run is asked to end. A long update should then return early.
-        pauses: An update appends the seconds that it waited for a person, which are then not counted as training time.
+        stop: An event that is set when the run is asked to end, or its time is up. A long update should then return.
+        clock: The training time so far. An update that waits for a person does so within `clock.paused()`.
         summary: The run's summary. It is filled in before the algorithm's `close` is called.
     """
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     run_dir: Path | None = None
     stop: threading.Event = field(default_factory=threading.Event)
-    pauses: list[float] = field(default_factory=list)
+    clock: TrainingClock = field(default_factory=TrainingClock)
     summary: dict[str, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -41,8 +41,10 @@ class CoreConfig(Section):
     """Each is `module:Class`, a subclass of `a3c.Callback`, or `{id: module:Class, kwargs: {...}}`."""
     seed: Int = Field(default=0, ge=0, le=2**32 - 1)
     """Seeds the weights, the envs and the sampling."""
-    total_steps: Int = Field(default=1_000_000, ge=1, le=10**15)
-    """Env steps to train on, rounded up to a whole update."""
+    total_steps: Annotated[Int, Field(ge=1, le=10**15)] | None = 1_000_000
+    """Env steps to train on, rounded up to a whole update. With `total_minutes`, null or unset is no limit."""
+    total_minutes: Annotated[Float, Field(gt=0, le=10**9)] | None = None
+    """Wall-clock minutes to train for. The run and its schedules follow this or `total_steps`, whichever ends first."""
     stop_reward: Float | None = None
     """Stop, as solved, when the mean return of the last 100 episodes, or of an evaluation, reaches this."""
     run_dir: str | None = Field(default=None, min_length=1)
@@ -73,6 +75,11 @@ class CoreConfig(Section):
         3: {"task": "auto", "task_settings": {}},
     }
 
+    @property
+    def step_limit(self) -> int | None:
+        """The number of env steps at which the run ends, or None if only its minutes end it."""
+        return self.total_steps if self.total_minutes is None or "total_steps" in self.model_fields_set else None
+
     def given(self, mode: Literal["python", "json"] = "python") -> dict[str, Any]:
         """Return the nested values of the keys that were set. A run may choose the others."""
         changed = self.model_dump(mode=mode, exclude_defaults=True)  # a list or dict may have been changed in place
@@ -95,6 +102,8 @@ class CoreConfig(Section):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
+        if self.total_steps is None and self.total_minutes is None:
+            raise ValueError("total_steps and total_minutes are both null, so the run would never end; set one")
         batch, steps = self.rollout.batch, self.rollout.steps
         # Where the run chooses the steps, it fits them to the batch.
         has_steps = "steps" in self.rollout.model_fields_set or self.defaults == "fixed"

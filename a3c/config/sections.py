@@ -141,7 +141,7 @@ class OptimConfig(Section):
     lr: Float = Field(default=7e-4, ge=0)
     """Learning rate."""
     schedule: Schedule = "constant"
-    """How the learning rate falls to zero over `total_steps`."""
+    """How the learning rate falls to zero over the run's steps or minutes."""
     max_grad_norm: Positive | None = 0.5
     """Gradients are scaled down to this norm; null leaves them alone."""
     beta1: Float = Field(default=0.9, ge=0, lt=1)
@@ -170,7 +170,7 @@ class LossConfig(Section):
     entropy_coef: Float = Field(default=0.01, ge=0)
     """Weight of the entropy bonus."""
     entropy_schedule: Schedule = "constant"
-    """How `loss.entropy_coef` moves to `loss.entropy_final` over `total_steps`."""
+    """How `loss.entropy_coef` moves to `loss.entropy_final` over the run's steps or minutes."""
     entropy_final: Float = Field(default=0.0, ge=0)
     """The weight of the entropy bonus at the end of its schedule."""
     normalize_advantage: bool = False
@@ -234,7 +234,7 @@ class CheckpointConfig(Section):
 
 class LogConfig(Section):
     every_steps: Annotated[Int, Field(ge=1)] | None = None
-    """Env steps between metric records; null is a hundredth of `total_steps`, and at most 25,000."""
+    """Env steps between metric records; null is a hundredth of the run, at most 25,000 steps, or 10 s if timed."""
     console: bool = True
     """Show progress on standard error."""
 

@@ -9,6 +9,7 @@ from a3c.reporting.charts import Figure, level, moment
 from a3c.reporting.hints import optimiser_hints, reward_hints, speed_limit
 from a3c.reporting.learning_curves import History, curve, learning_charts
 from a3c.reporting.writing import write_page
+from a3c.tracking.budget import Budget
 from a3c.tracking.run_folder import REPORT_FILE, RunFolder
 from a3c.tracking.timing import shares_in_words
 
@@ -59,6 +60,7 @@ class RunPage:
         }
         if "env_steps" in summary:
             facts["Training"] = f"{summary['env_steps']:,} steps, {summary['status']}"
+        facts["Budget"] = str(Budget.of(config))
         if summary.get("steps_per_second"):
             facts["Training time"] = (
                 f"{_duration(summary['train_seconds'])}, {summary['steps_per_second']:,.0f} steps/s"

@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple, Self
 
 from a3c.errors import InputError, TrainingError
@@ -13,6 +13,7 @@ from a3c.experience import Entry
 from a3c.models.network import PolicyNetwork
 from a3c.runtime.call_log import CallLog
 from a3c.runtime.local.orphans import InlineEnvsGuard
+from a3c.runtime.local.shared_state import RunOver
 from a3c.runtime.supervision import Failure
 from a3c.runtime.worker import Worker
 from a3c.vector.calls import EnvCall
@@ -52,6 +53,13 @@ class Transport(ABC):
     @abstractmethod
     def receive(self, timeout: float) -> Delivery | None:
         """Return the next delivery, or None if there was none within `timeout` seconds."""
+
+    def steps_taken(self) -> int | None:
+        """Return the env steps known of since `start`, delivered or not. It is None until a worker is ready."""
+        return None
+
+    def abandon_rollout(self) -> None:  # noqa: B027
+        """Make a `receive` that outlasts its timeout return None soon, since the run is ending."""
 
     def call_envs(self, call: EnvCall) -> None:
         """Have every worker make `call` before the next rollout that it begins."""
@@ -132,13 +140,26 @@ class InlineTransport(Transport):
         self._rollout = worker.empty_rollout()
         self._unsent: PolicyNetwork | None = None
         self._held = ExitStack()
+        self._steps, self._is_abandoned = 0, False
         self.env_calls, self._unmade = CallLog(), deque[EnvCall]()
 
     def start(self, max_lag: int) -> None:
         self._guard = self._held.enter_context(closing(InlineEnvsGuard()))
         self._unmade.clear()  # the calls so far are made as the worker opens
+        self._steps, self._is_abandoned = 0, False
         with self._guard.marking():
-            self._worker.open(self._seed, calls=list(self.env_calls))
+            self._worker.open(self._seed, calls=list(self.env_calls), on_step=self._count_step)
+
+    def _count_step(self) -> None:
+        self._steps += self._worker.width
+        if self._is_abandoned:
+            raise RunOver
+
+    def steps_taken(self) -> int:
+        return self._steps
+
+    def abandon_rollout(self) -> None:
+        self._is_abandoned = True
 
     def call_envs(self, call: EnvCall) -> None:
         super().call_envs(call)
@@ -147,14 +168,15 @@ class InlineTransport(Transport):
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._unsent, self._version, self._progress = policy or self._unsent, version, progress
 
-    def receive(self, timeout: float) -> Delivery:
+    def receive(self, timeout: float) -> Delivery | None:
         while self._unmade:
             self._worker.call_envs(self._unmade.popleft())
         if self._unsent is not None:
             self._worker.weights[:] = self._unsent.flat_weights()
             self._unsent = None
-        with self._guard.marking():
+        with self._guard.marking(), suppress(RunOver):
             return Delivery(self._worker.produce(self._rollout, self._version, self._progress), lambda: None)
+        return None
 
     def supervise(self) -> None:
         """Do nothing: the worker's errors are raised in the learner thread."""

@@ -29,7 +29,7 @@ from a3c.vector.step_buffer import StepBuffer
 _FROM_ENVS = ("rewards", "terminated", "truncated")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_OBSERVATION = 1e18  # variances and losses square it
-_SET_BY_OPEN = ("_envs", "_step", "_actor", "_held", "_heartbeat", "_buffer", "_staging")
+_SET_BY_OPEN = ("_envs", "_step", "_actor", "_held", "_heartbeat", "_on_step", "_buffer", "_staging")
 
 
 class Worker:
@@ -104,10 +104,17 @@ class Worker:
         return Rollout(**map_tree(lambda spec: np.zeros(spec.shape, spec.dtype), self.rollout_spec()))
 
     def open(
-        self, seed: int | Sequence[int], heartbeat: Callable[[], None] = lambda: None, calls: Sequence[EnvCall] = ()
+        self,
+        seed: int | Sequence[int],
+        heartbeat: Callable[[], None] = lambda: None,
+        calls: Sequence[EnvCall] = (),
+        on_step: Callable[[], None] | None = None,
     ) -> None:
-        """Make and seed the envs, and replay earlier `calls` on them. `heartbeat` is called after each step."""
-        self._heartbeat = heartbeat
+        """Make and seed the envs, and replay earlier `calls` on them.
+
+        `heartbeat` is called after each piece of work. After a step of the envs, any `on_step` takes its place.
+        """
+        self._heartbeat, self._on_step = heartbeat, on_step or heartbeat
         rng, compiled = np.random.default_rng(seed), choose(self.compiled, self.policy).acting
         self.weights = self.policy.flatten()
         self._envs = with_offsets_subtracted(self.source.open(self.width), self.policy.spaces)
@@ -190,7 +197,7 @@ class Worker:
         """Take a rollout's steps, and return the seconds spent in the envs."""
         holds = isinstance(self.policy, OffPolicyNetwork) and self.policy.acts_randomly.item() == HOLDS_ACTIONS
         act = self._held.act if holds else self._actor.act
-        step, beat, clock, state = self._step, self._heartbeat, time.perf_counter, self._actor.state
+        step, beat, clock, state = self._step, self._on_step, time.perf_counter, self._actor.state
         buffer, env_seconds = self._buffer, 0.0
         for row in range(self.steps):
             act(row)

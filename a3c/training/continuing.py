@@ -28,7 +28,7 @@ _ADAPTED_SECTIONS = ("workers.envs", "rollout", "model", "optim", "loss", "rewar
 logger = logging.getLogger("a3c")
 # A complete run may change these keys, since they say nothing about how its weights were trained.
 _ALWAYS_CHANGEABLE = (
-    *("total_steps", "stop_reward", "run_dir", "log", "wandb", "checkpoint", "callbacks"),
+    *("total_steps", "total_minutes", "stop_reward", "run_dir", "log", "wandb", "checkpoint", "callbacks"),
     *("workers", "device", "threads", "compiled"),
 )
 
@@ -88,24 +88,24 @@ def resumed_config(run_dir: str | os.PathLike[str], overrides: Mapping[str, Any]
     return config.updated({"run_dir": run_dir})
 
 
-def refuse_changes_to_complete_run(stored: Config, task: Task) -> None:
+def refuse_changes_to_complete_run(stored: Config, task: Task, limit: str) -> None:
     """Refuse any change that only training could honour, since it would mislabel the weights and their scores."""
     honoured = (*_ALWAYS_CHANGEABLE, *task.keys.of_rescoring)
     if idle := [key for key in differences(stored, task.config) if not is_within(key, honoured)]:
         raise InputError(
-            f"{', '.join(idle)}: this run is complete, so it would train nothing with that. Also raise total_steps "
+            f"{', '.join(idle)}: this run is complete, so it would train nothing with that. Also raise {limit} "
             "and, if it was reached, stop_reward; or use evaluate to play the policy on another env"
         )
 
 
 def changes_since_start(config: Config) -> dict[str, Any] | None:
     """Return the values in which `config` differs from the run in its `run_dir`, or None if none has begun there."""
-    from a3c.algorithms import algorithm_class
+    from a3c.training.resolving import settled
 
     folder = RunFolder(str(config.run_dir))
     if not folder.has_begun:
         return None
-    changes = differences(folder.read_config(), algorithm_class(config.algo).settle(config))
+    changes = differences(folder.read_config(), settled(config))
     decided_at_start = {"run_dir", "workers.count", "log.console", "defaults", "model.stacked_frames"}
     decided_at_start |= open_keys(config) | inputs_of(config).keys()
     return {key: value for key, value in changes.items() if key not in decided_at_start}

@@ -10,6 +10,7 @@ from a3c.algorithms.base import Algorithm
 from a3c.config import Config
 from a3c.config.validation import is_within, values_by_key
 from a3c.errors import InputError
+from a3c.tracking.budget import Budget
 from a3c.training.continuing import adapted_keys, open_keys
 from a3c.training.sizing import MAX_AUTO_WORKERS, batch_size, resolve_worker_count
 from a3c.vector.source import ProbeResult
@@ -156,7 +157,7 @@ def _describe_run(config: Config, algorithm: Algorithm, probe: ProbeResult) -> s
     scaled = {"observations": model.normalize_observations, "rewards": config.reward.normalize}
     normalised = " and ".join(name for name, is_on in scaled.items() if is_on)
     return (
-        f"Training {config.algo} for {config.total_steps:,} steps: {workers}{reason}, "
+        f"Training {config.algo} for {Budget.of(config)}: {workers}{reason}, "
         f"{max(count, 1) * config.workers.envs} envs, batches of {batch_size(config, algorithm, count):,} steps, "
         f"model {model.network or ' + '.join(filter(None, layers)) or 'linear'}"
         + (f", normalised {normalised}" if normalised else "")

@@ -23,9 +23,12 @@ _SECONDS_TO_REFRESH = 3.0  # a run that was told to stop must not take long over
 
 
 def warn_of_endless_episodes(learner: Learner, task: Task) -> None:
-    if learner.counters.env_steps < learner.total_steps:
+    if not learner.spent_limit:
         return
-    if reason := learner.algorithm.why_untrained():
+    if not learner.counters.updates:
+        advice = "raise total_minutes, or lower rollout.steps or workers.envs"
+        logger.warning("warning: nothing was learned, because the time was up before the first batch: %s", advice)
+    elif reason := learner.algorithm.why_untrained():
         logger.warning("warning: nothing was learned, because %s", reason)
     elif not learner.tracker.episodes and task.episode_source:
         logger.warning("warning: no episode ended, so the run has no score. %s", TIME_LIMIT_ADVICE)
@@ -62,11 +65,11 @@ def _play(monitor: Monitor, count: int, seconds: float) -> list[Episode]:
 
 
 def ending_of(learner: Learner) -> dict[str, str]:
-    """Return the `status` of a run that did not fail, with `stopped_by` if a callback ended it."""
+    """Return the `status` of a run that did not fail, with the limit or the callback that ended it."""
     if learner.tracker.solved:
         return {"status": "solved"}
-    if learner.counters.env_steps >= learner.total_steps:
-        return {"status": "finished"}
+    if learner.spent_limit:
+        return {"status": "finished", "finished_by": learner.spent_limit}
     return {"status": "stopped"} | ({"stopped_by": "callback"} if learner.is_cut_short else {})
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from a3c.algorithms.base import Metrics, resolve
@@ -21,7 +22,7 @@ from a3c.training.fingerprints import differences_in, fingerprint_in
 from a3c.training.resolving import Start
 from a3c.training.task import Task
 
-_MAX_LOG_INTERVAL = 25_000
+_RECORDS_PER_RUN, _MOST_STEPS_A_RECORD, _MOST_SECONDS_A_RECORD = 100, 25_000, 10.0
 
 
 class Monitor:
@@ -40,8 +41,12 @@ class Monitor:
         self._last_is_whole = True
         self._writing: Future[None] | None = None
         self._earlier_restarts = 0
-        self._log_interval = config.log.every_steps or min(max(config.total_steps // 100, 1), _MAX_LOG_INTERVAL)
-        self._previous_steps = self._logged_steps = self._validated_steps = 0
+        usual_interval = learner.budget.part(_RECORDS_PER_RUN, _MOST_STEPS_A_RECORD, _MOST_SECONDS_A_RECORD)
+        self._log_interval, self._validation_interval = (
+            config.log.every_steps or usual_interval,
+            task.validation_interval,
+        )
+        self._previous, self._logged_steps, self._validated_steps = learner.position, 0, 0
         self._logged_seconds, self._saved_at = 0.0, time.monotonic()
 
     @property
@@ -54,18 +59,19 @@ class Monitor:
         self.log({}, self._callbacks.start)
 
     def on_update(self, metrics: Metrics) -> None:
-        learner, record = self.learner, {}
+        learner, record, position = self.learner, {}, self.learner.position
+        crossed = partial(position.has_crossed, earlier=self._previous)
         # The last update is logged here too, while its metrics can still be read.
-        validates = learner.done or self._crossed(self.task.validation_interval)
-        if validates or self._crossed(self._log_interval):
+        validates = learner.done or crossed(self._validation_interval)
+        if validates or crossed(self._log_interval):
             record = resolve(metrics) | self._measure(validates)
         self.log(record, self._callbacks.step)
         if record:
             self.best.on_record()
-        if self._crossed(self.config.checkpoint.every_steps):
+        if crossed(self.config.checkpoint.every_steps):
             checkpoint = self.best.latest().checkpoint
             save_checkpoint(self.folder.checkpoints / f"step_{learner.counters.env_steps}.pt", checkpoint)
-        self._previous_steps = learner.counters.env_steps
+        self._previous = position
         if self._writing is None or self._writing.done():
             self._finish_writing()
             if time.monotonic() - self._saved_at >= self.config.checkpoint.every_seconds:
@@ -74,13 +80,9 @@ class Monitor:
     def finish(self) -> None:
         """Log what has happened since the last record."""
         steps = self.learner.counters.env_steps
-        validates = bool(self.task.validation_interval) and steps > self._validated_steps
+        validates = bool(self._validation_interval) and steps > self._validated_steps
         is_due = validates or steps > self._logged_steps
         self.log(self._measure(validates) if is_due else {}, self._callbacks.end)
-
-    def _crossed(self, interval: int | None) -> bool:
-        """Return whether the latest update took the env steps past a multiple of `interval`."""
-        return interval is not None and self.learner.counters.env_steps // interval > self._previous_steps // interval
 
     def _measure(self, validates: bool) -> dict[str, float]:
         learner, counters = self.learner, self.learner.counters
@@ -90,7 +92,7 @@ class Monitor:
         metrics["time/train_seconds"] = counters.train_seconds
         metrics["time/worker_restarts"] = self.worker_restarts
         self._logged_steps, self._logged_seconds = counters.env_steps, counters.train_seconds
-        if validates and self.task.validation_interval:
+        if validates and self._validation_interval:
             self._validated_steps = counters.env_steps
             metrics |= self.best.validate()
             self._check_goal(metrics)
@@ -152,7 +154,8 @@ class Monitor:
         learner.tracker.load_state_dict(checkpoint["tracker"])
         learner.counters = Counters(**counters | {"time_spent": TimeSpent(**counters["time_spent"])})
         self._earlier_restarts = checkpoint["worker_restarts"]
-        self._previous_steps = self._logged_steps = self._validated_steps = learner.counters.env_steps
+        self._previous = learner.position
+        self._logged_steps = self._validated_steps = learner.counters.env_steps
         self._logged_seconds = learner.counters.train_seconds
         self._last_is_whole = start.path.name == "last.pt"
         changed = differences_in(fingerprint_in(checkpoint), self.task.inputs.fingerprint())

@@ -45,10 +45,12 @@ class RunOptions(NamedTuple):
     """If true, the report loads Plotly from the folder above the run, where one copy serves many runs."""
 
 
-def open_run(config: Config, options: RunOptions, context: RunContext, resuming: bool, cleanup: ExitStack) -> Monitor:
+def open_run(
+    config: Config, options: RunOptions, context: RunContext, halt: threading.Event, resuming: bool, cleanup: ExitStack
+) -> Monitor:
     """Claim the run folder, build and check every part of the run, and only then write to the folder.
 
-    `cleanup` releases all that is opened here.
+    Setting `halt` interrupts the run. `cleanup` releases all that is opened here.
     """
     config = settled(config)
     device = learner_device(config)
@@ -73,12 +75,12 @@ def open_run(config: Config, options: RunOptions, context: RunContext, resuming:
         algorithm,
         cleanup.enter_context(build_transport(config, worker, count, start_step)),
         RewardTracker(None if task.goal_tag else config.stop_reward),
-        total_steps=config.total_steps,
+        total_steps=config.step_limit,
+        total_minutes=config.total_minutes,
         batch=config.rollout.batch,
         threads=config.threads,
-        stop=context.stop,
+        stop=halt,
     )
-    learner.pauses = context.pauses
     monitor = Monitor(config, folder, task, learner, options.callbacks)
     cleanup.callback(monitor.best.close)
     learner.on_update = monitor.on_update
@@ -86,8 +88,9 @@ def open_run(config: Config, options: RunOptions, context: RunContext, resuming:
     if own_start:
         monitor.restore(own_start)
         if learner.done:
-            refuse_changes_to_complete_run(folder.read_config(), task)
-            logger.warning("this run is complete; to extend it, raise total_steps and, if it was reached, stop_reward")
+            limit = learner.spent_limit or learner.budget.key
+            refuse_changes_to_complete_run(folder.read_config(), task, limit)
+            logger.warning("this run is complete; to extend it, raise %s and, if it was reached, stop_reward", limit)
     for line in defaults.describe(algorithm) if config.log.console else ():
         print(printable(line), file=forgiving(sys.stderr), flush=True)
     folder.begin(config)

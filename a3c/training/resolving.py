@@ -57,8 +57,8 @@ class Resolved(NamedTuple):
 
 
 def settled(config: Config) -> Config:
-    """Let the algorithm adjust or refuse the config, and refuse a model that is too large to build."""
-    config = algorithm_class(config.algo).settle(config)
+    """Fix the limit of steps, let the algorithm adjust or refuse the config, and refuse too large a model."""
+    config = algorithm_class(config.algo).settle(config.updated({"total_steps": config.step_limit}))
     check_model_size(config)
     return config
 
@@ -124,6 +124,8 @@ def dry_run(config: Config, resuming: bool) -> tuple[Config, dict[str, str]]:
     """Return the config that a run would get, and the origin of each value that it would choose. No file is written."""
     adjusted, folder = settled(config), RunFolder(config.run_dir or "")
     origins = dict.fromkeys(differences(config, adjusted), f"{config.algo} needs it")
+    if "total_steps" in origins:
+        origins["total_steps"] = "auto: follows total_minutes"
     with one_torch_thread(), ExitStack() as cleanup:
         context = RunContext(device=learner_device(adjusted))
         task, _, defaults, _ = resolve(adjusted, None, context, folder if resuming else None, cleanup)

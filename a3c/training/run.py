@@ -94,8 +94,9 @@ def resume(
 
     Args:
         run_dir: The run's folder.
-        overrides: Dotted or nested keys to change. A larger `total_steps` extends a finished run. `algo`, `optim.name`,
-            `run_dir` and `init_from` cannot change, and nor can a key that would change what the weights mean.
+        overrides: Dotted or nested keys to change. A larger `total_steps` or `total_minutes` extends a finished run.
+            `algo`, `optim.name`, `run_dir` and `init_from` cannot change, and nor can a key that would change what the
+            weights mean.
         env: The function that makes the env. It is needed only if the run began with one that cannot be imported.
         stop: An event that ends the run cleanly when it is set, as for `train`.
         sinks: Further receivers of the metrics, as for `train`.
@@ -128,7 +129,7 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
         cleanup.enter_context(threadpool_limits(1, "blas"))
         cleanup.enter_context(one_torch_thread())
         prepare_wandb(config)
-        monitor = open_run(config, options, RunContext(stop=halt, summary=outcome), resuming, cleanup)
+        monitor = open_run(config, options, RunContext(summary=outcome), halt, resuming, cleanup)
         config, folder, learner = monitor.config, monitor.folder, monitor.learner
         start_step, start_episodes = learner.counters.env_steps, learner.tracker.episodes
         write_report = partial(monitor.task.display.write_report, folder.path, folder.path, options.shares_library)
@@ -162,13 +163,13 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
 
 def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> None:
     with ExitStack() as shown:
-        progress = ConsoleProgress(config.total_steps, shown) if config.log.console else None
+        progress = ConsoleProgress(learner.budget, shown) if config.log.console else None
 
         def on_poll() -> None:
             if stop is not None and stop.is_set():
                 learner.stop.set()
             if progress:
-                progress.show(learner.counters.env_steps, learner.counters.train_seconds, learner.tracker.mean_reward)
+                progress.show(learner.steps_taken, learner.clock.seconds, learner.tracker.mean_reward)
 
         on_poll()
         learner.run(on_poll)

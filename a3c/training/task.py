@@ -18,6 +18,7 @@ from a3c.config.component import Component
 from a3c.config.registry import DEFAULT_TASK, TASKS
 from a3c.errors import InputError
 from a3c.support.importing import import_subclass
+from a3c.tracking.budget import Budget, Interval
 from a3c.training.task_parts import Display, Inputs, KeyRules, PartOf, Serving, SweepRules
 
 if TYPE_CHECKING:
@@ -90,9 +91,9 @@ class Task(Component, ABC):
         return self.score_tag
 
     @property
-    def validation_interval(self) -> int | None:
-        """The number of env steps between calls of `validate`, or None for never."""
-        return self.config.eval.every_steps or max(self.config.total_steps // 10, 1)
+    def validation_interval(self) -> Interval | None:
+        """The number of env steps between calls of `validate`, or None for never. By default, a tenth of the run."""
+        return self.config.eval.every_steps or Budget.of(self.config).part(10)
 
     @property
     def ways_of_acting(self) -> tuple[bool, ...]:
@@ -145,7 +146,9 @@ def config_without_file(overrides: Mapping[str, Any]) -> Config:
     """Make the config of a run that names no file. Its algorithm is by default that of `init_from`, or else PPO."""
     config, algo = load_config(None, overrides), "ppo"
     if name := task_of(config).keys.usual_config:
-        return load_config(name, overrides)
+        # The user chose neither that file nor its steps, so they do not cut the user's minutes short.
+        steps = {} if config.total_minutes is None else {"total_steps": config.step_limit}
+        return load_config(name, {**overrides, **steps})
     if config.init_from is not None and "algo" not in overrides:
         from a3c.tracking.checkpoints import config_in, load_for_acting
 

@@ -26,6 +26,7 @@ from a3c.models.network import PolicyNetwork
 from a3c.models.off_policy import HOLDS_ACTIONS, Critics, ExploringNetwork, OffPolicyNetwork
 from a3c.models.optimizers import schedule_factor
 from a3c.support.trees import Array
+from a3c.tracking.budget import Budget
 from a3c.vector import Spaces
 
 
@@ -167,7 +168,7 @@ class OffPolicy(Algorithm):
         if self.replay.count > (warm_up := self.replay_settings.random_steps) or self.gradient_updates:
             return None
         key = f"{self.section_of(OffPolicySettings)}.random_steps"
-        return f"the run ended within its {warm_up:,} random steps: raise total_steps, or lower {key}"
+        return f"the run ended within its {warm_up:,} random steps: raise {Budget.of(self.config).key}, or lower {key}"
 
     def update(self, rollout: Rollout, progress: float = 0.0) -> Metrics:
         settings, factor = self.replay_settings, schedule_factor(self.config.optim.schedule, progress)

@@ -70,6 +70,8 @@ class Backend:
             if plan and (approx_kl := _approx_kl(batch.log_probs, old_log_probs)) > plan.max_kl:
                 break
             norm, steps = self.gradient_step.step(total), steps + 1
+            if self.algorithm.context.stop.is_set():
+                break
         metrics |= zip(MINIBATCH_TAGS, (approx_kl, clipped, steps), strict=True) if plan else ()
         return metrics | estimate_metrics(values, targets, advantages) | {"train/grad_norm": norm}
 

@@ -13,6 +13,7 @@ from a3c.errors import TIME_LIMIT_ADVICE, InputError
 from a3c.experience import Rollout
 from a3c.models.actor_critic import ActorCritic
 from a3c.support.trees import Array
+from a3c.tracking.budget import Budget
 from a3c.vector.spaces import Spaces, has_image
 
 
@@ -59,7 +60,7 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
             return None
         return (
             f"{self.config.algo} learns from batches of {self.collector.count} whole episodes, and none was completed: "
-            f"raise total_steps, or lower {self.config.algo}.episodes. {TIME_LIMIT_ADVICE}"
+            f"raise {Budget.of(self.config).key}, or lower {self.config.algo}.episodes. {TIME_LIMIT_ADVICE}"
         )
 
     def state_dict(self) -> dict[str, Any]:

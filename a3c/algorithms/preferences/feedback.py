@@ -17,6 +17,7 @@ from a3c.bindings.choice import Choice
 from a3c.config import Config
 from a3c.config.base import Int, Settings
 from a3c.models.normalization import RunningMoments
+from a3c.tracking.budget import Budget
 
 logger = logging.getLogger("a3c")
 
@@ -67,6 +68,7 @@ class Feedback:
         self, config: Config, replay: ReplayBuffer, teacher: Teacher, context: RunContext, choice: Choice
     ) -> None:
         self.config, self.replay, self.teacher, self.stop = config, replay, teacher, context.stop
+        self.clock = context.clock
         self.segments = Segments(config.sac.buffer_size, config.pebble.segment)
         self.labels = Labels(config.pebble.segment, replay.input_size)
         moments = RunningMoments((replay.input_size,), config.model.normalize_epsilon)
@@ -106,9 +108,8 @@ class Feedback:
         # Rounds that were missed, as when a finished run's budget is raised, are not held in a burst.
         step = self.replay.count - (self.replay.count - self.next_round) % pebble.every_steps
         schedule = "constant" if self._last_round is None else pebble.schedule
-        allowed = min(
-            self._allowed + round_size(pebble.queries, schedule, step, self.config.total_steps), pebble.budget
-        )
+        last_step = Budget.of(self.config).expected_steps(self.replay.count, self.clock.seconds)
+        allowed = min(self._allowed + round_size(pebble.queries, schedule, step, last_step), pebble.budget)
         if allowed > self.labels.spent:
             self._ask(allowed - self.labels.spent)
         has_changed = self._fit()

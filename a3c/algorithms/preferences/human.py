@@ -1,7 +1,6 @@
 """A person as the teacher."""
 
 import logging
-import time
 import uuid
 from typing import Any
 
@@ -18,6 +17,7 @@ from a3c.config import Config
 from a3c.errors import InputError
 from a3c.experience import Rollout
 from a3c.support.trees import Array
+from a3c.tracking.budget import Budget
 
 logger = logging.getLogger("a3c")
 _CLIPS_A_QUERY = 2
@@ -46,14 +46,16 @@ class HumanTeacher(Teacher):
             env=config.env.id,
             instruction=config.teacher.instruction,
             budget=config.pebble.budget,
-            total_steps=config.total_steps,
+            is_timed=config.total_minutes is not None,
             frames=config.pebble.segment,
             frames_per_second=config.teacher.frames_per_second,
         )
         self.server: LabelServer | None = None
 
     def observe(self, rollout: Rollout, first_number: int) -> None:
-        self.query.report(steps=first_number + rollout.size)
+        steps = first_number + rollout.size
+        last_step = Budget.of(self.config).expected_steps(steps, self.context.clock.seconds)
+        self.query.report(steps=steps, total_steps=last_step)
         self.pool.add(rollout, first_number)
         if self.server is None:
             self.server = LabelServer(self.query, self.config.teacher.port)
@@ -83,11 +85,8 @@ class HumanTeacher(Teacher):
             self._wait(labels)
 
     def _wait(self, labels: Labels) -> None:
-        began = time.perf_counter()
-        try:
+        with self.context.clock.paused():
             self._adopt(self.query.wait(self.context.stop), labels)
-        finally:
-            self.context.pauses.append(time.perf_counter() - began)
 
     def _adopt(self, answers: list[Answer], labels: Labels) -> None:
         labels.replace(answers)

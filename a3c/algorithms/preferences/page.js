@@ -63,7 +63,7 @@ async function refresh() {
   write("status", statusText());
   write("last", state.last ? `Last answer: ${NAMES[state.last]}` : "");
   write("answered", `${count(state.answered)} of ${count(state.budget)} answers`);
-  write("steps", `${count(state.steps)} of ${count(state.total_steps)} steps`);
+  write("steps", `${count(state.steps)} of ${state.is_timed ? "about " : ""}${count(state.total_steps)} steps`);
   element("budget").value = state.answered / state.budget;
   element("training").value = state.steps / state.total_steps;
   if (state.query && !shown) {

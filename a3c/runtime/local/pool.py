@@ -145,7 +145,7 @@ class WorkerPool(Pool):
         self._context = process_context(start_method)
         self._packed, self._spec = PackedWorker(worker), worker.rollout_spec()
         self._state = SharedState(worker.policy.weight_count(), count)
-        self._has_own_cores = count < usable_cores()
+        self._width, self._has_own_cores = worker.width, count < usable_cores()
         self._waiter = SpinWaiter(self._has_own_cores)
         self._children: list[_WorkerProcess] = []
         self._held = ExitStack()
@@ -170,6 +170,9 @@ class WorkerPool(Pool):
 
     def publish(self, policy: PolicyNetwork | None, version: int, progress: float) -> None:
         self._state.publish(policy, version, progress)
+
+    def steps_taken(self) -> int | None:
+        return None if (steps := self._state.steps()) is None else steps * self._width
 
     def call_envs(self, call: EnvCall) -> None:
         with self._launching:

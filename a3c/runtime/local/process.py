@@ -80,7 +80,8 @@ def run_worker(job: WorkerArguments) -> None:
             beat = job.state.heartbeat(job.index)
             sent, _, calls_sent = (row.data for row in job.slots.arrays["counts"])
             calls_made = 0
-            worker.open(job.seed, beat, job.calls.recv() if job.has_earlier_calls else ())
+            earlier_calls = job.calls.recv() if job.has_earlier_calls else ()
+            worker.open(job.seed, beat, earlier_calls, job.state.heartbeat(job.index, counts_steps=True))
             rollouts, version = slot_rollouts(job.slots), None
             for slot in _free_slots(job, beat):
                 while calls_made < calls_sent[0]:

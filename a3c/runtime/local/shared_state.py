@@ -11,6 +11,7 @@ from a3c.support.memory import SharedArrays
 from a3c.support.trees import Array, ArraySpec
 
 _WRITING = -1
+_BEATS, _LEAVING, _STEPS = range(3)  # the columns of a worker's heartbeats
 
 
 class RunOver(BaseException):
@@ -83,9 +84,10 @@ class SharedState:
     def announce_closing(self) -> None:
         self._shared.arrays["closing"][()] = True
 
-    def heartbeat(self, worker: int) -> Callable[[], None]:
+    def heartbeat(self, worker: int, counts_steps: bool = False) -> Callable[[], None]:
         """Return a function that counts a heartbeat of `worker`, and raises `RunOver` once the run has ended."""
-        counter = self._shared.arrays["heartbeats"][worker].data  # a memoryview is quicker than NumPy
+        column = _STEPS if counts_steps else _BEATS
+        counter = self._shared.arrays["heartbeats"][worker, column:].data  # a memoryview is quicker than NumPy
         closing = self._shared.arrays["closing"].reshape(1).data
 
         def beat() -> None:
@@ -96,11 +98,17 @@ class SharedState:
         return beat
 
     def set_leaving(self, worker: int, is_leaving: bool) -> None:
-        self._shared.arrays["heartbeats"][worker, 1] = is_leaving
+        self._shared.arrays["heartbeats"][worker, _LEAVING] = is_leaving
 
     def is_leaving(self, worker: int) -> bool:
         """Return whether `worker` is closing its envs before it exits."""
-        return bool(self._shared.arrays["heartbeats"][worker, 1])
+        return bool(self._shared.arrays["heartbeats"][worker, _LEAVING])
 
     def beats(self, worker: int) -> int:
-        return int(self._shared.arrays["heartbeats"][worker, 0])
+        counts = self._shared.arrays["heartbeats"][worker]
+        return int(counts[_BEATS] + counts[_STEPS])
+
+    def steps(self) -> int | None:
+        """Return how often the workers have stepped their batches of envs, or None if none has shown life yet."""
+        counts = self._shared.arrays["heartbeats"].sum(0)
+        return int(counts[_STEPS]) if counts[_BEATS] else None

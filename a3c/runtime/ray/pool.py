@@ -122,6 +122,9 @@ class RayPool(Pool):
         opening = handle.open.remote(*self._packed, seed, self._timeout, list(self.env_calls))
         return _Actor(handle, opening, seed, cpus, self._timeout, self._steps)
 
+    def steps_taken(self) -> int | None:
+        return 0 if any(actor.opened for actor in self._actors) else None  # an actor reports only whole rollouts
+
     def call_envs(self, call: EnvCall) -> None:
         with self._launching:
             super().call_envs(call)

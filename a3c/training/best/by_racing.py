@@ -80,7 +80,8 @@ class ChoiceByRacing(BestChoice):
     def begin(self) -> None:
         counters, current = self._learner.counters, self._enter_first_candidates()
         self._untrained = None if current.is_start else current  # they enter the first race only if there is time
-        self._first_steps = self._raced_at_steps = counters.env_steps
+        self._first_steps, self._first_progress = self._learner.position
+        self._raced_at_progress = self._first_progress
         self._first_seconds = self._raced_at_seconds = counters.train_seconds
 
     @cached_property
@@ -110,15 +111,17 @@ class ChoiceByRacing(BestChoice):
         elif mean is not None and (self._at_best_mean is None or mean >= self._at_best_mean[0]):
             self._at_best_mean = mean, self.latest()
 
+    def _seconds_allowed(self, share: float) -> float:
+        """Return that `share` of the racing time, which grows as training goes on."""
+        return share * self._config.eval.time_share * (self._learner.counters.train_seconds - self._first_seconds)
+
     def _seconds_left(self, share: float) -> float:
-        """Return the racing time that is left of `share` of the budget, which grows as training goes on."""
-        trained = self._learner.counters.train_seconds - self._first_seconds
-        return share * self._config.eval.time_share * trained - self._racing_seconds
+        return self._seconds_allowed(share) - self._racing_seconds
 
     def _is_due(self) -> bool:
         counters = self._learner.counters
         is_time = (
-            counters.env_steps - self._raced_at_steps >= (self._config.total_steps - self._first_steps) / _RACES_PER_RUN
+            self._learner.position.progress - self._raced_at_progress >= (1 - self._first_progress) / _RACES_PER_RUN
             or counters.train_seconds - self._raced_at_seconds >= _LONGEST_GAP_SECONDS
         )
         cost = self._cost(len(self._waiting) + 2, self._config.eval.episodes)
@@ -190,7 +193,7 @@ class ChoiceByRacing(BestChoice):
             self._evaluator = Evaluator(self._task.episode_source, policy, most_envs, self._env_seconds)
         request = RaceRequest(candidates, entrants, limits, max_steps, calls)
         self._at_best_mean = None
-        self._raced_at_steps, self._raced_at_seconds = counters.env_steps, counters.train_seconds
+        self._raced_at_progress, self._raced_at_seconds = learner.position.progress, counters.train_seconds
         self._race = _Race(request, self._opened_runner().submit(self._evaluator, request, should_continue))
 
     def _take_result(self) -> bool:
@@ -238,6 +241,8 @@ class ChoiceByRacing(BestChoice):
         if learner.counters.env_steps == self._first_steps or not (learner.tracker.episodes or has_rival):
             return
         seconds = self._seconds_left(1)
+        if learner.budget.is_timed:  # time that the earlier races left unused must not make the run late
+            seconds = min(seconds, self._seconds_allowed(1 - _SHARE_BEFORE_THE_END))
         if not has_rival and self._cost(1, 1) > max(_MOST_OVERRUN * seconds, _SECONDS_AFTER_A_STOP):
             return  # the latest weights are used anyway, and to score them would take a large part of the run again
         if (least := self._cost(1 + has_rival, 1)) > _SECONDS_UNANNOUNCED and self._config.log.console:
