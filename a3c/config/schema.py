@@ -72,7 +72,7 @@ class CoreConfig(Section):
 
     earlier_values: ClassVar = {
         2: {"defaults": "fixed", "algo_settings": {}, "callbacks": [], "compiled": "auto"},
-        3: {"task": "auto", "task_settings": {}},
+        3: {"task": "auto", "task_settings": {}, "total_minutes": None},
     }
 
     @property

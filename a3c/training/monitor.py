@@ -42,10 +42,8 @@ class Monitor:
         self._writing: Future[None] | None = None
         self._earlier_restarts = 0
         usual_interval = learner.budget.part(_RECORDS_PER_RUN, _MOST_STEPS_A_RECORD, _MOST_SECONDS_A_RECORD)
-        self._log_interval, self._validation_interval = (
-            config.log.every_steps or usual_interval,
-            task.validation_interval,
-        )
+        self._log_interval = config.log.every_steps or usual_interval
+        self._validation_interval = task.validation_interval
         self._previous, self._logged_steps, self._validated_steps = learner.position, 0, 0
         self._logged_seconds, self._saved_at = 0.0, time.monotonic()
 

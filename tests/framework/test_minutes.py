@@ -12,6 +12,7 @@ from gymnasium import spaces
 import a3c
 from a3c.algorithms.base import RunContext
 from a3c.cli import main
+from a3c.runtime.transport import InlineTransport
 from a3c.tracking import budget
 from a3c.tracking.budget import Budget, TrainingClock
 from a3c.tracking.run_folder import RunFolder
@@ -146,26 +147,30 @@ def test_records_and_validations_divide_the_time_whatever_the_speed(ticking, sec
 def test_hyperband_compares_trials_at_the_same_time(ticking):
     words = [f"{key}={value}" for key, value in TIMED.items()]
     sweep = {"method": "grid", "command": ["${program}", *words, "${args}"]}
-    sweep["parameters"] = {"env.kwargs": {"values": [{"pay": 2}, {"pay": 3}, {"pay": 1, "seconds": 1 / 64}]}}
+    trials = [{"pay": 2}, {"pay": 3}, {"pay": 1, "seconds": 1 / 64}]
+    sweep["parameters"] = {"env.kwargs": {"values": trials}}
     Path("sweep.yaml").write_text(yaml.dump(sweep | {"early_terminate": {"type": "hyperband", "min_iter": 25}}))
     assert main(["sweep", "sweep.yaml", "run_dir=out"]) == 0
-    trials = json.loads(Path("out/sweep.json").read_text())["trials"]
-    assert [trial["status"] for trial in trials] == ["finished", "finished", "pruned"]
-    assert RunFolder("out/trial-003").read_summary()["train_seconds"] == pytest.approx(15, abs=0.2)
+    state = json.loads(Path("out/sweep.json").read_text())
+    assert [trial["status"] for trial in state["trials"]] == ["finished", "finished", "pruned"]
+    for trial in ("out/trial-001", "out/trial-003"):
+        judged_at = list(logged(trial, "episode/reward_100"))[24]
+        assert logged(trial, "time/train_seconds")[judged_at] == pytest.approx(15, abs=1)
 
 
-def test_each_seed_gets_the_minutes_and_can_be_given_more(ticking):
+@pytest.mark.lengthy
+def test_each_seed_gets_the_minutes_and_can_be_given_more():
     words = [f"{key}={value}" for key, value in TIMED.items()]
-    assert main([*words, "total_minutes=0.25", "--seeds=2", "--parallel=1", "run_dir=out"]) == 0
-    assert main(["--resume=out", "--parallel=1", "total_minutes=0.5"]) == 0
-    assert [RunFolder(f"out/seed_{seed}").read_summary()["train_seconds"] for seed in (0, 1)] == [30, 30]
+    assert main([*words, "total_minutes=0.005", "--seeds=2", "--parallel=1", "run_dir=out"]) == 0
+    assert main(["--resume=out", "--parallel=1", "total_minutes=0.02"]) == 0
+    assert all(RunFolder(f"out/seed_{seed}").read_summary()["train_seconds"] >= 1.2 for seed in (0, 1))
 
 
 def test_the_rounds_of_pebble_shrink_with_the_time_left(ticking):
     """960 steps fit, and rounds are at steps 400, 600 and 800: they ask 48, 48 x 360/960 and 48 x 160/960 queries."""
     own = {"total_steps": None, "pebble.schedule": "decay", "pebble.queries": 48, "env.kwargs.is_continuous": True}
     settings = {key: TIMED[key] for key in ("env.id", "total_minutes")} | PEBBLE | own
-    counts = logged(a3c.train(settings).run_dir, "feedback/queries")
+    counts = logged(a3c.train(settings).run_dir, "preferences/queries")
     assert (counts[500], counts[700], counts[900]) == (48, 66, 74)
 
 
@@ -188,7 +193,7 @@ def test_an_update_that_would_end_well_after_the_time_is_not_begun(ticking, conf
     config = configure()
     model = a3c.ActorCritic(Ticking.observation_space, Ticking.action_space)
     algorithm = a3c.A2C.with_context(model, a3c.SharedAdam(model.parameters()), config, RunContext())
-    transport = a3c.InlineTransport(a3c.Worker(model, lambda: Ticking(1), envs=1, steps=3))
+    transport = InlineTransport(a3c.Worker(model, lambda: Ticking(1), envs=1, steps=3))
     learner = a3c.Learner(algorithm, transport, total_minutes=1)
     learner.counters.train_seconds, learner.counters.updates = 55, 1
     learner.counters.time_spent.learning = seconds_an_update

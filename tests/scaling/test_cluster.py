@@ -73,6 +73,12 @@ def test_a_compiled_env_on_two_nodes_gives_the_weights_of_its_python_form(cluste
     assert_same_weights(cluster.project / "ladder-ray", cluster.project / "ladder-local")
 
 
+def test_a_run_on_the_cluster_ends_with_its_minutes(cluster):
+    words = ["workers.count=1", "total_steps=null", "total_minutes=0.02", "run_dir=timed"]
+    succeeded(cluster.a3c(*CORRIDOR, *ON_CLUSTER, *words))
+    assert summary_of(cluster.project / "timed")["finished_by"] == "total_minutes"
+
+
 def test_prices_reach_the_far_node_and_lag_is_bounded(cluster):
     words = ["workers.backend=ray", "workers.address=auto", "workers.count=2"]
     cluster.begin(*STOCK, *words, "total_steps=1e9", "log.every_steps=128", "run_dir=stock")
