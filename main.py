@@ -1,6 +1,4 @@
-import sys
-
-from a3c.cli import main
+from a3c.cli import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    command()

@@ -9,7 +9,9 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
+from a3c.cli.exiting import exit_after
 from a3c.errors import InputError, TrainingError
 from a3c.support.streams import forgiving_output
 
@@ -26,6 +28,11 @@ _COMMANDS = {
     "export": (False, "write the greedy policy as ONNX"),
 }
 _TRAINING_COMMANDS = ("train", "walk-forward", "sweep")
+
+
+def command() -> NoReturn:
+    """Be the whole program, as `a3c` and `main.py` are. `main` is for a caller that carries on afterwards."""
+    exit_after(main)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

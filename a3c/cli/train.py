@@ -3,6 +3,7 @@
 import argparse
 import threading
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,9 @@ from a3c.cli.config_source import named_config
 from a3c.config import parse_overrides, shipped_configs
 from a3c.config.loading import load_in_two_steps
 from a3c.config.registry import listed_keys
+from a3c.config.schema import CoreConfig
 from a3c.errors import InputError
+from a3c.runtime.local.forked_server import is_fresh_process
 from a3c.runtime.local.launching import exit_if_importing_main, gc_frozen_imports, start_fork_server
 from a3c.runtime.signals import stop_on_signals
 from a3c.support.streams import only_results_on_stdout
@@ -81,20 +84,30 @@ def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.
     from a3c.training.task import config_without_file
 
     trial = AgentTrial.current() if args.resume is None else None
-    # Checking the algorithms' keys imports torch. The fork server is started before that, to import it meanwhile.
     with gc_frozen_imports():
         if trial or args.resume is not None:
             source = args.config if trial else Path(args.resume, "config.yaml")
             with suppress(InputError):  # the trial or the resumed run reports it
-                load_in_two_steps(source, overrides | as_overrides(trial.swept if trial else {}), start_fork_server)
+                load_in_two_steps(source, overrides | as_overrides(trial.swept if trial else {}), _start_fork_server)
         else:
-            config = named_config(args.config, overrides, start_fork_server)
+            config = named_config(args.config, overrides, _start_fork_server)
         from a3c.training.run import resume, train
 
     if trial:
         source = args.config or config_without_file({"env.id": (overrides | trial.swept).get("env.id")})
         return trial.run(source, overrides, None, stop)
     return train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
+
+
+def _start_fork_server(config: CoreConfig) -> None:
+    """Start the fork server as early as can be, and before any module of the user's is imported."""
+    from a3c.training.task import task_class
+
+    if is_fresh := is_fresh_process():  # the workers then inherit these modules, and need not import their own
+        import_module("a3c.training.run")
+        if config.task == "auto":
+            task_class(config)
+    start_fork_server(config, forked=is_fresh)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:

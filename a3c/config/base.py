@@ -56,7 +56,7 @@ class Section(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        defer_build=True,
         coerce_numbers_to_str=True,
         ser_json_inf_nan="constants",
     )

@@ -4,23 +4,41 @@
 about unknown keys can name the algorithms' keys without importing the algorithms, and torch with them.
 """
 
+import ast
+import inspect
 import json
 from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
+from a3c.config.base import Section
 from a3c.config.registry import KEYS_FILE, listed_keys
-from a3c.config.schema import Config
-from a3c.config.validation import fields, values_by_key
+from a3c.config.schema import Config, CoreConfig
+from a3c.config.validation import section_class, values_by_key
 
 _TABLE_HEAD = "| Key | Default | Meaning |\n|---|---|---|\n"
 
 
 def declared_keys() -> Iterator[list[str]]:
     """Yield each key's name, its default as YAML, and its meaning."""
-    defaults = values_by_key(Config())
-    for key, field in fields(Config):
-        value = defaults[key]
-        yield [key, value if isinstance(value, str) else json.dumps(value), " ".join((field.description or "").split())]
+    for key, value in values_by_key(Config()).items():
+        section, _, name = key.rpartition(".")
+        meaning = _meanings((section_class(Config, section) if section else None) or CoreConfig).get(name, "")
+        yield [key, value if isinstance(value, str) else json.dumps(value), " ".join(meaning.split())]
+
+
+@cache
+def _meanings(section: type[Section]) -> dict[str, str]:
+    """Read the string under each field. pydantic can do so too, but only on import, which would slow every command."""
+    found = {}
+    for base in reversed(section.__mro__[: section.__mro__.index(Section)]):
+        (declaration,) = ast.parse(inspect.getsource(base)).body
+        assert isinstance(declaration, ast.ClassDef)
+        for field, after in pairwise(declaration.body):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                found[ast.unparse(field.target)] = ast.literal_eval(after.value)
+    return found
 
 
 def markdown_table() -> str:

@@ -16,6 +16,7 @@ from a3c.config import Config, load_config
 from a3c.config.base import Settings
 from a3c.config.component import Component
 from a3c.config.registry import DEFAULT_TASK, TASKS
+from a3c.config.schema import CoreConfig
 from a3c.errors import InputError
 from a3c.support.importing import import_subclass
 from a3c.tracking.budget import Budget, Interval
@@ -130,10 +131,14 @@ class Task(Component, ABC):
         """Release what `open` and `validate` hold."""
 
 
+def task_class(config: CoreConfig) -> type[Task]:
+    reference = TASKS.get(config.env.id or "", DEFAULT_TASK) if config.task == "auto" else config.task
+    return import_subclass(reference, "task", Task)  # type: ignore[type-abstract]
+
+
 def task_of(config: Config) -> Task:
     """Make the task that `config` names, without opening it."""
-    reference = TASKS.get(config.env.id or "", DEFAULT_TASK) if config.task == "auto" else config.task
-    return import_subclass(reference, "task", Task)(config)  # type: ignore[type-abstract]
+    return task_class(config)(config)
 
 
 def opened_task(config: Config, env: EnvFactory | None = None, render: bool = False) -> Task:

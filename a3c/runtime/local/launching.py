@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import takewhile
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -16,13 +17,17 @@ from typing import Any
 
 from a3c.config.schema import CoreConfig
 from a3c.errors import InputError, TrainingError
+from a3c.runtime.local.forked_server import fork_server
 
 MISSING_GUARD_EXIT = 78
 _starting = threading.RLock()
 
 
-def process_context(start_method: str, kernels: bool = True) -> Any:
-    """Return the multiprocessing context, and start its fork server, which loads torch and the kernels once."""
+def process_context(start_method: str, kernels: bool = True, forked: bool = False) -> Any:
+    """Return the multiprocessing context, and start its fork server, which loads torch and the kernels once.
+
+    With `forked`, they are loaded here and the server is a fork of this process, which `is_fresh_process` must allow.
+    """
     available = multiprocessing.get_all_start_methods()
     if start_method == "auto":
         # macOS's own libraries are not safe to use after a fork.
@@ -37,20 +42,25 @@ def process_context(start_method: str, kernels: bool = True) -> Any:
         with interrupts_blocked(), _current_folder_hidden():
             resource_tracker.ensure_running()
         if start_method == "forkserver":
-            preloaded = "preloaded_kernels" if kernels else "preloaded"
-            context.set_forkserver_preload([f"a3c.runtime.local.{preloaded}"])
+            preloaded = f"a3c.runtime.local.{'preloaded_kernels' if kernels else 'preloaded'}"
+            context.set_forkserver_preload([preloaded])
+            if forked:
+                import_module(preloaded)
+                with interrupts_blocked():
+                    fork_server()
             with interrupts_blocked(), _current_folder_hidden():
                 forkserver.ensure_running()
     return context
 
 
-def start_fork_server(config: CoreConfig) -> Any:
-    """Let the fork server do its imports on another core, while this process does its own.
+def start_fork_server(config: CoreConfig, forked: bool = False) -> Any:
+    """Start the fork server early, so that it is ready when the workers are wanted.
 
     Returns the multiprocessing context of the run's local workers, or None if it has none.
     """
-    has_local_workers = config.workers.count != 0 and config.workers.backend == "local"
-    return process_context(config.workers.start_method, config.compiled is not False) if has_local_workers else None
+    if config.workers.count == 0 or config.workers.backend != "local":
+        return None
+    return process_context(config.workers.start_method, config.compiled is not False, forked)
 
 
 @contextmanager
@@ -59,12 +69,14 @@ def gc_frozen_imports() -> Iterator[None]:
 
     It freezes all objects, so use it only in our own processes, never in a user's.
     """
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
-        gc.enable()
+        if was_collecting:
+            gc.enable()
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from a3c_envs.arrays import Floats
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
+_AT_ONCE = 50  # all the resamples of a long series would take much memory
 
 
 class Interval(NamedTuple):
@@ -56,8 +57,8 @@ def _resampled_means(series: Floats) -> Floats:
     totals = np.concatenate([np.zeros((len(series), 1)), series, series[:, :length]], axis=1).cumsum(axis=1)
     block_sums = totals[:, length : length + bars] - totals[:, :bars]
     random = np.random.default_rng(0)  # the same returns always get the same verdict
-    sums = [block_sums.take(random.integers(bars, size=blocks), axis=1).sum(axis=1) for _ in range(RESAMPLES)]
-    means: Floats = np.stack(sums, axis=1) / (blocks * length)
+    draws = (random.integers(bars, size=(_AT_ONCE, blocks)) for _ in range(RESAMPLES // _AT_ONCE))
+    means: Floats = np.hstack([block_sums.take(starts, axis=1).sum(axis=2) for starts in draws]) / (blocks * length)
     return means
 
 

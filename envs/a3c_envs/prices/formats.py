@@ -11,10 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
-import chardet
 import pandas as pd
-import pyarrow as pa
-import pyarrow.dataset
 
 from a3c_envs.prices.errors import FileProblem, NoPrices, PriceError
 from a3c_envs.prices.json_tables import sheets_of_json
@@ -26,12 +23,12 @@ OTHER_FORMATS = (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xlsm", ".xl
 Frames = pd.DataFrame | Mapping[str, pd.DataFrame]
 UNNAMED = "prices"
 """The ticker of a DataFrame that names none."""
-# The encodings that chardet chooses among. ASCII is left out so that a plain start is taken for UTF-8, and Big5 and
-# Mac Roman because they would displace commoner ones.
+# The encodings that chardet chooses among. Big5 and Mac Roman are left out, since they would displace commoner ones.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1250", "iso8859-2", "cp1254"),
     *("cp1251", "koi8-r", "cp866", "cp932", "euc-jp", "cp949", "gb18030"),
 )
+_ENCODING_BYTES = 200
 _DECOMPRESS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _READ_FRAME: dict[bytes, Any] = {b"PAR1": pd.read_parquet, b"ARROW1": pd.read_feather, b"FEA1": pd.read_feather}
 
@@ -70,6 +67,9 @@ def parquet_parts(folder: Path) -> list[Path]:
 
 
 def _partitioned(folder: Path, parts: list[Path], options: ReadOptions) -> pd.DataFrame:
+    import pyarrow as pa
+    import pyarrow.dataset  # few runs need it, and it takes time and memory
+
     _check_size(sum(part.stat().st_size for part in parts), options)
     # The folders' values are read as text, so that the ticker 0123 keeps its zero.
     keys = [(name.partition("=")[0], pa.string()) for name in parts[0].relative_to(folder).parts if "=" in name]
@@ -109,8 +109,15 @@ def _sheets(stream: IO[bytes], options: ReadOptions) -> dict[str, Sheet]:
         return _sheets(_DECOMPRESS[start](io.BytesIO(data)), options)
     for start in filter(data.startswith, _READ_FRAME):
         return {"": TypedSheet.from_file(_READ_FRAME[start](io.BytesIO(data)))}
-    encoding = options.encoding or chardet.detect(data, max_bytes=200, include_encodings=_ENCODINGS)["encoding"]
-    return _sheets_of_text(data.decode(encoding or "utf-8", "backslashreplace"))
+    return _sheets_of_text(data.decode(options.encoding or _encoding_of(data), "backslashreplace"))
+
+
+def _encoding_of(data: bytes) -> str:
+    if (start := data[:_ENCODING_BYTES]).isascii() and b"\0" not in start:
+        return "utf-8"  # chardet would take a fifth of a second to load its models, and has nothing to go on
+    import chardet
+
+    return chardet.detect(data, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
 
 
 def _sheets_of_text(text: str) -> dict[str, Sheet]:
