@@ -20,7 +20,7 @@ logger = logging.getLogger("a3c")
 _PROGRESS_SECONDS = 5.0
 MAX_EPISODE_STEPS = 100_000  # a greedy policy can loop for ever in an env that has no time limit
 # These seeds are far from each other and from `evaluate`'s, so no policy is reported on the episodes that chose it.
-VALIDATION_SEED, CONCLUSION_SEED = 2**30, 2**30 + 2**29
+VALIDATION_SEED, CONCLUSION_SEED, DIAGNOSIS_SEED = 2**30, 2**30 + 2**29, 2**30 + 2**28
 ShouldContinue: TypeAlias = Callable[[], bool]
 """A function that is called before each step, and returns False to stop playing."""
 _FRAMES_PER_SECOND = 30

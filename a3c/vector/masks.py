@@ -16,10 +16,10 @@ _NAMES = {"info": f'info["{MASK_KEY}"]', "method": "action_masks()", "observatio
 
 def choice_count(space: Space[Any]) -> int:
     """Return the number of entries in a mask for this action space."""
-    return sum(_part_sizes(space)) or math.prod(space.shape or ())
+    return sum(part_sizes(space)) or math.prod(space.shape or ())
 
 
-def _part_sizes(space: Space[Any]) -> list[int]:
+def part_sizes(space: Space[Any]) -> list[int]:
     """Return the number of choices in each part of a Discrete or MultiDiscrete action. MultiBinary has no parts."""
     if isinstance(space, spaces.Discrete):
         return [int(space.n)]
@@ -31,7 +31,7 @@ class MaskCheck:
 
     def __init__(self, space: Space[Any], source: MaskSource | None = None) -> None:
         self._space, self._name = space, f"the env's {_NAMES[source]}" if source else "the action mask"
-        self.size, sizes = choice_count(space), _part_sizes(space)
+        self.size, sizes = choice_count(space), part_sizes(space)
         self._part_starts = np.cumsum([0, *sizes[:-1]]) if sizes else None
 
     def rows(self, masks: Any, count: int) -> Array:

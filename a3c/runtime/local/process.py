@@ -59,6 +59,22 @@ def seed_global_rngs(seed: int) -> None:
 
 
 @contextmanager
+def own_random_streams() -> Iterator[None]:
+    """Restore the global random generators afterwards.
+
+    Training envs may draw from them, so other play that is timed by the clock would keep a seeded run from being
+    reproducible.
+    """
+    states = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
+@contextmanager
 def as_child_process(environ: dict[str, str]) -> Iterator[None]:
     """Set up a process that holds envs for the main process and must not outlive it. Wrap its whole life."""
     detach_from_terminal()

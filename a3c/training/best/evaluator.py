@@ -1,16 +1,11 @@
 """The evaluator plays the episodes of a race, on envs of its own."""
 
-import random
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-import torch
-
 from a3c.policy import Policy
-from a3c.runtime.local.process import seed_global_rngs
+from a3c.runtime.local.process import own_random_streams, seed_global_rngs
 from a3c.training.best.file import Candidate
 from a3c.training.best.racing import Entrant, Limits, race_entrants
 from a3c.training.playing import VALIDATION_SEED, ShouldContinue, play
@@ -57,7 +52,7 @@ class Evaluator:
     def run_race(self, request: RaceRequest, should_continue: ShouldContinue) -> RaceResult:
         """Play the request's entrants against each other on the same seeds."""
         began, played = time.monotonic(), 0
-        with _own_random_streams():
+        with own_random_streams():
             envs, policies = self._envs_after(request.calls), list(map(self._policy_of, request.candidates))
 
             def next_returns(entrant: Entrant) -> list[float]:
@@ -94,19 +89,3 @@ class Evaluator:
         envs, self._envs = self._envs, None
         if envs is not None:
             envs.close()
-
-
-@contextmanager
-def _own_random_streams() -> Iterator[None]:
-    """Restore the global random generators afterwards.
-
-    Training envs may draw from them, and races are timed by the clock, so otherwise a seeded run would not be
-    reproducible.
-    """
-    states = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
