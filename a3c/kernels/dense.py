@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from a3c.kernels import tables
+from a3c.kernels import products, sparse, tables
 from a3c.kernels.compiling import Float32s, inlined, inner
 from a3c.kernels.functions import tanh
-from a3c.kernels.products import add_row_products, apply_matrix
-from a3c.kernels.simd import LANES, Vector, at, filled, lane_numbers, load, store, total, where
+from a3c.kernels.simd import LANES, Pointer, Vector, at, filled, lane_numbers, load, store, total, where
 from a3c.kernels.workspace import Workspace
 
 _LEAK = 0.01
@@ -45,6 +44,40 @@ def _backpropagated(activation: int, output: Vector, delta: Vector) -> Vector:
     return where(output > 0.0, delta, delta * (output + 1.0))
 
 
+@inner
+def _apply_matrix(
+    out: Pointer,
+    matrix: Pointer,
+    by_row: int,
+    by_depth: int,
+    source: Pointer,
+    stride: int,
+    rows: int,
+    columns: int,
+    depth: int,
+    adding: bool,
+    spare: Pointer,
+) -> None:
+    """Multiply weights by rows of the workspace. The sparse product takes the rows that it is quicker for."""
+    done = 0 if adding else sparse.apply_matrix(out, matrix, by_row, by_depth, source, stride, rows, columns, depth, spare)
+    out, matrix = at(out, done * stride), at(matrix, done * by_row)
+    products.apply_matrix(out, matrix, by_row, by_depth, source, stride, rows - done, columns, depth, adding, spare)
+
+
+@inlined
+def _add_weight_gradient(layer: Any, space: Workspace, count: int, gradient: Float32s) -> None:
+    """Add the products of the layer's inputs and deltas. `right` is the side whose gradients are adjacent, if any."""
+    stride, spare, out = space.values.shape[1], at(space.spare, 0), at(gradient, layer.weight)
+    left, lefts, by_left = at(space.deltas, layer.target * stride), layer.outputs, layer.output_stride
+    right, rights, by_right = at(space.values, layer.source * stride), layer.inputs, layer.input_stride
+    if by_left < by_right:
+        left, lefts, by_left, right, rights, by_right = right, rights, by_right, left, lefts, by_left
+    done = sparse.add_row_products(out, by_left, left, lefts, right, rights, stride, count, spare) if by_right == 1 else 0
+    if done < rights:
+        out, right = at(out, done), at(right, done * stride)
+        products.add_row_products(out, by_left, by_right, left, lefts, right, rights - done, stride, count, spare)
+
+
 @inlined
 def forward(layer: Any, weights: Float32s, space: Workspace, count: int) -> None:
     """Compute the layer's rows of the workspace from those of its source."""
@@ -52,7 +85,7 @@ def forward(layer: Any, weights: Float32s, space: Workspace, count: int) -> None
     source, target = at(space.values, layer.source * stride), at(space.values, layer.target * stride)
     matrix, biases, spare = at(weights, layer.weight), at(weights, layer.bias), at(space.spare, 0)
     by_input, by_output = layer.input_stride, layer.output_stride
-    apply_matrix(target, matrix, by_output, by_input, source, stride, outputs, count, layer.inputs, False, spare)
+    _apply_matrix(target, matrix, by_output, by_input, source, stride, outputs, count, layer.inputs, False, spare)
     for output in range(outputs):
         row, bias = at(target, output * stride), filled(biases[output])
         if activation == tables.TANH:  # in a loop of its own, its constants stay in registers
@@ -81,9 +114,8 @@ def backward(layer: Any, weights: Float32s, space: Workspace, count: int, gradie
             at(gradient, layer.bias)[output] += total(summed + where(is_sample, delta, 0.0))
     by_input, by_output = layer.input_stride, layer.output_stride
     if learning and inputs:
-        out, source = at(gradient, layer.weight), at(space.values, layer.source * stride)
-        add_row_products(out, by_output, by_input, deltas, outputs, source, inputs, stride, count, spare)
+        _add_weight_gradient(layer, space, count, gradient)
     if layer.backward != tables.STOPS:
         out, matrix = at(space.deltas, layer.source * stride), at(weights, layer.weight)
         adding = layer.backward == tables.ADDS
-        apply_matrix(out, matrix, by_input, by_output, deltas, stride, inputs, count, outputs, adding, spare)
+        _apply_matrix(out, matrix, by_input, by_output, deltas, stride, inputs, count, outputs, adding, spare)

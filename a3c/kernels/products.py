@@ -152,11 +152,8 @@ def add_row_products(
 
     Up to `LANES` rows past the last are read, and not used. `spare` needs `LANES` x (`stride` + either side's rows).
     """
-    # Vectors run along the side whose gradients are adjacent in memory, unless it is too short to fill them.
-    is_swapped = left_stride < right_stride
-    if 2 * (left_rows if is_swapped else right_rows) <= min(LANES, left_rows + right_rows):
-        is_swapped = not is_swapped
-    if is_swapped:
+    # Vectors run along the right side, unless it is too short to fill them.
+    if 2 * right_rows <= min(LANES, left_rows + right_rows):
         left, left_rows, left_stride, right, right_rows, right_stride = (
             right, right_rows, right_stride, left, left_rows, left_stride
         )  # fmt: skip

@@ -100,7 +100,7 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
 
 
 def splat(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.Constant(FLOATS, ir.Undefined), number, _INDEX(0))
+    first = builder.insert_element(ir.Constant(ir.VectorType(number.type, LANES), ir.Undefined), number, _INDEX(0))
     return shuffle(builder, first, first, [0] * LANES)
 
 

@@ -10,6 +10,7 @@ from a3c.kernels.compiling import Float32Rows, Float32s, Ints
 from a3c.kernels.loading import load_imported
 from a3c.kernels.products import PACKED_SIZE
 from a3c.kernels.simd import CACHE_LINE, LANES
+from a3c.kernels.sparse import spare_size
 from a3c.kernels.tables import DENSE
 from a3c.support.trees import Array
 
@@ -42,13 +43,13 @@ def make_workspace(rows: int, tile: int = 0, layers: Array | None = None) -> Wor
     tile = -(-max(tile, _TILE) // 32) * 32
     # Rows that lie an odd number of cache lines apart do not evict each other.
     shape = rows + LANES, tile + CACHE_LINE
-    spare, per_sample = aligned_zeros(max((rows + sum(shape)) * LANES, PACKED_SIZE)), aligned_zeros(shape[1])
+    spare = aligned_zeros(max((rows + sum(shape)) * LANES, PACKED_SIZE, spare_size(shape[1])))
     recurrent = [] if layers is None else layers[layers["kind"] != DENSE][["inputs", "outputs"]].tolist()
     if len(recurrent):
         load_imported("recurrent")
     sizes = [packed_size(*layer) + tile * record_size(*layer) for layer in recurrent]
     memory, previous = aligned_zeros(len(sizes), max(sizes, default=0)), np.zeros(tile, np.int64)
-    values, deltas = aligned_zeros(*shape), aligned_zeros(*shape)
+    values, deltas, per_sample = aligned_zeros(*shape), aligned_zeros(*shape), aligned_zeros(shape[1])
     return Workspace(values, deltas, spare, per_sample, np.arange(tile), memory, previous, tile)
 
 
