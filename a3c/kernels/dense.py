@@ -59,7 +59,9 @@ def _apply_matrix(
     spare: Pointer,
 ) -> None:
     """Multiply weights by rows of the workspace. The sparse product takes the rows that it is quicker for."""
-    done = 0 if adding else sparse.apply_matrix(out, matrix, by_row, by_depth, source, stride, rows, columns, depth, spare)
+    done = (
+        0 if adding else sparse.apply_matrix(out, matrix, by_row, by_depth, source, stride, rows, columns, depth, spare)
+    )
     out, matrix = at(out, done * stride), at(matrix, done * by_row)
     products.apply_matrix(out, matrix, by_row, by_depth, source, stride, rows - done, columns, depth, adding, spare)
 
@@ -72,7 +74,9 @@ def _add_weight_gradient(layer: Any, space: Workspace, count: int, gradient: Flo
     right, rights, by_right = at(space.values, layer.source * stride), layer.inputs, layer.input_stride
     if by_left < by_right:
         left, lefts, by_left, right, rights, by_right = right, rights, by_right, left, lefts, by_left
-    done = sparse.add_row_products(out, by_left, left, lefts, right, rights, stride, count, spare) if by_right == 1 else 0
+    done = (
+        sparse.add_row_products(out, by_left, left, lefts, right, rights, stride, count, spare) if by_right == 1 else 0
+    )
     if done < rights:
         out, right = at(out, done), at(right, done * stride)
         products.add_row_products(out, by_left, by_right, left, lefts, right, rights - done, stride, count, spare)

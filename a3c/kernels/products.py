@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from a3c.kernels.compiling import inner
+from a3c.kernels.compiling import inner, subroutine
 from a3c.kernels.simd import FLOATS, LANES, Pointer, address, at, call, instruction, load, shuffle, splat, store
 
 _POINTER, _INT = types.CPointer(types.float32), types.int64
@@ -114,7 +114,7 @@ def apply_matrix(
 
 
 @instruction(types.none, _POINTER, _INT, _POINTER, _INT)
-def transpose_block(builder: Any, out: Any, out_stride: Any, rows: Any, stride: Any) -> None:
+def _transpose_block(builder: Any, out: Any, out_stride: Any, rows: Any, stride: Any) -> None:
     """Transpose four columns of `LANES` rows into four vectors."""
     four = ir.VectorType(ir.FloatType(), 4)
     groups = []
@@ -133,6 +133,14 @@ def transpose_block(builder: Any, out: Any, out_stride: Any, rows: Any, stride: 
         ]
     for column, vector in enumerate(groups):
         builder.store(vector, address(builder, out, builder.mul(stride.type(column), out_stride)), align=4)
+
+
+@subroutine
+def transpose(out: Pointer, out_stride: int, source: Pointer, stride: int, rows: int, columns: int) -> None:
+    """Set out[c, r] to source[r, c]. Rows round up to whole vectors, and columns to fours."""
+    for row in range(0, rows, LANES):
+        for column in range(0, columns, 4):
+            _transpose_block(at(out, column * out_stride + row), out_stride, at(source, row * stride + column), stride)
 
 
 @inner
@@ -159,8 +167,7 @@ def add_row_products(
         )  # fmt: skip
     sums = at(spare, stride * LANES)
     for first in range(0, right_rows, LANES):
-        for column in range(0, count, 4):
-            transpose_block(at(spare, column * LANES), LANES, at(right, first * stride + column), stride)
+        transpose(spare, LANES, at(right, first * stride), stride, LANES, count)
         lanes, place = min(LANES, right_rows - first), at(out, first * right_stride)
         fits = lanes == LANES and right_stride == 1
         target, target_stride = (place, left_stride) if fits else (sums, LANES)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from a3c.kernels import cells, tables
 from a3c.kernels.cells import CARRIED, GATES, INPUT, STATE_AFTER, STATE_BEFORE, packed_size, padded, record_size
 from a3c.kernels.compiling import Float32Rows, Float32s, Layers, inner, subroutine
-from a3c.kernels.products import multiply, transpose_block
+from a3c.kernels.products import multiply, transpose
 from a3c.kernels.simd import LANES, Pointer, at, filled, load, store
 from a3c.kernels.workspace import Workspace
 
@@ -87,12 +87,10 @@ def _multiply_panel(
 
 
 @subroutine
-def _transpose(out: Pointer, out_stride: int, source: Pointer, stride: int, rows: int, columns: int) -> None:
+def _transpose_exactly(out: Pointer, out_stride: int, source: Pointer, stride: int, rows: int, columns: int) -> None:
     """Set out[c, r] to source[r, c], and touch nothing beyond them."""
     whole_rows, whole_columns = rows // LANES * LANES, columns // 4 * 4
-    for row in range(0, whole_rows, LANES):
-        for column in range(0, whole_columns, 4):
-            transpose_block(at(out, column * out_stride + row), out_stride, at(source, row * stride + column), stride)
+    transpose(out, out_stride, source, stride, whole_rows, whole_columns)
     for row in range(0 if whole_columns < columns else whole_rows, rows):
         for column in range(whole_columns if row < whole_rows else 0, columns):
             out[column * out_stride + row] = source[row * stride + column]
@@ -120,7 +118,7 @@ def pack(layers: Layers, weights: Float32s, space: Workspace) -> None:
                 for first in range(0, size, LANES):
                     panel = at(memory, side.packed + (gate * width + first) * side.size)
                     rows = at(weights, side.weight + (gate * size + first) * side.size)
-                    _transpose(panel, LANES, rows, side.size, min(LANES, size - first), side.size)
+                    _transpose_exactly(panel, LANES, rows, side.size, min(LANES, size - first), side.size)
 
 
 @subroutine
@@ -182,7 +180,7 @@ def forward(layers: Layers, index: int, space: Workspace, count: int) -> None:
     for chunk in range(0, count, _CHUNK):
         size, own = min(_CHUNK, count - chunk), at(records, chunk * stride)
         source = at(space.values, layer.source * row_stride + chunk)
-        _transpose(at(own, INPUT * width), stride, source, row_stride, layer.inputs, size)
+        _transpose_exactly(at(own, INPUT * width), stride, source, row_stride, layer.inputs, size)
         for column in range(size):
             for lane in range(0, 4 * width, LANES):
                 store(own, column * stride + GATES * width + lane, load(memory, lane))
@@ -205,7 +203,7 @@ def forward(layers: Layers, index: int, space: Workspace, count: int) -> None:
             first = last
 
         target = at(space.values, layer.target * row_stride + chunk)
-        _transpose(target, row_stride, at(own, STATE_AFTER * width), stride, size, layer.outputs)
+        _transpose_exactly(target, row_stride, at(own, STATE_AFTER * width), stride, size, layer.outputs)
 
 
 @inner
@@ -277,7 +275,7 @@ def backward(layers: Layers, index: int, weights: Float32s, space: Workspace, co
     for side in range(2):
         _pack_for_backward(of_state if side else of_input, size, weights, memory)
     deltas = at(space.deltas, layer.target * row_stride)
-    _transpose(at(records, STATE_AFTER * width), stride, deltas, row_stride, size, count)
+    _transpose_exactly(at(records, STATE_AFTER * width), stride, deltas, row_stride, size, count)
     for column in range(count):
         for lane in range(0, width, LANES):
             store(records, column * stride + (STATE_AFTER + 1) * width + lane, 0.0)
@@ -307,4 +305,4 @@ def backward(layers: Layers, index: int, weights: Float32s, space: Workspace, co
         if layer.backward != tables.STOPS:
             _pass_back(of_input, size, memory, own, stride, columns, 0)
             source = at(space.deltas, layer.source * row_stride + chunk)
-            _transpose(source, row_stride, at(own, INPUT * width), stride, columns, layer.inputs)
+            _transpose_exactly(source, row_stride, at(own, INPUT * width), stride, columns, layer.inputs)

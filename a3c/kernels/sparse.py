@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from a3c.kernels.compiling import inner, subroutine
-from a3c.kernels.products import transpose_block
+from a3c.kernels.products import transpose
 from a3c.kernels.simd import FLOATS, LANES, Pointer, address, at, call, filled, instruction, load, splat, store
 
 _POINTER, _INT, _WORD = types.CPointer(types.float32), types.int64, ir.IntType(64)
@@ -94,14 +94,6 @@ def _add_rows(out: Pointer, numbers: Pointer, stride: int, mask: int, panel: Poi
     store(out, LANES, b)
 
 
-@subroutine
-def _transpose(out: Pointer, out_stride: int, source: Pointer, stride: int, rows: int, columns: int) -> None:
-    """Set out[c, r] to source[r, c]. Rows round up to whole vectors, and columns to fours."""
-    for row in range(0, rows, LANES):
-        for column in range(0, columns, 4):
-            transpose_block(at(out, column * out_stride + row), out_stride, at(source, row * stride + column), stride)
-
-
 @inner
 def _pays(nonzeros: int, depth: int, transposed: int, dense: int) -> bool:
     return _COST_OF_A_NONZERO * nonzeros + _COST_OF_TRANSPOSING * transposed < depth * dense
@@ -138,14 +130,14 @@ def apply_matrix(
                     for lane in range(0, width, LANES):
                         store(spare, index * width + lane, load(weights, index * depth_stride + lane))
             else:
-                _transpose(spare, width, weights, row_stride, width, length)
+                transpose(spare, width, weights, row_stride, width, length)
             for column in range(columns):
                 numbers = at(source, done * stride + column)
                 if column % LANES == 0:
                     _mark_columns(masks, numbers, stride, length)
                 mask = _word_at(masks, column % LANES)
                 _add_rows(at(sums, column * width), numbers, stride, mask, spare, width, done > 0)
-        _transpose(at(out, first * stride), stride, sums, width, columns, width)
+        transpose(at(out, first * stride), stride, sums, width, columns, width)
     return rows // _NARROW * _NARROW
 
 
@@ -176,11 +168,13 @@ def add_row_products(
         width = _WIDE if first + _WIDE <= right_rows else _NARROW
         for done in range(0, count, _DEPTH):
             length = min(_DEPTH, count - done)
-            _transpose(spare, width, at(right, first * stride + done), stride, width, length)
+            transpose(spare, width, at(right, first * stride + done), stride, width, length)
             for row in range(left_rows):
                 numbers, mask = at(left, row * stride + done), 0
                 for lane in range(0, _DEPTH, LANES):
                     mask |= _nonzero_bits(numbers, lane) << lane
                 if mask & _first_bits(length):
-                    _add_rows(at(out, row * out_stride + first), numbers, 1, mask & _first_bits(length), spare, width, True)
+                    _add_rows(
+                        at(out, row * out_stride + first), numbers, 1, mask & _first_bits(length), spare, width, True
+                    )
     return right_rows // _NARROW * _NARROW

@@ -36,7 +36,7 @@ ACTIONS = {
 }
 
 # Around the edges of a block of rows, a vector and a tile.
-hidden = st.lists(st.sampled_from([1, 2, 3, 5, 7, 8, 11, 16, 17, 33, 70]), max_size=3)
+hidden = st.lists(st.sampled_from([1, 2, 3, 5, 7, 8, 11, 16, 17, 33, 70, 196]), max_size=3)
 models = st.fixed_dictionaries(
     {
         "hidden": hidden,
