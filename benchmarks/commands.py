@@ -16,9 +16,19 @@ _FINE_SAMPLE_SECONDS = 0.05
 def main_job(repeats: int) -> None:
     # Training is brief, so its memory must be sampled often. That slows the run, so this one is not timed.
     peak = measure_ours(MAIN_JOB, _FINE_SAMPLE_SECONDS).peak_megabytes
-    seconds = statistics.median(measure_ours(MAIN_JOB).command_seconds for _ in range(repeats))
-    print_header("The main job", "Command s", "Peak MB")
-    print_row(f"`{MAIN_JOB}`", f"{seconds:.1f}", f"{peak:,.0f}")
+    imports, seconds = zip(
+        *((_import_torch(), measure_ours(MAIN_JOB).command_seconds) for _ in range(repeats)), strict=True
+    )
+    ratio = statistics.median(seconds) / statistics.median(imports)
+    print_header("The main job", "Command s", "`import torch` s", "Ratio", "Peak MB")
+    print_row(f"`{MAIN_JOB}`", spread(seconds, 2), spread(imports, 2), f"{ratio:.2f}x", f"{peak:,.0f}")
+
+
+def _import_torch() -> float:
+    """Return the seconds of a whole command that only imports torch."""
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import torch"], env=ENVIRONMENT, check=True)
+    return time.perf_counter() - began
 
 
 def _seconds_until_output(*arguments: str) -> float:

@@ -54,7 +54,8 @@ def _recurrent(expected_rate: int) -> Work:
     words = f"{_PPO} model.recurrent=lstm model.recurrent_size={pendulum.LSTM_WIDTH} ppo.minibatches={minibatches}"
     words += f" rollout.steps={steps} workers.envs={envs} workers.count=0"
     ours = {f"ppo, {n} thr.": f"{words} threads={n}" for n in (1, 2)}
-    return Work(f"PPO with LSTMs, {envs} x {steps}, 10 epochs of {minibatches} minibatches", expected_rate, ours)
+    title = f"PPO with LSTMs, {envs} x {steps}, 10 epochs of {minibatches} minibatches"
+    return Work(title, expected_rate, ours, lengths=3)
 
 
 def _sac(name: str, expected_rate: int) -> Work:
@@ -66,7 +67,7 @@ def _sac(name: str, expected_rate: int) -> Work:
 NATURE_PONG = "benchmarks/nature_pong.yaml"
 WORKS = {
     "ppo": _ppo(28_000),
-    "recurrent": _recurrent(12_000),
+    "recurrent": _recurrent(7_000),
     "sac64": _sac("sac64", 1_100),
     "sac256": _sac("sac256", 120),
     "wide": Work("CartPole, 256 x 8", 680_000, _on_each_runner(f"{_A2C} workers.envs=256 rollout.steps=8")),

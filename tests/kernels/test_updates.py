@@ -157,6 +157,22 @@ def test_a_step_whose_choices_are_all_masked_teaches_the_policy_nothing(action):
     assert_same_updates(*pair, [rollout])
 
 
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("algo", ["a2c", "sac"])
+def test_relu_layers_wide_enough_to_skip_their_zeros(algo, count):
+    settings = {
+        "algo": algo,
+        "model": {"hidden": [260, 132], "activation": "relu"},
+        "optim": {"lr": 0.003, "eps": 0.02},
+    }
+    if algo == "sac":
+        settings["sac"] = {"batch": 300, "random_steps": 20, "buffer_size": 700, "updates_per_step": 0.01}
+    make = partial(Random, "vector", "box")
+    pair = both_forms(settings, make().spaces)
+    with threads(count):
+        assert_same_updates(*pair, rollouts(pair[0], make, 43, 7, count=2))
+
+
 def test_wide_layers_on_two_threads_are_reproducible_and_equal_the_reference():
     settings = {"algo": "a2c", "model.hidden": [301, 530], "optim": {"lr": 0.003, "eps": 0.02}}
     make = partial(Random, "matrix", "discrete")

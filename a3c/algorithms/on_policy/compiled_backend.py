@@ -59,27 +59,23 @@ class CompiledBackend(Backend):
         size, width = rewards.size, rollout.width
         observations = self._rows(rollout.observations, 2, size + width)
         steps = self._steps(observations, rollout.actions, rollout.action_masks, _checked(rollout.log_probs, size))
-        ends = _checked(rollout.terminated, size, np.bool_), _checked(rollout.truncated, size, np.bool_)
-        finals, order = self._rows(rollout.final_observations, 2, size), _backwards_by_env(size, width)
+        terminated, truncated = (_checked(ends, size, np.bool_) for ends in (rollout.terminated, rollout.truncated))
+        finals, order = self._rows(rollout.final_observations, 2, size), self._order(size, width)
         if self.policy.state_size:
-            steps, order = (
-                steps._replace(
-                    observations=np.concatenate([observations, finals]) if ends[1].any() else observations,
-                    initial_state=_checked(rollout.initial_state, (width, self.policy.state_size)),
-                    done=ends[0] | ends[1],
-                ),
-                np.arange(width),
+            steps = steps._replace(
+                observations=np.concatenate([observations, finals]) if truncated.any() else observations,
+                initial_state=_checked(rollout.initial_state, (width, self.policy.state_size)),
+                done=terminated | truncated,
             )
-        outcomes = stages.Outcomes(width, order, finals, _checked(rewards, size), *ends, _estimator(estimator))
+        rewards = _checked(rewards, size)
+        outcomes = stages.Outcomes(width, order, finals, rewards, terminated, truncated, _estimator(estimator))
         return self._estimate_and_train(steps, outcomes, self._loss(loss), plan)
 
     def train_policy(self, steps: Steps, weights: Array) -> Metrics:
         size, taken = len(weights), self._episode_steps(steps)
         taken.estimates[stages.ADVANTAGES] = weights
-        whole, team = (
-            updates.Minibatches(np.arange(size)[None], 1, 1, False, math.inf),
-            self._teams_for(0).fitting(size, size),
-        )
+        whole = updates.Minibatches(np.arange(size)[None], 1, 1, False, math.inf)
+        team = self._teams_for(0).fitting(size, size)
         return self._train(team, updates.train, self._policy_alone, taken, self._loss(PolicyGradient()), whole)[0]
 
     def train_with_baseline(self, steps: Steps, returns: Array) -> Metrics:
@@ -92,6 +88,10 @@ class CompiledBackend(Backend):
     def close(self) -> None:
         for teams in self._teams.values():
             teams.close()
+
+    def _order(self, size: int, width: int) -> Array:
+        """Return `Outcomes.order` for a rollout. A recurrent model takes whole envs, so its order lists envs."""
+        return np.arange(width) if self.policy.state_size else _backwards_by_env(size, width)
 
     def _teams_for(self, length: int) -> Teams:
         """Return the teams whose tiles suit sequences of `length` steps. It is 0 if the model is not recurrent."""
