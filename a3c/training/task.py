@@ -122,6 +122,7 @@ class Task(Component, ABC):
             self.inputs.data_key()
         with closing(self):
             self.open(request.env)
+            _require_source(self)
             from a3c.vector.spaces import require_same_spaces
 
             require_same_spaces(policy.network.spaces, self.source.probe().spaces, str(checkpoint))
@@ -144,7 +145,13 @@ def task_of(config: Config) -> Task:
 def opened_task(config: Config, env: EnvFactory | None = None, render: bool = False) -> Task:
     task = task_of(config)
     task.open(env, render)
+    _require_source(task)
     return task
+
+
+def _require_source(task: Task) -> None:
+    if not hasattr(task, "source"):
+        raise InputError(f"task: {type(task).__name__}.open() made no training envs; call super().open(env, render)")
 
 
 def config_without_file(overrides: Mapping[str, Any]) -> Config:

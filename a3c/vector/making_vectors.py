@@ -31,7 +31,7 @@ from a3c.vector.native import CartPoleEnvs, NativeEnvs
 from a3c.vector.normalizers import vector_without_normalizers
 from a3c.vector.restarting import EnvPoolEnvs, RestartedEnvs, require_usable_pool
 from a3c.vector.single import SingleEnv
-from a3c.vector.vector_traits import autoreset_mode, is_from, restarts_some, vector_mask_method
+from a3c.vector.vector_traits import autoreset_mode, is_from, obstacle_to_restarts, vector_mask_method
 
 _COUNT = "num_envs"
 
@@ -142,7 +142,7 @@ def _batch(
             first.pop_all()
             batch.replaced_wrappers = replaced
             return batch
-        remark = _remark_on(env)
+        remark = f"each env gets a vector env of its own, which is slower, because {obstacle_to_restarts(env)}"
     if otherwise:
         return otherwise()
     held.close()  # which frees the first env's `env_index`
@@ -167,18 +167,6 @@ def _class_for(env: AnyVectorEnv) -> type[NativeEnvs] | None:
         return CartPoleEnvs
     if autoreset_mode(env) is AutoresetMode.SAME_STEP:
         return NativeEnvs
-    if restarts_some(env):
+    if obstacle_to_restarts(env) is None:
         return EnvPoolEnvs if is_from("envpool", env) else RestartedEnvs
     return None
-
-
-def _remark_on(env: AnyVectorEnv) -> str:
-    name = type(env).__name__
-    if autoreset_mode(env) is None:
-        cause = f'{name} does not say when it resets, in metadata["autoreset_mode"]'
-    else:
-        cause = f"{name} is not known to restart single envs on request"
-    return (
-        f"each env gets a vector env of its own, which is slower, because {cause}. To step them together, give it "
-        'AutoresetMode.SAME_STEP, or AutoresetMode.DISABLED and reset(options={"reset_mask": ...})'
-    )

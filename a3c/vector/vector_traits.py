@@ -43,22 +43,51 @@ def is_from(package: str, env: AnyVectorEnv) -> bool:
     return any(kind.__module__.partition(".")[0] == package for kind in type(vector_layers_of(env)[0]).__mro__)
 
 
-def restarts_some(env: AnyVectorEnv) -> bool:
-    """Return whether `reset(options={"reset_mask": ...})` is known to restart just those envs, and nothing else.
+def obstacle_to_restarts(env: AnyVectorEnv) -> str | None:
+    """Return None if `reset(options={"reset_mask": ...})` is known to restart just those envs, and nothing else.
 
     No trial could show that: an env that ignores the option, or that restarts them again at the next step, may return
-    observations that look right.
+    observations that look right. Otherwise, tell the user what is in the way, and how to remove it.
     """
     bare, *wrappers = vector_layers_of(env)
-    if autoreset_mode(env) is AutoresetMode.DISABLED:  # the mode has no other way to go on
-        return not any(isinstance(wrapper, NormalizeObservation | NormalizeReward) for wrapper in wrappers)
-    if is_from("envpool", env):  # it returns only the restarted envs' rows, which an observation wrapper cannot take
-        is_able = not any(isinstance(wrapper, VectorObservationWrapper) for wrapper in wrappers)
-    elif isinstance(bare, AsyncVectorEnv):  # without shared memory, it restarts them again at the next step
-        is_able = _inherits_steps(bare, AsyncVectorEnv) and bare.shared_memory
+    mode = autoreset_mode(env)
+    if mode is not AutoresetMode.DISABLED and (obstacle := _obstacle_in(bare, mode)):
+        return obstacle
+    for wrapper in wrappers:
+        name = type(wrapper).__name__
+        if isinstance(wrapper, NormalizeObservation | NormalizeReward):
+            return f"{name} cannot restart single envs. To step them together, set env.keep_normalizers=false"
+        if mode is AutoresetMode.DISABLED:  # the mode has no other way to go on
+            continue
+        if is_from("envpool", env) and isinstance(wrapper, VectorObservationWrapper):
+            return f"{name} cannot take the rows that EnvPool returns for a restart. To step them together, remove it"
+        if not _passes_restarts_on(wrapper):
+            return (
+                f"{name} has its own step() or reset(), which may mishandle the restart of single envs. To step them "
+                "together, remove it, or give the env inside it AutoresetMode.SAME_STEP"
+            )
+    return None
+
+
+def _obstacle_in(bare: AnyVectorEnv, mode: AutoresetMode | None) -> str | None:
+    name = type(bare).__name__
+    if isinstance(bare, AsyncVectorEnv) and _inherits_steps(bare, AsyncVectorEnv):
+        if bare.shared_memory:
+            return None
+        return (
+            f"{name} without shared memory restarts an env twice. To step them together, give it "
+            "autoreset_mode=AutoresetMode.SAME_STEP"
+        )
+    if _inherits_steps(bare, SyncVectorEnv) or is_from("envpool", bare) or type(bare).__module__.startswith("ale_py."):
+        return None
+    if mode is None:
+        cause = f'{name} does not say when it resets, in metadata["autoreset_mode"]'
     else:
-        is_able = _inherits_steps(bare, SyncVectorEnv) or type(bare).__module__.startswith("ale_py.")
-    return is_able and all(map(_passes_restarts_on, wrappers))
+        cause = f"{name} spends a step on each reset, which one env of a batch cannot skip while the others move"
+    return (
+        f"{cause}. To step them together, give it AutoresetMode.SAME_STEP, or AutoresetMode.DISABLED and "
+        'reset(options={"reset_mask": ...})'
+    )
 
 
 def _inherits_steps(env: AnyVectorEnv, base: type[AnyVectorEnv]) -> bool:
@@ -66,8 +95,6 @@ def _inherits_steps(env: AnyVectorEnv, base: type[AnyVectorEnv]) -> bool:
 
 
 def _passes_restarts_on(wrapper: AnyVectorEnv) -> bool:
-    if isinstance(wrapper, NormalizeObservation | NormalizeReward):
-        return False
     is_plain = any(_inherits_steps(wrapper, base) for base in _TRANSFORMERS)
     return is_plain or type(wrapper).__module__.startswith("gymnasium.")
 

@@ -1,151 +1,23 @@
-"""`a3c.CompiledEnv`: the compiled form does what the Python form does, and mistakes are reported with their line."""
+"""`a3c.CompiledEnv`: the compiled form does what the Python form does, alone and in a run."""
 
-import enum
-import inspect
 import logging
-import math
 import pickle
-import random
 from contextlib import closing
-from copy import deepcopy
-from dataclasses import dataclass
 from functools import partial
 
 import gymnasium as gym
-import numba
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import MultiBinary
 from gymnasium.utils.env_checker import check_env
 
 import a3c
 from a3c.config.sections import EnvConfig
-from a3c.errors import NonFiniteError
 from a3c.vector import env_source
 from a3c.vector.calls import EnvCall
 from a3c.vector.compiled.batch import CompiledEnvs
 from examples.compiled_env import Chase
-
-
-class Move(enum.IntEnum):
-    LEFT, STAY, RIGHT = -1, 0, 1
-
-
-@dataclass
-class Costs:
-    step: float = 0.01
-
-
-COSTS, PRIZES = Costs(), [0, 0.5, 1]
-
-
-def prize(rng, scale=2):
-    return scale * rng.choice(PRIZES, p=(0.5, 0.25, 0.25))
-
-
-class Walk(a3c.CompiledEnv):
-    """Has a Discrete that starts at -1, a mask, metrics, parameters, helpers, and constants of many kinds."""
-
-    observation_space, action_space = Discrete(7), Discrete(3, start=-1)
-    state_size, max_episode_steps = 2, 9
-    parameters = {"goal": 6, "bonus": 1.0, "tolls": [0.0] * 7}
-    metrics = ("is_success", "length")
-    HOME = 3
-
-    @staticmethod
-    def is_there(state, goal):
-        return state[0] == goal
-
-    @staticmethod
-    def start(state, rng):
-        state[0] += Walk.HOME + rng.integers(2) - rng.integers(0, 3) + rng.choice(2)
-
-    @staticmethod
-    def advance(state, action, rng, parameters):
-        state[0] += action
-        state[1] += action != Move.STAY
-        if Walk.is_there(state, parameters.goal):
-            return parameters.bonus + prize(rng), True
-        return -COSTS.step - parameters.tolls[int(state[0])], False
-
-    @staticmethod
-    def observe(state, out):
-        out[0] += state[0]
-
-    @staticmethod
-    def mask(state, out):
-        out[0], out[1], out[2] = state[0] > 0, True, state[0] < 6
-
-    @staticmethod
-    def measure(state, out, parameters):
-        out[0], out[1] = Walk.is_there(state, parameters.goal), state[1]
-
-    def set_random_bonus(self):
-        self.set_parameters(bonus=self.np_random.integers(3))
-        self.state[1] = 100
-
-
-class Glide(a3c.CompiledEnv):
-    observation_space, action_space = Box(-np.inf, np.inf, (2,), np.float64), Box(-1, 1, (2,))
-    state_size, max_episode_steps = 2, 7
-
-    @staticmethod
-    def start(state, rng):
-        state[:] = rng.uniform(-1, 1, 2)
-
-    @staticmethod
-    def advance(state, action, rng):
-        state += 0.3 * action + rng.normal(size=2) / 10
-        return -math.sqrt((state**2).sum()), state[0] > 1
-
-    @staticmethod
-    def observe(state, out):
-        out[:] = state
-
-
-class Paint(a3c.CompiledEnv):
-    observation_space, action_space = Box(0, 255, (16, 16), np.uint8), MultiDiscrete([16, 16], start=[0, 1])
-    state_size, max_episode_steps = 256, 5
-
-    @staticmethod
-    def start(state, rng):
-        state[rng.integers(256)] = 7
-
-    @staticmethod
-    def advance(state, action, rng):
-        state[16 * action[0] + action[1] - 1] += 1
-        return 0, False
-
-    @staticmethod
-    def observe(state, out):
-        for place in np.flatnonzero(state):
-            out[place // 16, place % 16] = state[place]
-
-
-def variant(base=Glide, **changes):
-    members = {name: staticmethod(each) if inspect.isfunction(each) else each for name, each in changes.items()}
-    return type("Mine", (base,), members)
-
-
-def opened(env, count=4, **config):
-    return env_source(EnvConfig(**config), env).open(count)
-
-
-def trajectory(envs, steps=40, calls=()):
-    """Play random allowed actions, and return all that the batch gave."""
-    with closing(envs):
-        seen = [deepcopy(envs.reset(5))]
-        masks, space = seen[0][1], deepcopy(envs.action_space)
-        space.seed(0)
-        for number in range(steps):
-            if number in calls:
-                envs.call(calls[number])
-            rows = [None] * envs.count if masks is None else masks.astype(np.int8)
-            step = envs.step(np.array([space.sample(row) for row in rows]))
-            ended, masks = step.terminated | step.truncated, step.action_masks
-            infos = {name: values[ended] for name, values in step.infos.items() if ended.any()}
-            seen.append(deepcopy((*step[:4], step.final_observations[ended], masks, infos)))
-        return seen
+from tests.vector.compiled_envs import COSTS, PRIZES, Glide, Move, Paint, Walk, opened, trajectory, variant
 
 
 def assert_forms_agree(env, **options):
@@ -153,11 +25,6 @@ def assert_forms_agree(env, **options):
     assert (compiled.is_native, plain.is_native) == (True, False)
     np.testing.assert_equal(steps := trajectory(compiled, **options), trajectory(plain, **options))
     return steps[1:]
-
-
-def line_of(function, text):
-    lines, first = inspect.getsourcelines(getattr(function, "py_func", function))
-    return first + next(number for number, line in enumerate(lines) if text in line)
 
 
 @pytest.mark.filterwarnings("ignore:.*WARN")
@@ -227,171 +94,6 @@ def test_a_step_on_which_only_compiled_code_raises_is_taken_in_python():
     assert any((step[1] > 5).any() for step in assert_forms_agree(variant(advance=divides)))
 
 
-def overruns(state, action, rng):
-    state[1] += 1
-    if rng.integers(0, 50) == 7:
-        state[int(state[1]) + 10**8] = 1
-    return 0.0, False
-
-
-@numba.njit
-def unchecked(state, index):
-    state[index] = 1
-
-
-def overruns_in_a_helper(state, action, rng):
-    if rng.integers(0, 50) == 7:
-        unchecked(state, 10**9)
-    return 0.0, False
-
-
-def observes_too_much(state, out):
-    out[int(state[0] > 1) + 1] = 1
-
-
-@pytest.mark.parametrize(
-    ("changes", "function", "text", "message"),
-    [
-        ({"advance": overruns}, overruns, "10**8", r"IndexError: index 1000000\d\d is out of bounds"),
-        ({"advance": overruns_in_a_helper}, overruns_in_a_helper, "10**9", "IndexError"),
-        ({"advance": overruns_in_a_helper}, unchecked, "[index]", "IndexError"),
-        ({"observe": observes_too_much}, observes_too_much, "out[", "IndexError: index 2"),
-    ],
-)
-def test_an_error_in_a_step_names_its_line(changes, function, text, message):
-    with pytest.raises(a3c.InputError, match=message) as caught:
-        trajectory(opened(variant(**changes)), steps=400)
-    assert f"{__file__}, line {line_of(function, text)}," in str(caught.value)
-    assert text in str(caught.value)
-
-
-def test_an_error_in_a_worker_ends_the_run_at_once(configure):
-    with pytest.raises(a3c.InputError, match=f"line {line_of(overruns, '10**8')},"):
-        a3c.train(configure({"workers.count": 1}), variant(advance=overruns))
-
-
-def sorts_text(state):
-    first = state[0]
-    return len(pickle.dumps(first))
-
-
-def calls_a_bad_helper(state, action, rng):
-    return sorts_text(state), False
-
-
-def uses_numpys_stream(state, action, rng):
-    return np.random.rand(), False
-
-
-def uses_pythons_stream(state, action, rng, draw=None):
-    return sum([random.random() for _ in range(2)]), False
-
-
-def uses_flat(state, action, rng):
-    return state.flat[1], False
-
-
-def imports(state, action, rng):
-    state[0] = 1
-    import os
-
-    return os.getpid(), False
-
-
-def uses_a_dict(state, action, rng):
-    state[0] = 1
-    return Walk.parameters["goal"], False
-
-
-def breaks_numba(state, action, rng):
-    state[0] = 1
-    state += (1, 2)
-    return 0.0, False
-
-
-def returns_three(state, action, rng):
-    return 1.0, False, {}
-
-
-@pytest.mark.parametrize(
-    ("advance", "function", "text", "message"),
-    [
-        (calls_a_bad_helper, sorts_text, "pickle", "cannot be compiled"),
-        (uses_numpys_stream, uses_numpys_stream, "np.random", "draw from the argument `rng`"),
-        (uses_pythons_stream, uses_pythons_stream, "random.random", "draw from the argument `rng`"),
-        (uses_flat, uses_flat, ".flat", "reshape"),
-        (imports, imports, "import os", "cannot be compiled"),
-        (uses_a_dict, uses_a_dict, "goal", "reads no dict"),
-        (breaks_numba, breaks_numba, "+=", "in a simpler way"),
-        (returns_three, returns_three, "def", r"must return \(reward, terminated\)"),
-    ],
-)
-def test_code_that_cannot_be_compiled_is_refused_with_its_line(configure, advance, function, text, message):
-    config = configure({"workers.count": 2})
-    with pytest.raises(a3c.InputError, match=message) as caught:
-        a3c.train(config, variant(advance=advance))
-    assert f"{__file__}, line {line_of(function, text)}" in str(caught.value)
-    assert len(str(caught.value)) < 600
-
-
-@pytest.mark.parametrize("key", ["env.native", "compiled"])
-def test_python_runs_what_cannot_be_compiled(configure, key):
-    assert a3c.train(configure({key: False}), variant(advance=calls_a_bad_helper)).summary["episodes"]
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        ({"state_size": 0}, "state_size must be a whole number"),
-        ({"max_episode_steps": 2.5}, "max_episode_steps must be a whole number"),
-        ({"observation_space": Dict({"a": Discrete(2)})}, "observation_space must be a Box"),
-        ({"start": None}, r"must define start\(state, rng\)"),
-        ({"observe": classmethod(lambda cls, state, out: None)}, "@staticmethod"),
-        ({"advance": lambda state, action: None}, r"must define advance\(state, action, rng\)"),
-        ({"metrics": ["a"]}, "both the names in `metrics` and a function measure"),
-        ({"metrics": "ab"}, "list of different names"),
-        ({"mask": Walk.mask}, "cannot apply to a Box"),
-        ({"parameters": {"a": {}}}, "parameter a must be a number"),
-        ({"parameters": {"a b": 1}}, "parameter's name"),
-        ({"parameters": [1]}, "must be a dict"),
-    ],
-)
-def test_an_incomplete_class_is_refused(changes, message):
-    with pytest.raises(a3c.InputError, match=message):
-        env_source(EnvConfig(), variant(**changes)).probe()
-
-
-def test_an_unknown_parameter_is_refused():
-    with pytest.raises(a3c.InputError, match="no parameter 'gaol'; it has goal, bonus, tolls"):
-        opened(Walk, kwargs={"gaol": 1})
-
-
-def takes_a_root(state, action, rng):
-    return np.sqrt(0.99 - rng.random()), False
-
-
-def forbids_all(state, out):
-    out[1] = state[1] == 0
-    out[2] = state[1] == 0
-
-
-def leaves_the_space(state, out):
-    out[0] = state[0] + 10 * (state[1] > 3)
-
-
-@pytest.mark.parametrize(
-    ("env", "error", "message"),
-    [
-        (variant(advance=takes_a_root), NonFiniteError, "a reward from the env is not finite"),
-        (variant(Walk, mask=forbids_all), a3c.InputError, "all false"),
-        (variant(Walk, observe=leaves_the_space), a3c.InputError, "outside its space"),
-    ],
-)
-def test_bad_values_are_caught_as_for_any_env(configure, env, error, message):
-    with pytest.raises(error, match=message):
-        a3c.train(configure(), env)
-
-
 @pytest.fixture
 def registered():
     gym.register("Painting-v0", Paint, max_episode_steps=3)
@@ -454,22 +156,3 @@ def test_a_video_shows_the_compiled_state():
     with closing(env_source(EnvConfig(), Drawn, render=True).open(2)) as envs:
         envs.reset(0)
         assert envs.step(np.ones((2, 2))).observations[0, 0] == envs.render()[0, 0, 0]
-
-
-def forgets_a_reward(state, action, rng):
-    if action[0] > -0.9:
-        reward = 1.0
-    return reward, False
-
-
-def halves_with_whole_numbers(state, action, rng):
-    return 2 ** -int(action[0] < -0.9), False
-
-
-@pytest.mark.parametrize(
-    ("advance", "message"),
-    [(forgets_a_reward, "UnboundLocalError"), (halves_with_whole_numbers, r"reward 0\.0 when compiled, and 0\.5 in")],
-)
-def test_code_that_numba_reads_differently_is_refused_before_the_run(advance, message):
-    with pytest.raises(a3c.InputError, match=message):
-        env_source(EnvConfig(), variant(advance=advance)).probe(warn=True)

@@ -11,7 +11,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector import (
+    AsyncVectorEnv,
+    AutoresetMode,
+    SyncVectorEnv,
+    VectorEnv,
+    VectorObservationWrapper,
+    VectorWrapper,
+)
 from gymnasium.wrappers import vector as wrappers
 
 import a3c
@@ -121,6 +128,11 @@ class CountsResets(VectorWrapper):
         return super().reset(seed=seed)
 
 
+class SeesTheSame(VectorObservationWrapper):
+    def observations(self, observations):
+        return observations
+
+
 KINDS = {  # each with whether its envs step in one call
     "sync": (partial(stock, SyncVectorEnv, NEXT), False),
     "wrapped next": (partial(stock, SyncVectorEnv, NEXT, wrapper=wrappers.RecordEpisodeStatistics), True),
@@ -198,12 +210,23 @@ def test_a_call_of_a_missing_method_is_refused(kind):
         envs.call(EnvCall.of("set_x", (), {}))
 
 
-def test_the_slow_way_is_announced(caplog):
+@pytest.mark.parametrize(
+    ("factory", "cause"),
+    [
+        (partial(Foreign, mode=SAME), None),
+        (Foreign, "Foreign spends a step on each reset"),
+        (lambda num_envs: wrappers.RecordEpisodeStatistics(Foreign(num_envs)), "Foreign spends a step on each reset"),
+        (KINDS["undeclared next"][0], "Foreign does not say when it resets"),
+        (KINDS["own wrapper"][0], "CountsResets has its own step() or reset()"),
+        (KINDS["async by pipes"][0], "AsyncVectorEnv without shared memory"),
+        (lambda num_envs: SeesTheSame(pool(num_envs)), "SeesTheSame cannot take"),
+        (lambda num_envs: wrappers.NormalizeReward(stock(SyncVectorEnv, NEXT, num_envs)), "NormalizeReward cannot"),
+    ],
+)
+def test_the_slow_way_is_announced_with_its_cause(caplog, factory, cause):
     with caplog.at_level(logging.WARNING, "a3c"):
-        env_source(EnvConfig(), partial(Foreign, mode=SAME)).probe(warn=True)
-        assert not caplog.text
-        env_source(EnvConfig(), Foreign).probe(warn=True)
-    assert "each env gets a vector env of its own" in caplog.text
+        env_source(EnvConfig(keep_normalizers=True), factory).probe(warn=True)
+    assert f"a vector env of its own, which is slower, because {cause}" in caplog.text if cause else not caplog.text
 
 
 def test_make_vec_is_such_a_factory(configure):
