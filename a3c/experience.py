@@ -144,6 +144,7 @@ class Recorder(Protocol):
         """Fill row `step`, just after the worker's `EnvBatch` has taken that step.
 
         `rollout` is still being made: only its [T, B, ...] arrays hold anything, and its actions may be floats.
+        Its masks have one more row, as its observations do.
         """
 
 

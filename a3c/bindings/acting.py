@@ -79,7 +79,10 @@ class CompiledActor(Actor):
     def act(self, row: int) -> None:
         first = row * self._width
         if not row:
+            self._holds_noise = self._held_noise.begin_rollout(self.policy.longest_hold())
             self._noise[:] = self.policy.distribution.noise(len(self._noise), self.rng)
+        if self._holds_noise:
+            self._held_noise.apply(self._noise[first : first + self._width], row)
         if not self._is_view:
             self._samples[first : first + self._width] = self._inputs.flatten(take(self.buffer.observations, row), 1)
         self._predict(first)

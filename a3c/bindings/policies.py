@@ -11,6 +11,7 @@ from a3c.kernels import tables
 from a3c.models.actor_critic import ActorCritic, Trunk
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.models.network import PolicyNetwork
+from a3c.models.off_policy import EpsilonGreedy, QNetwork
 from a3c.models.recurrent import Recurrent
 from a3c.models.squashed import SquashedActor, SquashedGaussian
 from a3c.models.stacked import StackedMLP
@@ -23,6 +24,7 @@ _DISTRIBUTIONS = {
     Bernoulli: tables.BERNOULLI,
     Gaussian: tables.GAUSSIAN,
     SquashedGaussian: tables.SQUASHED,
+    EpsilonGreedy: tables.EPSILON_GREEDY,
 }
 _NO_MASKS = np.zeros((0, 0), np.bool_)
 
@@ -44,22 +46,26 @@ class Description(NamedTuple):
 
     def mask_rows(self, masks: Array | None, count: int) -> Array:
         """Return `masks` as [count, choices], or an empty array for None."""
-        return _NO_MASKS if masks is None else np.ascontiguousarray(masks, np.bool_).reshape(count, self.outputs)
+        return _NO_MASKS if masks is None else np.ascontiguousarray(masks, np.bool_).reshape(count, self.ends[-1])
 
 
 def describe_policy(policy: PolicyNetwork) -> Description:
     """Describe `policy` to the kernels, or raise `Unsupported`."""
-    if type(policy) not in (ActorCritic, SquashedActor):
+    if type(policy) not in (ActorCritic, SquashedActor, QNetwork):
         raise Unsupported(f"{type(policy).__name__} has no kernel")
     policy.forget_weights()
     if any(map(_is_altered, policy.modules())) or has_replaced_methods(policy.distribution):
         raise Unsupported("the model has hooks")
     kind, ends = _describe_actions(policy.distribution)
     layout = Layout(policy.weights())
-    if isinstance(policy, SquashedActor):
+    if isinstance(policy, SquashedActor | QNetwork):
         inputs = Inputs(policy.spaces.observation, policy.encoder, None, layout)
         source = layout.reserve(len(standardized(inputs.features, policy.moments, layout)))
-        outputs = squashed_actor(policy, layout, source)
+        if isinstance(policy, SquashedActor):
+            outputs = squashed_actor(policy, layout, source)
+        else:
+            outputs = q_network(policy, layout, source)
+            layout.constant(policy.exploration, Rows(outputs.first + policy.action_size, 1))
         layout.constant(policy.acts_randomly, Rows(outputs.first + outputs.size - 1, 1))
         layers = layout.take_layers()
         return Description(inputs, layers, layers[:0], layers[:0], outputs.size, layout.rows, kind, ends)
@@ -86,7 +92,7 @@ def describe_policy(policy: PolicyNetwork) -> Description:
         features, body = _trunk(trunks[1], layout, layout.put_back(*sources[1]), 1), body[:0]
     if policy.state_size:  # the value's trunk runs too, because the learner starts from its state
         acting = np.concatenate([acting, layout.take_layers()])
-    layers = acting[acting["kind"] != tables.DENSE]
+    layers = acting[acting["kind"] >= tables.LSTM]
     state_sizes = layers["outputs"] * np.where(layers["kind"] == tables.LSTM, 2, 1)
     if state_sizes.tolist() != ([policy.state_size / len(trunks)] * len(trunks) if policy.state_size else []):
         raise Unsupported("the recurrent layers do not fit the model's state")
@@ -101,14 +107,31 @@ def squashed_actor(actor: SquashedActor, layout: Layout, source: Rows) -> Rows:
     return Rows(means.first, 2 * means.size + 1)
 
 
+def q_network(network: QNetwork, layout: Layout, source: Rows) -> Rows:
+    """Add a Q network. The next rows get its actions' values, epsilon, and the warm-up's switch."""
+    if [type(layer) for layer in exactly(network.body, nn.Sequential)] != [StackedMLP, nn.Flatten]:
+        raise Unsupported("the Q network's own layers have no kernel")
+    outputs = layout.reserve(network.action_size + 2)
+    values = Rows(outputs.first, network.action_size)
+    layout.stacked(network.layers_of(network.body), 0, source, [(values, tables.IDENTITY)])
+    return outputs
+
+
 def _trunk(trunk: Trunk, layout: Layout, source: Rows, number: int) -> Rows:
     modules = list(exactly(trunk.hidden, nn.Sequential))
     while modules:
         weight, bias = weight_and_bias(modules.pop(0))
+        is_normalized = bool(modules) and _is_plain_layer_norm(modules[0], len(weight))
+        if is_normalized:
+            modules.pop(0)
         activation = tables.IDENTITY
         if modules and type(modules[0]) in _MODULES and getattr(modules[0], "alpha", 1) == 1:
             activation = _MODULES[type(modules.pop(0))]
-        source = layout.linear(weight, bias, source, layout.reserve(len(weight)), activation)
+        target = layout.reserve(len(weight))
+        if is_normalized:
+            source = layout.layer_norm(layout.linear(weight, bias, source, target, tables.IDENTITY), activation)
+        else:
+            source = layout.linear(weight, bias, source, target, activation)
     if trunk.recurrent is None:
         return source
     rnn = exactly(trunk.recurrent, Recurrent).rnn
@@ -123,6 +146,12 @@ def _trunk(trunk: Trunk, layout: Layout, source: Rows, number: int) -> Rows:
     )
 
 
+def _is_plain_layer_norm(module: nn.Module, width: int) -> bool:
+    if type(module) is not nn.LayerNorm:
+        return False
+    return (module.normalized_shape, module.eps, module.elementwise_affine) == ((width,), tables.NORM_EPSILON, False)
+
+
 def _describe_actions(distribution: Distribution) -> tuple[int, Array]:
     if type(distribution) not in _DISTRIBUTIONS:
         raise Unsupported(f"{type(distribution).__name__} has no kernel")
@@ -130,7 +159,7 @@ def _describe_actions(distribution: Distribution) -> tuple[int, Array]:
         ends = [part.stop for part in distribution.parts]
     else:
         size = distribution.head_size
-        ends = [size] if type(distribution) is Categorical else list(range(1, size + 1))
+        ends = [size] if isinstance(distribution, Categorical) else list(range(1, size + 1))
     return _DISTRIBUTIONS[type(distribution)], np.array(ends, np.int64)
 
 

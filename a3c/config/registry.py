@@ -13,6 +13,7 @@ ALGORITHMS = {
     "cem": "a3c.algorithms.on_policy.cem:CrossEntropy",
     "reinforce": "a3c.algorithms.on_policy.reinforce:Reinforce",
     "sac": "a3c.algorithms.off_policy.sac:SAC",
+    "dqn": "a3c.algorithms.off_policy.dqn:DQN",
     "pebble": "a3c.algorithms.preferences.pebble:Pebble",
 }
 """The algorithms, by the value of `algo`."""
@@ -33,6 +34,7 @@ SECTIONS = {
     "cem": "a3c.algorithms.on_policy.cem:CEMSettings",
     "reinforce": "a3c.algorithms.on_policy.reinforce:ReinforceSettings",
     "sac": "a3c.algorithms.off_policy.sac:SACSettings",
+    "dqn": "a3c.algorithms.off_policy.dqn:DQNSettings",
     "pebble": "a3c.algorithms.preferences.feedback:PebbleSettings",
     "reward_model": "a3c.algorithms.preferences.reward_model:RewardModelSettings",
     "teacher": "a3c.algorithms.preferences.teachers:TeacherSettings",

@@ -14,6 +14,7 @@ from a3c.config.registry import ALGORITHMS, LIGHT_SECTIONS, SECTIONS
 from a3c.config.validation import keys_in, validate
 
 if TYPE_CHECKING:
+    from a3c.algorithms.off_policy.dqn import DQNSettings
     from a3c.algorithms.off_policy.sac import SACSettings
     from a3c.algorithms.preferences.feedback import PebbleSettings
     from a3c.algorithms.preferences.reward_model import RewardModelSettings
@@ -141,6 +142,7 @@ if TYPE_CHECKING:
         trading: TradingConfig = TradingConfig()
         portfolio: PortfolioConfig = PortfolioConfig()
         sac: SACSettings = SACSettings()
+        dqn: DQNSettings = DQNSettings()
         pebble: PebbleSettings = PebbleSettings()
         reward_model: RewardModelSettings = RewardModelSettings()
         teacher: TeacherSettings = TeacherSettings()

@@ -80,6 +80,8 @@ class ModelConfig(Section):
     """Other widths for the value's trunk, or for SAC's critics; null is `model.hidden`."""
     activation: Literal["tanh", "relu", "elu"] = "tanh"
     """Activation of the hidden layers."""
+    layer_norm: bool = False
+    """Standardise each hidden layer before its activation, with no learned gain or shift."""
     shared: bool = False
     """One trunk for policy and value."""
     recurrent: Literal["lstm", "gru"] | None = None
@@ -113,7 +115,7 @@ class ModelConfig(Section):
 
     earlier_values: ClassVar = {
         2: {"value_hidden": None, "network": None, "network_kwargs": {}, "normalize_epsilon": 1e-8},
-        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0},
+        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "layer_norm": False},
     }
 
     @property
@@ -125,7 +127,7 @@ class ModelConfig(Section):
         return bool(self.grid_filters) and not (self.encoder or self.network)
 
     def idle_keys(self) -> IdleKeys:
-        layers = "hidden value_hidden activation shared recurrent_size encoder encoder_kwargs"
+        layers = "hidden value_hidden activation layer_norm shared recurrent_size encoder encoder_kwargs"
         yield self.network, f"{layers} cnn stacked_frames grid_filters precision", "model.network is the whole network"
         yield not self.network, "network_kwargs", "model.network is null"
         yield not self.encoder, "encoder_kwargs", "model.encoder is null"
@@ -190,7 +192,7 @@ class RewardConfig(Section):
     scale: Positive = 1.0
     """Rewards are multiplied by this for learning, after any normalising. Reported rewards are never changed."""
     normalize: bool = False
-    """Divide rewards by the running standard deviation of the discounted return; in SAC, by their root mean square."""
+    """Divide rewards by the discounted return's running standard deviation, or off-policy by their root mean square."""
     clip: Positive | Literal["auto"] | None = None
     """Clip the scaled rewards to plus or minus this. `auto` clips only normalised ones, at 10 times `reward.scale`."""
 

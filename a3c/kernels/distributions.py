@@ -102,9 +102,30 @@ def score(
 
 
 @inner
+def _draw_epsilon_greedy(outputs: Pointer, choices: int, noise: float) -> tuple[float, float]:
+    """Return a choice and its log-probability. The values are followed by epsilon and by the warm-up's switch."""
+    epsilon = min(float(outputs[choices] + outputs[choices + 1]), 1.0)
+    best, allowed, flaw = 0, 0, 0.0
+    for choice in range(choices):
+        best = choice if outputs[choice] > outputs[best] else best
+        allowed += outputs[choice] > _MASKED_LOGIT / 2
+        flaw += 0 * outputs[choice]  # a value that is not finite must show in the log-probability
+    drawn = best
+    if noise < epsilon:
+        to_pass = int(noise / epsilon * allowed)
+        for choice in range(choices):
+            if outputs[choice] > _MASKED_LOGIT / 2:
+                drawn = choice if to_pass >= 0 else drawn
+                to_pass -= 1
+    return float(drawn), math.log(epsilon / allowed + (1 - epsilon if drawn == best else 0.0)) + flaw
+
+
+@inner
 def _draw(actions: Any, outputs: Pointer, axis: int, noise: float, odds: Pointer) -> tuple[float, float]:
     """Return one axis of an action, and its log-probability."""
     axes = len(actions.ends)
+    if actions.kind == tables.EPSILON_GREEDY:
+        return _draw_epsilon_greedy(outputs, actions.ends[0], noise)
     if actions.kind == tables.CATEGORICAL:
         first, last = actions.ends[axis - 1] if axis else 0, actions.ends[axis]
         highest, summed = outputs[first], 0.0

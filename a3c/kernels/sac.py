@@ -37,14 +37,15 @@ class Batch(NamedTuple):
     replay: Float32Rows
     """Each row ends with 0 where the episode terminated, or else with 1."""
     rows: Ints
+    last_rows: Ints
+    """This and the next two are as in `Returns`."""
     rewards: Float32s
-    """The reward of each of `rows`, scaled for learning."""
+    discounts: Float32s
     noise: Float32Grid
     """The noise [2, N, A] of the actions in the next states, and of those in the states."""
 
 
 class Settings(NamedTuple):
-    gamma: float
     target_entropy: float
     trains_actor: bool
     tau: float
@@ -67,7 +68,7 @@ def update(
     critics, actor, log_temperature = optimizers
     temperature = math.exp(log_temperature.weights[0])
     zero_gradient(thread, critics)
-    _critics_gradient(thread, networks, batch, critics.weights, temperature, settings.gamma)
+    _critics_gradient(thread, networks, batch, critics.weights, temperature)
     part, (loss, norm) = CRITICS, optimizer_step(thread, critics)
     if settings.trains_actor and math.isfinite(loss + norm):
         zero_gradient(thread, actor)
@@ -88,7 +89,7 @@ def update(
 
 @inlined
 def _critics_gradient(
-    thread: TeamThread, networks: Networks, batch: Batch, weights: Float32s, temperature: float, gamma: float
+    thread: TeamThread, networks: Networks, batch: Batch, weights: Float32s, temperature: float
 ) -> None:
     """Add the gradient of the critics' squared distances from r + gamma (min Q'(s', a') - temperature log pi(a'))."""
     (first, last), gradient = share(thread, len(batch.rows), LANES), thread.gradients[thread.rank]
@@ -99,7 +100,8 @@ def _critics_gradient(
     sums[TARGETS] = 0
     for start in range(first, last, thread.space.tile):
         rows = batch.rows[start:last][: thread.space.tile]
-        gather(networks.next_states, networks.actor_weights, batch.replay, rows, values)
+        last_rows = batch.last_rows[start:last][: thread.space.tile]
+        gather(networks.next_states, networks.actor_weights, batch.replay, last_rows, values)
         forward(networks.actor, networks.actor_weights, thread.space, len(rows))
         for column in range(len(rows)):
             targets[column] = 0
@@ -112,7 +114,8 @@ def _critics_gradient(
         for column in range(len(rows)):
             one, other = values[q, column], values[q + 1, column]
             soft_value = targets[column] + (one if one < other else other) + 0 * one  # a NaN in either shows
-            targets[column] = batch.rewards[start + column] + gamma * batch.replay[rows[column], continues] * soft_value
+            discount = batch.discounts[start + column] * batch.replay[last_rows[column], continues]
+            targets[column] = batch.rewards[start + column] + discount * soft_value
             sums[TARGETS] += weight * targets[column]
 
         gather(networks.inputs, networks.actor_weights, batch.replay, rows, values)

@@ -21,7 +21,10 @@ FEATURE = np.dtype(
 NO_COLUMN = -1
 """The `column` of a row among the features that a layer computes, as a grid's convolution does."""
 
-DENSE, LSTM, GRU = range(3)
+DENSE, LAYER_NORM, LSTM, GRU = range(4)
+"""The kinds of layer. Those from `LSTM` on are recurrent."""
+NORM_EPSILON = 1e-5
+"""What layer norm adds to the variance. It is torch's default."""
 IDENTITY, TANH, RELU, ELU, LEAKY_RELU, LOG_STD = range(6)
 STOPS, SETS, ADDS = range(3)
 """What a layer's backward pass does to its source's deltas. It adds to them if that source feeds a later layer too."""
@@ -45,6 +48,6 @@ LAYER = np.dtype(
 )
 """Layers run in the table's order. A layer without inputs outputs its bias, as a learned standard deviation does."""
 
-CATEGORICAL, BERNOULLI, GAUSSIAN, SQUASHED = range(4)
+CATEGORICAL, BERNOULLI, GAUSSIAN, SQUASHED, EPSILON_GREEDY = range(5)
 GAE, VTRACE = range(2)
 POLICY_GRADIENT, CLIPPED_SURROGATE = range(2)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from a3c.models.held_noise import HeldNoise
 from a3c.models.network import ArrayForward, PolicyNetwork
 from a3c.models.precision import wide_layers
 from a3c.support.trees import take
@@ -19,6 +20,7 @@ class Actor:
         self.actions = np.zeros((steps, width, *spec.shape), spec.dtype)
         self.log_probs = np.zeros((steps, width), np.float32)
         self.state = policy.initial_state(width)
+        self._held_noise, self._holds_noise = HeldNoise(buffer, rng), False
         self._wide_layers = wide_layers(policy)
 
     def act(self, row: int) -> None:
@@ -26,10 +28,14 @@ class Actor:
         buffer, distribution = self.buffer, self.policy.distribution
         if row == 0:
             self._hold_weights(True)
+            self._holds_noise = self._held_noise.begin_rollout(self.policy.longest_hold())
         outputs, self.state[:] = self.forward(take(buffer.observations, row), self.state)
         if row == len(self.actions) - 1:
             self._hold_weights(False)
-        actions, self.log_probs[row] = distribution.sample(outputs, take(buffer.action_masks, row), self.rng)
+        noise = distribution.noise(len(outputs), self.rng)
+        if self._holds_noise:
+            self._held_noise.apply(noise, row)
+        actions, self.log_probs[row] = distribution.from_noise(outputs, take(buffer.action_masks, row), noise)
         self.actions[row], buffer.env_actions[...] = actions, distribution.to_env(actions)
 
     def _hold_weights(self, is_held: bool) -> None:

@@ -39,9 +39,13 @@ class Distribution(ABC):
     def scales(self) -> Array:
         """Return `to_env` as a table [4, action axes]: the centre, the radius, the lower and the upper bound."""
 
-    @abstractmethod
     def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw actions, and return them with their log-probabilities [N]."""
+        return self.from_noise(outputs, masks, self.noise(len(outputs), rng))
+
+    @abstractmethod
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
+        """Return the actions that `noise` draws, with their log-probabilities [N]."""
 
     @abstractmethod
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -73,18 +77,15 @@ class Categorical(Distribution):
     def scales(self) -> Array:
         return _shifted_by(np.array([self.start]))
 
-    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
-        return self.pick(outputs, masks, self.noise(len(outputs), rng)[:, 0])
-
-    def pick(self, outputs: Array, masks: Array | None, uniform: Array) -> tuple[Array, Array]:
-        """Sample by inverting the cumulative distribution at `uniform` [N]."""
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
+        """Sample by inverting the cumulative distribution at the uniform `noise`."""
         # NumPy reduces much faster across rows than along short ones, hence [K, N].
         logits = np.ascontiguousarray((outputs if masks is None else np.where(masks, outputs, MASKED_LOGIT)).T)
         logits = logits - np.maximum.reduce(logits)
         cumulative = np.exp(logits).cumsum(0)
         total = cumulative[-1]
         # The threshold lies in (0, total], so a choice of zero probability is never reached.
-        actions = np.add.reduce(cumulative < (1.0 - uniform) * total)
+        actions = np.add.reduce(cumulative < (1.0 - noise[:, 0]) * total)
         return actions, logits[actions, np.arange(len(total))] - np.log(total)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -123,9 +124,9 @@ class MultiCategorical(Distribution):
     def scales(self) -> Array:
         return _shifted_by(self.space.start.ravel())
 
-    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
-        parts = zip(self._split(outputs, masks), self.noise(len(outputs), rng).T, strict=True)
-        drawn = [choice.pick(logits, mask, uniform) for (choice, logits, mask), uniform in parts]
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
+        parts = zip(self._split(outputs, masks), noise.T, strict=True)
+        drawn = [choice.from_noise(logits, mask, uniform[:, None]) for (choice, logits, mask), uniform in parts]
         actions, log_probs = zip(*drawn, strict=True)
         return np.stack(actions, 1), np.sum(log_probs, 0)
 
@@ -162,9 +163,9 @@ class Bernoulli(Distribution):
     def scales(self) -> Array:
         return _shifted_by(np.zeros(self.head_size))
 
-    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
         logits = outputs if masks is None else np.where(masks, outputs, MASKED_LOGIT)
-        on = logits + self.noise(len(logits), rng) > 0
+        on = logits + noise > 0
         return on.astype(np.float32), -np.logaddexp(0, np.where(on, -logits, logits)).sum(1)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -205,9 +206,8 @@ class Gaussian(Distribution):
     def scales(self) -> Array:
         return np.stack([self.centre, self.radius, self.low, self.high])
 
-    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
         mean, log_std = outputs[:, : outputs.shape[1] // 2], outputs[:, outputs.shape[1] // 2 :]
-        noise = self.noise(len(mean), rng)
         return mean + np.exp(log_std) * noise, -(0.5 * noise**2 + log_std + HALF_LOG_TWO_PI).sum(1)
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -46,6 +46,10 @@ class PolicyNetwork(nn.Module):
         """Return the distribution's inputs [N, K] and the next recurrent state [N, S]."""
         return self(observations), state
 
+    def longest_hold(self) -> int:
+        """Return the most steps for which a worker is to hold the noise that draws its actions."""
+        return 1
+
     def state_values(self, observations: Tree, state: Tensor) -> Tensor:
         """Return the critic's values [N], for `Policy.values`."""
         raise InputError(f"this agent's network, {type(self).__name__}, holds no value function")

@@ -9,16 +9,13 @@ from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
 from a3c.errors import InputError
-from a3c.models.distributions import Gaussian
+from a3c.models.distributions import MASKED_LOGIT, Categorical, Gaussian
 from a3c.models.encoders import Flat, build_encoder
 from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
 from a3c.support.trees import Array, Tree
 from a3c.vector.spaces import Spaces, bounded_axes, has_image
-
-HOLDS_ACTIONS = 2
-"""The value of `acts_randomly` that also asks workers to hold each random action for some steps."""
 
 
 class ClippedGaussian(Gaussian):
@@ -27,11 +24,11 @@ class ClippedGaussian(Gaussian):
     Its inputs are means, log standard deviations, and one column that is not 0 while actions are to be uniform.
     """
 
-    def sample(self, outputs: Array, masks: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
         if outputs[0, -1]:
-            uniform = torch.from_numpy(self.noise(len(outputs), rng) / math.sqrt(2)).erf().numpy()
+            uniform = torch.from_numpy(noise / math.sqrt(2)).erf().numpy()
             return uniform, np.full(len(outputs), -self.head_size * math.log(2))
-        return self.bound(*super().sample(outputs[:, :-1], masks, rng))
+        return self.bound(*super().from_noise(outputs[:, :-1], masks, noise))
 
     def bound(self, samples: Array, log_probs: Array) -> tuple[Array, Array]:
         """Turn the Gaussian's samples and their log-densities into those of actions in -1..1."""
@@ -39,6 +36,35 @@ class ClippedGaussian(Gaussian):
 
     def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
         return outputs[:, : self.head_size]
+
+
+class EpsilonGreedy(Categorical):
+    """Takes the allowed action of the highest value, or with the probability epsilon any allowed action.
+
+    Its inputs are the actions' values, epsilon, and one column that is 1 while actions are to be uniform.
+    """
+
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
+        values, epsilon = outputs[:, : self.head_size], outputs[:, self.head_size :].sum(1).clip(max=1)
+        allowed = np.ones(values.shape, np.bool_) if masks is None else masks
+        best, count, uniform = np.where(allowed, values, MASKED_LOGIT).argmax(1), allowed.sum(1), noise[:, 0]
+        # The noise alone decides on a random action, so noise that is held repeats that action.
+        rank = (uniform / np.maximum(epsilon, uniform + 1e-12) * count).astype(np.int64)
+        actions = np.where(uniform < epsilon, (allowed.cumsum(1) > rank[:, None]).argmax(1), best)
+        # A value that is not finite must show in the log-probability.
+        return actions, np.log(epsilon / count + (1 - epsilon) * (actions == best)) + (0 * values).sum(1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        probabilities = self.probabilities(outputs, masks)
+        return probabilities.gather(1, actions[:, None])[:, 0].log(), torch.special.entr(probabilities).sum(1)
+
+    def probabilities(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        epsilon = outputs[:, self.head_size :].sum(1, keepdim=True).clamp(max=1)
+        uniform = super().probabilities(torch.zeros_like(outputs[:, : self.head_size]), masks)
+        return epsilon * uniform + (1 - epsilon) * nn.functional.one_hot(self.mode(outputs, masks), self.head_size)
+
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        return super().mode(outputs[:, : self.head_size], masks)
 
 
 class OffPolicyNetwork(PolicyNetwork):
@@ -50,7 +76,9 @@ class OffPolicyNetwork(PolicyNetwork):
     body: nn.Module
     """All the trainable layers. They read normalised states."""
     acts_randomly: Tensor
-    """It is 1 or `HOLDS_ACTIONS` during the warm-up, and then 0. A buffer reaches the workers with the weights."""
+    """It is 1 during the warm-up, and then 0. A buffer reaches the workers with the weights."""
+    noise_steps: Tensor
+    """The most steps for which a worker holds its exploration noise."""
 
     def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
         super().__init__(spaces)
@@ -60,6 +88,13 @@ class OffPolicyNetwork(PolicyNetwork):
         self.moments = moments if config.normalize_observations else None
         self.action_size = self.distribution.head_size
         self.register_buffer("acts_randomly", torch.zeros(()), persistent=False)
+        self.register_buffer("noise_steps", torch.ones(()), persistent=False)
+
+    def longest_hold(self) -> int:
+        return int(self.noise_steps.item())
+
+    def make_mlp(self, outputs: int, config: ModelConfig) -> StackedMLP:
+        return StackedMLP(1, [self.state_features, *config.hidden, outputs], config.activation, config.layer_norm)
 
     def encode(self, observations: Tree) -> Array:
         """Turn observations [T, B, ...] into states [T * B, F]. The encoder has no weights, so they never go stale."""
@@ -74,33 +109,51 @@ class OffPolicyNetwork(PolicyNetwork):
 
 
 class ExploringNetwork(OffPolicyNetwork):
-    """A deterministic policy that workers explore around.
-
-    For Discrete actions, `body` gives each action's value, and workers act epsilon-greedily. For Box actions it gives
-    the action in -1..1, and workers add Gaussian noise.
-    """
+    """A deterministic policy that workers explore around."""
 
     exploration: Tensor
     """Epsilon for Discrete actions, or the standard deviation of the noise for Box actions."""
 
     def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
         super().__init__(spaces, config)
-        mlp = StackedMLP(1, [self.state_features, *config.hidden, self.action_size], config.activation)
-        self.body = nn.Sequential(mlp, nn.Flatten(0, 1))
+        self.body = nn.Sequential(self.make_mlp(self.action_size, config), nn.Flatten(0, 1))
         self.register_buffer("exploration", torch.zeros(()))
-        if isinstance(spaces.action, gym_spaces.Box):
-            self.distribution = ClippedGaussian(spaces.action)
-            self.body.append(nn.Tanh())
+
+
+class NoisyActor(ExploringNetwork):
+    """Its `body` gives a Box action in -1..1, and workers add Gaussian noise."""
+
+    def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
+        super().__init__(spaces, config)
+        assert isinstance(spaces.action, gym_spaces.Box)
+        self.distribution = ClippedGaussian(spaces.action)
+        self.body = nn.Sequential(*self.body.children(), nn.Tanh())
 
     def forward(self, observations: Tree) -> Tensor:
-        outputs: Tensor = self.body(self.normalize(self.encoder(observations)))
-        if isinstance(self.distribution, Gaussian):
-            log_std = self.exploration.clamp(1e-12).log().expand_as(outputs)
-            return torch.cat([outputs, log_std, torch.ones_like(outputs[:, :1]) * self.acts_randomly], 1)
-        # Epsilon stays below 1, so that the best action is still the most likely one, which a greedy policy takes.
-        epsilon = (self.exploration + self.acts_randomly).clamp(1e-12, 1 - 1e-3)
-        is_best = nn.functional.one_hot(outputs.argmax(1), self.action_size)
-        return (epsilon / self.action_size + (1 - epsilon) * is_best).log()
+        actions: Tensor = self.body(self.normalize(self.encoder(observations)))
+        log_std = self.exploration.clamp(1e-12).log().expand_as(actions)
+        return torch.cat([actions, log_std, torch.ones_like(actions[:, :1]) * self.acts_randomly], 1)
+
+
+class QNetwork(ExploringNetwork):
+    """Its `body` gives the value of each Discrete action, and workers act epsilon-greedily."""
+
+    def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
+        super().__init__(spaces, config)
+        assert isinstance(spaces.action, gym_spaces.Discrete)
+        self.distribution = EpsilonGreedy(self.action_size, int(spaces.action.start))
+
+    @staticmethod
+    def layers_of(body: nn.Module) -> StackedMLP:
+        """Return the MLP within a `body` as this class builds it, or within a copy of one."""
+        mlp = next(body.children())
+        assert isinstance(mlp, StackedMLP)
+        return mlp
+
+    def forward(self, observations: Tree) -> Tensor:
+        values: Tensor = self.body(self.normalize(self.encoder(observations)))
+        ones = torch.ones_like(values[:, :1])
+        return torch.cat([values, ones * self.exploration, ones * self.acts_randomly], 1)
 
 
 class Critics(StackedMLP):
@@ -108,11 +161,6 @@ class Critics(StackedMLP):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return super().forward(torch.cat(inputs, 1)).squeeze(2)
-
-    def rescale(self, ratio: float) -> None:
-        """Multiply every value by `ratio`, through the last layer."""
-        for tensor in self.layers[-1]:
-            tensor.detach().mul_(ratio)
 
 
 def _check_supported(spaces: Spaces, config: ModelConfig) -> None:
@@ -122,8 +170,6 @@ def _check_supported(spaces: Spaces, config: ModelConfig) -> None:
         raise InputError("off-policy algorithms do not learn from images; observe the env's state, or use ppo")
     if config.grid_filters:
         raise InputError("model.grid_filters: off-policy algorithms build their own MLPs; set it to 0")
-    if spaces.masked:
-        raise InputError("off-policy algorithms do not read action masks, and this env has them; use ppo or a3c")
     for key in ("recurrent", "encoder", "network"):
         if getattr(config, key) is not None:
             raise InputError(f"model.{key}: off-policy algorithms build their own MLPs; set it to null")

@@ -52,7 +52,7 @@ class SquashedActor(OffPolicyNetwork):
         super().__init__(spaces, config)
         assert isinstance(spaces.action, Box)
         self.distribution = SquashedGaussian(spaces.action)
-        self.body = StackedMLP(1, [self.state_features, *config.hidden, 2 * self.action_size], config.activation)
+        self.body = self.make_mlp(2 * self.action_size, config)
 
     def gaussian(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """Return the means and log standard deviations before squashing, for normalised states."""

@@ -19,11 +19,12 @@ class StackedMLP(nn.Module):
     """M = `members` MLPs with the layer widths `sizes`, run with batched matrix products.
 
     Inputs are [N, in] for all members alike, or [M, N, in]. Outputs are [M, N, out], without an activation.
+    With `layer_norm`, each hidden layer is standardised before its activation, with no learned gain or shift.
     """
 
-    def __init__(self, members: int, sizes: Sequence[int], activation: str) -> None:
+    def __init__(self, members: int, sizes: Sequence[int], activation: str, layer_norm: bool = False) -> None:
         super().__init__()
-        self.activation = activation
+        self.activation, self.layer_norm = activation, layer_norm
         self.layers: list[tuple[Tensor, Tensor]] = []
         for index, (inputs, outputs) in enumerate(pairwise(sizes)):
             weight, bias = (nn.Parameter(torch.empty(members, rows, outputs)) for rows in (inputs, 1))
@@ -40,8 +41,15 @@ class StackedMLP(nn.Module):
             for tensor in (weight, bias):
                 tensor.copy_(torch.empty(tensor.shape).uniform_(-bound, bound, generator=generator))
 
+    def rescale(self, ratio: float) -> None:
+        """Multiply every output by `ratio`, through the last layer."""
+        for tensor in self.layers[-1]:
+            tensor.detach().mul_(ratio)
+
     def forward(self, inputs: Tensor) -> Tensor:
         for weight, bias in self.layers[:-1]:
-            inputs = _ACTIVATIONS[self.activation](inputs @ weight + bias)
+            sums = inputs @ weight + bias
+            sums = functional.layer_norm(sums, sums.shape[-1:]) if self.layer_norm else sums
+            inputs = _ACTIVATIONS[self.activation](sums)
         weight, bias = self.layers[-1]
         return inputs @ weight + bias

@@ -16,9 +16,7 @@ from a3c.errors import NonFiniteError
 from a3c.experience import Entry, Recorder, Rollout, Timing
 from a3c.models.actor import Actor
 from a3c.models.network import PolicyNetwork, require_policy_network
-from a3c.models.off_policy import HOLDS_ACTIONS, OffPolicyNetwork
 from a3c.runtime.episode_totals import EpisodeTotals
-from a3c.runtime.warm_up import HeldActions
 from a3c.support.trees import Array, ArraySpec, Tree, leaves, map_tree, put, take
 from a3c.vector import EnvBatch, EnvFactory, EnvSource, env_source
 from a3c.vector.calls import EnvCall
@@ -29,7 +27,7 @@ from a3c.vector.step_buffer import StepBuffer
 _FROM_ENVS = ("rewards", "terminated", "truncated")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_OBSERVATION = 1e18  # variances and losses square it
-_SET_BY_OPEN = ("_envs", "_step", "_actor", "_held", "_heartbeat", "_on_step", "_buffer", "_staging")
+_SET_BY_OPEN = ("_envs", "_step", "_actor", "_heartbeat", "_on_step", "_buffer", "_staging")
 
 
 class Worker:
@@ -129,14 +127,13 @@ class Worker:
             buffer.action_masks[-1] = masks
         self._step = self._envs.stepper(buffer, compiled and _matches_buffer(self._envs, buffer))
         self._actor = actor = _actor_class(compiled)(self.policy, buffer, rng)
-        self._held = HeldActions(actor, rng.spawn(1)[0])
         # The kernels are bound to these arrays once, so each rollout is made here and then copied to its slot.
         self._staging = replace(
             self.empty_rollout(),
             **{name: getattr(buffer, name) for name in ("observations", "final_observations", *_FROM_ENVS)},
             actions=actor.actions,
             log_probs=actor.log_probs,
-            action_masks=take(buffer.action_masks, slice(-1)),
+            action_masks=buffer.action_masks,
         )
         self._starting = np.ones(self.width, np.bool_)
         self._episode_totals: EpisodeTotals | None = None
@@ -170,9 +167,10 @@ class Worker:
             raise
         if not float(np.vdot(staging.rewards, staging.rewards)) < _LARGEST_FLOAT**2:
             _require_finite(staging, True)  # the copy to float32 would make a large reward infinite
-        for name in ("observations", "actions", "log_probs", "action_masks", "extras", *_FROM_ENVS):
-            if (arrays := getattr(staging, name)) is not None:
-                put(getattr(rollout, name), ..., arrays)
+        for name in ("observations", "actions", "log_probs", "extras", *_FROM_ENVS):
+            put(getattr(rollout, name), ..., getattr(staging, name))
+        if rollout.action_masks is not None:
+            rollout.action_masks[...] = take(buffer.action_masks, slice(-1))
         done = staging.done
         self._starting, ended = done[-1], done.nonzero()
         if has_ends := len(ended[0]) > 0:
@@ -195,10 +193,8 @@ class Worker:
 
     def _collect(self) -> float:
         """Take a rollout's steps, and return the seconds spent in the envs."""
-        holds = isinstance(self.policy, OffPolicyNetwork) and self.policy.acts_randomly.item() == HOLDS_ACTIONS
-        act = self._held.act if holds else self._actor.act
         step, beat, clock, state = self._step, self._on_step, time.perf_counter, self._actor.state
-        buffer, env_seconds = self._buffer, 0.0
+        act, buffer, env_seconds = self._actor.act, self._buffer, 0.0
         for row in range(self.steps):
             act(row)
             began = clock()

@@ -15,6 +15,7 @@ from a3c.bindings.acting import CompiledActor
 from a3c.config.sections import EnvConfig, ModelConfig
 from a3c.experience import Timing
 from a3c.kernels.loading import load_kernels
+from a3c.models.off_policy import QNetwork
 from a3c.models.squashed import SquashedActor
 from a3c.support.trees import take
 from a3c.trading.simulation.worker_envs import TradingEnvs
@@ -67,6 +68,18 @@ def test_sacs_actor(observation, model, is_warming_up, envs):
     policy = shake(SquashedActor(make().spaces, ModelConfig(**model)))
     policy.acts_randomly.fill_(is_warming_up)
     assert_same_play(policy, make, envs, 4)
+
+
+@pytest.mark.parametrize("action", ["discrete", "many"])
+@examples(12)
+@given(st.sampled_from(list(OBSERVATIONS)), st.booleans(), models, st.sampled_from([0, 0.4, 1]), st.booleans())
+def test_a_q_network(action, observation, masked, model, epsilon, is_warming_up):
+    torch.manual_seed(0)
+    make = partial(Random, observation, action, masked)
+    policy = shake(QNetwork(make().spaces, ModelConfig(**model)))
+    policy.exploration.fill_(epsilon)
+    policy.acts_randomly.fill_(is_warming_up)
+    assert_same_play(policy, make, 19, 4)
 
 
 @pytest.mark.parametrize("recurrent", [None, "lstm", "gru"])

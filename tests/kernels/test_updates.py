@@ -43,6 +43,7 @@ losses = st.fixed_dictionaries(
 )
 rewards = st.sampled_from([{}, {"scale": 2, "clip": 1.5}, {"normalize": True}])
 shapes = st.sampled_from([(1, 1), (1, 37), (3, 5), (17, 1), (7, 19), (47, 6)])
+replay_batches, n_steps = st.sampled_from([1, 21, 131, 300]), st.sampled_from([1, 3, 9])
 thread_counts = st.sampled_from([1, 1, 2, 3])
 
 
@@ -101,12 +102,23 @@ def test_episodic(own, action, observation, masked, model, shared, optim, loss, 
 
 @pytest.mark.parametrize("observation", OBSERVATIONS)
 @examples(6)
-@given(st.sampled_from(["box", "integer box"]), models, optimizers, st.sampled_from([1, 21, 131, 300]), thread_counts)
-def test_sac(observation, action, model, optim, batch, count):
+@given(st.sampled_from(["box", "integer box"]), models, optimizers, replay_batches, n_steps, thread_counts)
+def test_sac(observation, action, model, optim, batch, n, count):
     sac = {"batch": batch, "random_steps": 20, "buffer_size": 70, "updates_per_step": 0.1, "tau": 0.2}
-    sac |= {"actor_every": 2, "target_every": 3, "temperature": 0.4, "temperature_lr": 0.05}
+    sac |= {"actor_every": 2, "target_every": 3, "temperature": 0.4, "temperature_lr": 0.05, "n_steps": n}
     make = partial(Random, observation, action)
     pair = both_forms({"algo": "sac", "model": model, "optim": optim, "sac": sac}, make().spaces)
+    with threads(count):
+        assert_same_updates(*pair, rollouts(pair[0], make, 5, 7, count=3))
+
+
+@pytest.mark.parametrize("action", ["discrete", "many"])
+@examples(15)
+@given(observations, st.booleans(), models, optimizers, replay_batches, n_steps, thread_counts)
+def test_dqn(action, observation, masked, model, optim, batch, n, count):
+    dqn = {"batch": batch, "random_steps": 20, "buffer_size": 70, "updates_per_step": 0.1, "tau": 0.2, "n_steps": n}
+    make = partial(Random, observation, action, masked)
+    pair = both_forms({"algo": "dqn", "model": model, "optim": optim, "dqn": dqn}, make().spaces)
     with threads(count):
         assert_same_updates(*pair, rollouts(pair[0], make, 5, 7, count=3))
 

@@ -153,7 +153,7 @@ class Silent(TD3):
     [
         ({"algo": TD3}, "CartPole-v1", "TD3 needs a Box action space"),
         ({"algo": DQN}, "Pendulum-v1", "DQN needs a Discrete action space"),
-        ({"algo": DQN}, "Taxi-v4", "do not read action masks"),
+        ({"algo": DQN}, "Taxi-v4", "does not read action masks"),
         ({"algo": a3c.OffPolicy}, "Pendulum-v1", "must define learn"),
         ({"algo": OtherSettings}, "Pendulum-v1", "subclass of a3c.OffPolicySettings"),
         ({"algo": OtherPolicy}, "Pendulum-v1", "replace only its body"),

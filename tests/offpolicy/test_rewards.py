@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 import a3c
 from a3c.algorithms.off_policy.sac import SAC
-from a3c.models.off_policy import HOLDS_ACTIONS
 from a3c.vector import Spaces
 from tests.episodic.helpers import build, make_rollout
 from tests.offpolicy.helpers import SPACES, box_rollout
@@ -40,6 +39,11 @@ class Reach(gym.Env):
         return np.float32([self.x]), self.unit * reward, False, self.steps >= 30, {}
 
 
+def take_without_learning(sac, rewards):
+    sac.context.stop.set()
+    sac.update(box_rollout(rewards))
+
+
 def learned(sac):
     return sac.learning_rewards(sac.replay.numbers())
 
@@ -59,7 +63,8 @@ def test_a_distant_bonus_is_found_despite_a_control_cost(tmp_path, seed, unit):
 @pytest.mark.parametrize("compiled", [True, False])
 def test_warm_up_actions_are_uniform_and_last_but_not_into_the_next_episode(compiled):
     sac = build(TINY, Spaces(Reach.observation_space, Reach.action_space))
-    sac.policy.acts_randomly.fill_(HOLDS_ACTIONS)
+    sac.policy.acts_randomly.fill_(1)
+    sac.policy.noise_steps.fill_(100)
     worker = a3c.Worker(sac.policy, Reach, envs=100, steps=4, compiled=compiled)
     worker.open(0)
     rollouts = [worker.produce(worker.empty_rollout())[0] for _ in range(15)]
@@ -71,7 +76,7 @@ def test_warm_up_actions_are_uniform_and_last_but_not_into_the_next_episode(comp
     assert (actions[29] != actions[30]).all()
     assert np.histogram(actions, 4, (-1, 1))[0].min() > 0.18 * actions.size
 
-    worker.policy.acts_randomly.fill_(0)
+    worker.policy.noise_steps.fill_(1)
     after = worker.produce(worker.empty_rollout())[0].actions
     assert len(np.unique(after)) == after.size
 
@@ -91,7 +96,7 @@ def test_actions_are_held_only_where_the_first_rewards_say_nothing_about_states(
     actions, states = np.random.default_rng(0).uniform(-1, 1, (2, 50, 2)).astype(np.float32)
     for rewards in (reward(actions, states), states > 0.9):  # a bonus that is found does not end the holding
         sac.update(make_rollout(rewards, actions=actions[..., None]))
-        assert sac.policy.acts_randomly == (HOLDS_ACTIONS if holds else 1)
+        assert (sac.policy.acts_randomly, sac.policy.noise_steps) == (1, 100 if holds else 1)
 
 
 def test_the_unit_is_measured_again_when_the_rewards_have_far_outgrown_it():
@@ -100,9 +105,9 @@ def test_the_unit_is_measured_again_when_the_rewards_have_far_outgrown_it():
         sac.update(box_rollout(rewards))
     assert learned(sac).tolist() == pytest.approx([1.2, -1.2, 0.4, 3.6])
     before = values(sac)
-    sac.remember(box_rollout([[50]]))
+    take_without_learning(sac, [[50]])
     assert learned(sac).tolist() == pytest.approx([1.2, -1.2, 0.4, 3.6, 20])
-    sac.remember(box_rollout([[(6 * 500**2 - 2600) ** 0.5]]))  # with this one, it is 500
+    take_without_learning(sac, [[(6 * 500**2 - 2600) ** 0.5]])  # with this one, it is 500
     assert learned(sac)[:5].tolist() == pytest.approx([0.012, -0.012, 0.004, 0.036, 0.2])
     torch.testing.assert_close(values(sac), before / 100)
 
@@ -111,7 +116,7 @@ def test_the_first_reward_after_only_zeros_sets_the_unit():
     sac = build(TINY | {"reward.normalize": True}, SPACES)
     sac.update(box_rollout(np.zeros((4, 2))))
     before = values(sac)
-    sac.remember(box_rollout([[1e-20]]))
+    take_without_learning(sac, [[1e-20]])
     assert learned(sac)[-1] == pytest.approx(3)
     assert torch.equal(values(sac), before)
 

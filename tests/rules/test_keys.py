@@ -25,7 +25,7 @@ MAY_FOLLOW = {
     "rollout.steps": {"rollout.batch"},
     "rollout.batch": {"rollout.steps", *LAYOUT},
     **dict.fromkeys(["workers.count", "workers.envs", "workers.backend", "threads"], LAYOUT),
-    **dict.fromkeys(["ppo.asynchronous", "sac.asynchronous", "env.native", "env.wrappers"], LAYOUT),
+    **dict.fromkeys(["ppo.asynchronous", "sac.asynchronous", "dqn.asynchronous", "env.native", "env.wrappers"], LAYOUT),
 }
 IMAGES = {"env.id": "tests.tiny_envs:Identity", "env.kwargs.observation": "image", "model.hidden": [8]}
 PRICES = {"env.id": "a3c_envs:Trading-v0", "trading.synthetic.bars": 300, "trading.screen": False}

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -12,10 +12,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
-from a3c.algorithms.off_policy.attributes import Attributes, parts_of
+from a3c.algorithms.off_policy.attributes import parts_of, restore_attributes, save_attributes, values_of
+from a3c.algorithms.off_policy.backend import Backend, ReplayBatch
+from a3c.algorithms.off_policy.n_step import NStepReturns
 from a3c.algorithms.off_policy.replay import ReplayBuffer
 from a3c.algorithms.off_policy.replay_rewards import ReplayRewards
-from a3c.algorithms.off_policy.sparse_rewards import pays_only_for_actions
+from a3c.algorithms.off_policy.sparse_rewards import count_finds, pays_only_for_actions
 from a3c.config import Config
 from a3c.config.base import Float, Int, Settings
 from a3c.config.sections import OptimConfig
@@ -23,11 +25,16 @@ from a3c.errors import InputError
 from a3c.experience import Rollout
 from a3c.models.gradient_step import GradientStep, gradient_step_for
 from a3c.models.network import PolicyNetwork
-from a3c.models.off_policy import HOLDS_ACTIONS, Critics, ExploringNetwork, OffPolicyNetwork
+from a3c.models.off_policy import Critics, ExploringNetwork, NoisyActor, OffPolicyNetwork, QNetwork
 from a3c.models.optimizers import schedule_factor
 from a3c.support.trees import Array
 from a3c.tracking.budget import Budget
 from a3c.vector import Spaces
+
+_SEARCH_NOISE_STEPS = 100
+_ENOUGH_FINDS = 10
+_SEARCH_SHARE_OF_RUN = 0.3
+_SEARCH_GROWTH = 1.2
 
 
 class OffPolicySettings(Settings):
@@ -39,28 +46,16 @@ class OffPolicySettings(Settings):
     """Transitions drawn for each gradient update."""
     random_steps: Int = Field(default=1000, ge=0)
     """Env steps of uniformly random actions before learning starts, rounded up to a whole rollout."""
+    search_steps: Int = Field(default=0, ge=0)
+    """Further random steps, at most, while the rewards say nothing about the states. They end at 30% of the run."""
+    noise_steps: Int = Field(default=1, ge=1, le=10_000)
+    """The most steps for which exploration noise is held, after the random steps."""
+    n_steps: Int = Field(default=1, ge=1, le=1000)
+    """Rewards that a target sums before it bootstraps. There are fewer at the end of an episode or of a rollout."""
     updates_per_step: Float = Field(default=1.0, gt=0, le=1000)
     """Gradient updates for each env step after the random ones. It may be a fraction."""
     asynchronous: bool = False
     """Let workers collect during the updates. That is faster with slow envs, but not reproducible."""
-
-
-class ReplayBatch(NamedTuple):
-    """N transitions drawn from the replay buffer, as tensors on the learner's device.
-
-    Args:
-        states: The observations as vectors [N, F], standardised if `model.normalize_observations` is set.
-        actions: For Box actions, [N, A] in -1..1. For Discrete actions, their indices [N].
-        next_states: The states that the actions led to. At an episode's end, that is its last one.
-        rewards: The rewards [N], scaled as `reward.*` says.
-        discounts: The discounts [N]: 0 after a termination, and else `loss.gamma`, so that a time limit bootstraps.
-    """
-
-    states: Tensor
-    actions: Tensor
-    next_states: Tensor
-    rewards: Tensor
-    discounts: Tensor
 
 
 class OffPolicy(Algorithm):
@@ -79,6 +74,8 @@ class OffPolicy(Algorithm):
     Settings: ClassVar[type[Settings]] = OffPolicySettings
     action_space: ClassVar[type[gym_spaces.Box] | type[gym_spaces.Discrete[Any]]] = gym_spaces.Box
     """The kind of actions that the algorithm learns."""
+    reads_masks: ClassVar[bool] = False
+    reference_backend: ClassVar[type[Backend]] = Backend
     policy: OffPolicyNetwork
 
     def __init__(self, policy: PolicyNetwork, config: Config, context: RunContext) -> None:
@@ -91,13 +88,15 @@ class OffPolicy(Algorithm):
         size_key = f"{self.section_of(OffPolicySettings)}.buffer_size"
         self.replay = ReplayBuffer(settings.buffer_size, policy.state_features, action_columns, size_key)
         self.replay_rewards = ReplayRewards(config.reward, self.replay)
+        self.n_step_returns = NStepReturns(settings.buffer_size, settings.n_steps, config.loss.gamma)
         self.large_buffers = {"replay": self.replay}
         self.rng = np.random.default_rng([config.seed, *b"sac"])  # the suffix separates it from the run's other streams
         self.gradient_updates = 0
         self._optimizers: list[GradientStep] = []
         self._updates_owed = 0.0
         self._latest: dict[str, Any] = {}
-        self._attributes = Attributes(self)
+        self._searched_steps = 0
+        self._first_values: dict[str, Any] = {}
 
     @abstractmethod
     def learn(self, batch: ReplayBatch) -> Metrics:
@@ -110,7 +109,8 @@ class OffPolicy(Algorithm):
     def make_critics(self, count: int) -> Critics:
         """Return `count` Q networks as one module, for Box actions: `critics(states, actions)` is [count, N]."""
         model = self.config.model
-        return Critics(count, [self.replay.input_size, *model.value_widths, 1], model.activation).to(self.policy.device)
+        sizes = [self.replay.input_size, *model.value_widths, 1]
+        return Critics(count, sizes, model.activation, model.layer_norm).to(self.policy.device)
 
     def make_optimizer(self, parameters: Iterable[Tensor], name: str, **changes: float) -> GradientStep:
         """Return an optimiser whose `step(loss)` takes the gradient for `parameters`, clips it, and applies it.
@@ -145,27 +145,35 @@ class OffPolicy(Algorithm):
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:
-        model = {"model.hidden", "model.activation", "model.normalize_observations", "model.normalize_epsilon"}
+        names = "hidden", "activation", "layer_norm", "normalize_observations", "normalize_epsilon"
+        model = {f"model.{name}" for name in names}
         critics = {"model.value_hidden"} if cls.action_space is gym_spaces.Box else set()
         return {"optim", "reward", "loss.gamma"} | model | critics
 
     @classmethod
     def build_policy(cls, config: Config, spaces: Spaces) -> OffPolicyNetwork:
-        return ExploringNetwork(spaces, config.model)
+        return (NoisyActor if isinstance(spaces.action, gym_spaces.Box) else QNetwork)(spaces, config.model)
 
     @classmethod
     def build(cls, config: Config, spaces: Spaces, context: RunContext) -> Self:
         if not isinstance(spaces.action, cls.action_space):
             kind = cls.action_space.__name__
             raise InputError(f"{config.algo} needs a {kind} action space, and this env has {spaces.action}; use ppo")
+        if spaces.masked and not cls.reads_masks:
+            raise InputError(f"{config.algo} does not read action masks, and this env has them; use dqn, ppo or a3c")
         algorithm = super().build(config, spaces, context)
         # These two wait for a subclass's `__init__`, whose attributes they read.
-        algorithm._attributes = Attributes(algorithm)
+        algorithm._first_values = values_of(algorithm)
         algorithm._set_exploration()
         return algorithm
 
+    @property
+    def warm_up_steps(self) -> int:
+        """The number of random steps before learning starts. It grows while a sparse reward is searched for."""
+        return self.replay_settings.random_steps + self._searched_steps
+
     def why_untrained(self) -> str | None:
-        if self.replay.count > (warm_up := self.replay_settings.random_steps) or self.gradient_updates:
+        if self.replay.count > (warm_up := self.warm_up_steps) or self.gradient_updates:
             return None
         key = f"{self.section_of(OffPolicySettings)}.random_steps"
         return f"the run ended within its {warm_up:,} random steps: raise {Budget.of(self.config).key}, or lower {key}"
@@ -174,8 +182,12 @@ class OffPolicy(Algorithm):
         settings, factor = self.replay_settings, schedule_factor(self.config.optim.schedule, progress)
         for optimizer in self._optimizers:
             optimizer.scale_rate(factor)
+        was_warming_up = self.replay.count < self.warm_up_steps
         self.remember(rollout)
-        steps_after_warm_up = min(rollout.size, max(self.replay.count - settings.random_steps, 0))
+        if was_warming_up and self.replay.count >= self.warm_up_steps:
+            self._prolong_warm_up(progress)
+        self._update_reward_scale(self.replay_rewards.factor, measure=True)
+        steps_after_warm_up = min(rollout.size, max(self.replay.count - self.warm_up_steps, 0))
         self._updates_owed += steps_after_warm_up * settings.updates_per_step
         due = int(self._updates_owed + 1e-9)  # ten tenths add up to a little less than 1
         self._updates_owed -= due
@@ -191,8 +203,8 @@ class OffPolicy(Algorithm):
             next_states = np.where(done.reshape(-1, 1), self.policy.encode(rollout.final_observations), next_states)
         actions = rollout.actions.reshape(rollout.size, -1)
         rewards = self.replay_rewards.to_store(self.rewards_to_store(rollout, states, actions))
+        self.n_step_returns.add(done, self.replay.count)
         self.replay.add(states, actions, next_states, rewards, rollout.terminated.ravel())
-        self._update_reward_scale(self.replay_rewards.factor, measure=True)
         self.backend.update_moments(states)
 
     def rewards_to_store(self, rollout: Rollout, states: Array, actions: Array) -> Array:
@@ -211,7 +223,8 @@ class OffPolicy(Algorithm):
             self.gradient_update(self.replay.draw(self.replay_settings.batch, self.rng))
 
     def gradient_update(self, indices: Array) -> None:
-        if (metrics := self.backend.learn(indices, self.learning_rewards(indices))) is None:
+        returns = self.n_step_returns.starting_at(indices, self.learning_rewards)
+        if (metrics := self.backend.learn(returns)) is None:
             raise InputError(f"algo: {type(self).__name__}.learn must return a dict of metrics, which may be empty")
         self._latest |= metrics
         self.gradient_updates += 1
@@ -219,17 +232,28 @@ class OffPolicy(Algorithm):
     def metrics(self) -> Metrics:
         return {"train/gradient_updates": self.gradient_updates, **self._latest}
 
+    def _has_sparse_rewards(self) -> bool:
+        return self.may_see_rewards and pays_only_for_actions(self.replay)
+
+    def _prolong_warm_up(self, progress: float) -> None:
+        """Go on acting randomly if there is nothing to learn from yet. Without updates, those steps cost little."""
+        settings, count = self.replay_settings, self.replay.count
+        is_allowed = count < settings.random_steps + settings.search_steps and progress < _SEARCH_SHARE_OF_RUN
+        if is_allowed and self._has_sparse_rewards() and count_finds(self.replay) < _ENOUGH_FINDS:
+            self._searched_steps = min(int(_SEARCH_GROWTH * count) - settings.random_steps, settings.search_steps)
+
     def _set_exploration(self) -> None:
-        is_warming_up = self.replay.count < self.replay_settings.random_steps
-        # Holding helps to find a distant reward. It halved the return on HalfCheetah, whose reward needs no finding.
-        holds = is_warming_up and self.may_see_rewards and pays_only_for_actions(self.replay)
-        self.policy.acts_randomly.fill_(HOLDS_ACTIONS if holds else is_warming_up)
+        is_warming_up, noise_steps = self.replay.count < self.warm_up_steps, self.replay_settings.noise_steps
+        if is_warming_up:  # long holds find a distant reward, but they halved the return on HalfCheetah
+            noise_steps = _SEARCH_NOISE_STEPS if self._has_sparse_rewards() else 1
+        self.policy.acts_randomly.fill_(is_warming_up)
+        self.policy.noise_steps.fill_(noise_steps)
         if isinstance(self.policy, ExploringNetwork):
             self.policy.exploration.fill_(self.exploration())
 
     def _update_reward_scale(self, earlier_factor: float | None, measure: bool) -> None:
         """Measure the rewards' size if asked to, and rescale the values if their factor is no longer the same."""
-        if measure and self.replay.count > self.replay_settings.random_steps:  # the first few rewards say little
+        if measure and self.replay.count > self.warm_up_steps:  # the first few rewards say little
             self.replay_rewards.measure()
         factor = self.replay_rewards.factor
         if factor and earlier_factor and factor != earlier_factor and self.critics_know_rewards:
@@ -247,15 +271,18 @@ class OffPolicy(Algorithm):
             critics.rescale(ratio)
 
     def state_dict(self) -> dict[str, Any]:
-        return self._attributes.state_dict() | {
+        return save_attributes(self, self._first_values) | {
             "gradient_updates": self.gradient_updates,
             "updates_owed": self._updates_owed,
+            "links": self.n_step_returns.links.state_dict(),
             "rng": self.rng.bit_generator.state,
             **self.replay_rewards.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._attributes.load_state_dict(state, self.policy.device)
+        restore_attributes(self, state, self.policy.device)
+        if "links" in state:  # runs from before n-step returns have none
+            self.n_step_returns.links.load_state_dict(state["links"])
         self.gradient_updates, self._updates_owed = state["gradient_updates"], state["updates_owed"]
         self.rng.bit_generator.state = state["rng"]
         earlier_factor = self.replay_rewards.load_state_dict(state, self.context.run_dir)
@@ -263,32 +290,9 @@ class OffPolicy(Algorithm):
         self._set_exploration()
 
     @cached_property
-    def backend(self) -> "Backend":
+    def backend(self) -> Backend:
         """The object that does the arithmetic. It is built on first use, when the subclass's networks exist."""
-        return self.choice.form_of(Backend, self.compiled_backend)(self)
+        return self.choice.form_of(self.reference_backend, self.compiled_backend)(self)
 
     def close(self) -> None:
         self.backend.close()
-
-
-class Backend:
-    """Does an off-policy algorithm's arithmetic in torch, through its `learn`. A compiled form subclasses it."""
-
-    def __init__(self, algorithm: OffPolicy) -> None:
-        self.algorithm, self.policy = algorithm, algorithm.policy
-
-    def update_moments(self, states: Array) -> None:
-        """Merge new `states` into the policy's running statistics, if it has any."""
-        if self.policy.moments is not None:
-            self.policy.moments.update(self.policy.tensor(states))
-
-    def learn(self, indices: Array, rewards: Array) -> Metrics:
-        """Make one gradient update on those rows of the replay buffer, with `rewards` in place of the stored ones."""
-        algorithm, policy = self.algorithm, self.policy
-        states, actions, next_states, _, continues = algorithm.replay.columns(indices, policy.device)
-        actions = actions if algorithm.action_space is gym_spaces.Box else actions[:, 0].long()
-        inputs = policy.normalize(states), actions, policy.normalize(next_states), policy.tensor(rewards)
-        return algorithm.learn(ReplayBatch(*inputs, algorithm.config.loss.gamma * continues[:, 0]))
-
-    def close(self) -> None:
-        """End any threads that the backend started."""

@@ -1,8 +1,7 @@
 """SAC's gradient update through the kernels."""
 
-import numpy as np
-
-from a3c.algorithms.off_policy.base import Backend
+from a3c.algorithms.off_policy.backend import Backend
+from a3c.algorithms.off_policy.n_step import Returns
 from a3c.algorithms.off_policy.sac import SAC
 from a3c.bindings.inputs import plain_features, standardized
 from a3c.bindings.layout import Layout, Rows, for_learning
@@ -59,12 +58,12 @@ class CompiledSAC(Backend):
         if self._merge:
             self._merge(states)
 
-    def learn(self, indices: Array, rewards: Array) -> dict[str, float]:
-        sac, rewards = self.algorithm, np.ascontiguousarray(rewards, np.float32).reshape(len(indices))
-        noise, trains_actor, tau = sac.plan_update(len(indices))
-        batch = kernel.Batch(sac.replay.data, indices, rewards, noise)
-        settings = kernel.Settings(sac.config.loss.gamma, float(sac.target_entropy), trains_actor, tau)
-        team = self._teams.fitting(len(indices), 2 * len(indices))
+    def learn(self, returns: Returns) -> dict[str, float]:
+        sac, size = self.algorithm, len(returns.rows)
+        noise, trains_actor, tau = sac.plan_update(size)
+        batch = kernel.Batch(sac.replay.data, *returns, noise)
+        settings = kernel.Settings(float(sac.target_entropy), trains_actor, tau)
+        team = self._teams.fitting(size, 2 * size)
         optimizers = kernel.Optimizers(*(optimizer() for optimizer in self._optimizers))
         part, loss, norm = team.run(kernel.update, self._networks, batch, settings, optimizers)
         require_finite(loss, norm, self._names[part])

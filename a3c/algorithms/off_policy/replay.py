@@ -109,6 +109,13 @@ class ReplayBuffer(RingBuffer):
         """Return the states and the actions side by side, as a critic or a reward model reads them."""
         return self.data[numbers % len(self.data), : self.input_size]
 
+    def actions(self, numbers: Array) -> Array:
+        return self.data[numbers % len(self.data), self.state_size : self.input_size]
+
+    def terminated(self, numbers: Array) -> Array:
+        terminated: Array = self.data[numbers % len(self.data), -1] == 0
+        return terminated
+
     def rewards(self, numbers: Array) -> Array:
         rewards: Array = self.data[numbers % len(self.data), -2]
         return rewards

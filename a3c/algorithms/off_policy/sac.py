@@ -10,7 +10,8 @@ from pydantic import Field
 from torch import Tensor
 
 from a3c.algorithms.base import Metrics, RunContext
-from a3c.algorithms.off_policy.base import OffPolicy, OffPolicySettings, ReplayBatch
+from a3c.algorithms.off_policy.backend import ReplayBatch
+from a3c.algorithms.off_policy.base import OffPolicy, OffPolicySettings
 from a3c.config import Config
 from a3c.config.base import Float, Int, Positive, Settings
 from a3c.models.squashed import SquashedActor
@@ -33,6 +34,8 @@ class SACSettings(OffPolicySettings):
     """The temperature's learning rate; null is `optim.lr`, and 0 keeps the temperature fixed."""
     target_entropy: Float | None = None
     """The entropy that the temperature steers to, for actions in -1..1; null is minus the number of action axes."""
+
+    earlier_values: ClassVar = {3: {"search_steps": 0, "noise_steps": 1, "n_steps": 1}}
 
 
 class SAC(OffPolicy):
@@ -63,7 +66,7 @@ class SAC(OffPolicy):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        return super().defaults(spaces) | {"sac.batch": 128}
+        return super().defaults(spaces) | {"sac.batch": 128, "sac.search_steps": 200_000}
 
     def plan_update(self, size: int) -> tuple[Array, bool, float]:
         """Return the next update's noise [2, N, A], whether it trains the actor, and its tau, which may be 0.

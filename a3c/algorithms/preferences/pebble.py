@@ -42,7 +42,7 @@ class Pebble(SAC):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        return super().defaults(spaces) | {"reward.normalize": False}
+        return super().defaults(spaces) | {"reward.normalize": False, "sac.search_steps": 0}
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:
