@@ -20,7 +20,7 @@ from benchmarks.suite_envs import CHOSEN_ON, HELD_OUT
 PEER_SCORES = Path(__file__).with_name("suite_sb3.jsonl")
 """SB3's scores take over an hour to measure, so they are stored. Delete the file to measure them again."""
 _PEERS = {"ppo": "PPO", "a3c": "A2C"}
-_EPISODES, _EVALUATION_SEED = 20, 10_000
+EPISODES, EVALUATION_SEED = 20, 10_000
 
 
 def our_score(algo: str, env_id: str, steps: int, seed: int, overrides: dict[str, Any]) -> float:
@@ -28,7 +28,7 @@ def our_score(algo: str, env_id: str, steps: int, seed: int, overrides: dict[str
         own = {"algo": algo, "env.id": env_id, "total_steps": steps, "seed": seed, "run_dir": folder}
         a3c.train(own | {"log.console": False} | overrides)
         last = Path(folder, "checkpoints/last.pt")
-        return float(a3c.evaluate(last, episodes=_EPISODES, seed=_EVALUATION_SEED)["mean_reward"])
+        return float(a3c.evaluate(last, episodes=EPISODES, seed=EVALUATION_SEED)["mean_reward"])
 
 
 def peer_score(peer: str, env_id: str, steps: int, seed: int) -> float:
@@ -41,20 +41,25 @@ def peer_score(peer: str, env_id: str, steps: int, seed: int) -> float:
 
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)  # only saves time
-    model = getattr(stable_baselines3, peer)("MlpPolicy", _peers_env(env_id), seed=seed).learn(steps)
-    env, total = _peers_env(env_id), 0.0
-    for episode in range(_EPISODES):
-        (observation, _), is_over = env.reset(seed=_EVALUATION_SEED + episode), False
+    model = getattr(stable_baselines3, peer)("MlpPolicy", peers_env(env_id), seed=seed).learn(steps)
+    score = peer_mean_return(model, env_id)
+    with PEER_SCORES.open("a") as file:
+        print(json.dumps(run | {"score": score, "version": stable_baselines3.__version__}), file=file)
+    return score
+
+
+def peer_mean_return(model: Any, env_id: str) -> float:
+    env, total = peers_env(env_id), 0.0
+    for episode in range(EPISODES):
+        (observation, _), is_over = env.reset(seed=EVALUATION_SEED + episode), False
         while not is_over:
             action = model.predict(observation, deterministic=True)[0]
             observation, reward, terminated, truncated, _ = env.step(action if action.ndim else action.item())
             total, is_over = total + float(reward), terminated or truncated
-    with PEER_SCORES.open("a") as file:
-        print(json.dumps(run | {"score": total / _EPISODES, "version": stable_baselines3.__version__}), file=file)
-    return total / _EPISODES
+    return total / EPISODES
 
 
-def _peers_env(env_id: str) -> gym.Env[Any, Any]:
+def peers_env(env_id: str) -> gym.Env[Any, Any]:
     found = find_env(env_id)
     env = found() if callable(found) else gym.make(found)
     if env_id.startswith("MiniGrid"):  # SB3 cannot take the mission text, or so small an image

@@ -94,7 +94,8 @@ def _train(args: argparse.Namespace, overrides: dict[str, Any], stop: threading.
         from a3c.training.run import resume, train
 
     if trial:
-        source = args.config or config_without_file({"env.id": (overrides | trial.swept).get("env.id")})
+        given = overrides | as_overrides(trial.swept)
+        source = args.config or config_without_file({key: given.get(key) for key in ("env.id", "total_minutes")})
         return trial.run(source, overrides, None, stop)
     return train(config, stop=stop) if args.resume is None else resume(args.resume, overrides, stop=stop)
 

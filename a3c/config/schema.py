@@ -29,7 +29,7 @@ class CoreConfig(Section):
     """The keys that belong to no one algorithm or task."""
 
     algo: Annotated[str, Named] = "a3c"
-    """The name of an algorithm that ships, such as `ppo` or `sac`, or your own as `module:Class`."""
+    """`auto`, an algorithm that ships, such as `ppo` or `sac`, or your own as `module:Class`."""
     defaults: Literal["adapted", "fixed"] = "adapted"
     """Keys that you do not set get the algorithm's own defaults for the env; with `fixed`, those listed here."""
     algo_settings: Arguments = Field(default_factory=dict)
@@ -96,8 +96,8 @@ class CoreConfig(Section):
     @field_validator("algo")
     @classmethod
     def _known_algorithm(cls, name: str) -> str:
-        if name not in ALGORITHMS and ":" not in name:
-            raise ValueError(f"should be {', '.join(ALGORITHMS)}, or module:Class")
+        if name not in ("auto", *ALGORITHMS) and ":" not in name:
+            raise ValueError(f"should be {', '.join(ALGORITHMS)}, auto, or module:Class")
         # A shipped class is stored by its short name, which stays the same when the class moves.
         return next((short for short, home in ALGORITHMS.items() if home == name), name)
 

@@ -23,6 +23,11 @@ class Job(NamedTuple):
     configs: Sequence[Config]
 
 
+def with_fixed_threads(config: Config) -> Config:
+    """Set `threads` for a run that shares its machine with others, so that `algo=auto` does not take all the cores."""
+    return config.updated({"threads": config.threads})
+
+
 class Executor:
     """Runs one job after another in this process, which pays for its imports and its fork server once.
 

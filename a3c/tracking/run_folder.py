@@ -25,7 +25,11 @@ EVALUATIONS = "evaluations"
 """The subfolder that holds one folder for each result that `evaluate` keeps."""
 REPORT_FILE = "report.html"
 _LOCK = ".lock"
-_WRITTEN = ("run.json", "config.yaml", "summary.json", "history.jsonl", "checkpoints", "tensorboard", REPORT_FILE)
+_CHOICES = "choices.json"
+_WRITTEN = (
+    *("run.json", "config.yaml", _CHOICES, "summary.json", "history.jsonl"),
+    *("checkpoints", "tensorboard", REPORT_FILE),
+)
 """What a run writes to its folder, apart from its `GIVEN_DATA`."""
 
 
@@ -125,6 +129,13 @@ class RunFolder:
     def discard_data_unless_begun(self) -> None:
         if not (self.path / "run.json").exists():
             shutil.rmtree(self.path / GIVEN_DATA, ignore_errors=True)
+
+    def write_choices(self, record: dict[str, Any]) -> None:
+        self._write_json(_CHOICES, record)
+
+    def read_choices(self) -> dict[str, Any]:
+        """Return what `algo=auto` measured and decided, or an empty dict for a run that named its algorithm."""
+        return self._read_json(_CHOICES) if (self.path / _CHOICES).exists() else {}
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         self._write_json("summary.json", summary)

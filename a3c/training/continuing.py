@@ -19,7 +19,7 @@ from a3c.config.validation import differences, fields, is_within, values_by_key
 from a3c.errors import InputError
 from a3c.support.importing import import_callable
 from a3c.tracking.run_folder import RunFolder, is_complete
-from a3c.training.task import Task, task_of
+from a3c.training.task import Task, leaves_algo_open, task_of
 
 if TYPE_CHECKING:
     from a3c.tracking.sinks import Sink
@@ -72,7 +72,8 @@ def resumed_config(run_dir: str | os.PathLike[str], overrides: Mapping[str, Any]
             f"with run_dir={run_dir}"
         )
     stored = folder.read_config()
-    config = stored.updated(overrides)
+    if (config := stored.updated(overrides)).algo == "auto":  # the run made that choice when it began
+        config = config.updated({"algo": stored.algo})
     if config.run_dir is not None:
         raise InputError("run_dir: a resumed run stays in its folder. To branch from it, start a run with init_from")
     if config.init_from != stored.init_from and not folder.is_false_start:
@@ -105,10 +106,21 @@ def changes_since_start(config: Config) -> dict[str, Any] | None:
     folder = RunFolder(str(config.run_dir))
     if not folder.has_begun:
         return None
+    if leaves_algo_open(config):
+        config = _with_choices(config, folder)
     changes = differences(folder.read_config(), settled(config))
     decided_at_start = {"run_dir", "workers.count", "log.console", "defaults", "model.stacked_frames"}
     decided_at_start |= open_keys(config) | inputs_of(config).keys()
     return {key: value for key, value in changes.items() if key not in decided_at_start}
+
+
+def _with_choices(config: Config, folder: RunFolder) -> Config:
+    """Apply what `algo=auto` decided for the run in `folder`, apart from the keys that are decided at any start."""
+    fixed = (config.given_keys() | adapted_keys()) - {"algo"}
+    decisions = folder.read_choices().get("decisions", ())
+    return config.updated(
+        {key: value for each in decisions for key, value in each["values"].items() if key not in fixed}
+    )
 
 
 def train_or_continue(
@@ -127,7 +139,8 @@ def train_or_continue(
     from a3c.training.opening import RunOptions
     from a3c.training.run import run_training
 
-    folder, options = RunFolder(str(config.run_dir)), RunOptions(stop=stop, sinks=sinks, shares_library=shares_library)
+    folder = RunFolder(str(config.run_dir))
+    options = RunOptions(stop=stop, sinks=sinks, shares_library=shares_library, is_one_of_many=True)
     if (changes := changes_since_start(config)) is None:
         return run_training(config, options, resuming=False).summary
     if changes and not may_change:

@@ -11,6 +11,7 @@ from a3c.config import Config
 from a3c.config.validation import is_within, values_by_key
 from a3c.errors import InputError
 from a3c.tracking.budget import Budget
+from a3c.training.auto.planning import Plan
 from a3c.training.continuing import adapted_keys, open_keys
 from a3c.training.sizing import MAX_AUTO_WORKERS, batch_size, resolve_worker_count
 from a3c.vector.source import ProbeResult
@@ -23,12 +24,16 @@ class Defaults:
     """Fills in the open keys of `config`, for an algorithm of that `kind` on the probed env.
 
     `earlier` is the config of the weights that the run starts from, if any. The model and rewards must suit them.
+    The values of a `plan` win over the algorithm's own.
     """
 
-    def __init__(self, config: Config, kind: type[Algorithm], probe: ProbeResult, earlier: Config | None) -> None:
+    def __init__(
+        self, config: Config, kind: type[Algorithm], probe: ProbeResult, earlier: Config | None, plan: Plan | None
+    ) -> None:
         self._probe, self._open, own = probe, open_keys(config), dict(kind.defaults(probe.spaces))
         if refused := sorted(own.keys() - adapted_keys()):
             raise InputError(f"{config.algo}: defaults() gives {', '.join(refused)}, which a run cannot choose")
+        own |= plan.defaults if plan else {}
         # The batch is put back once the rollout has been fitted to it.
         self.config, self.usual = config.updated({"rollout.batch": "auto"}), Config().updated(own)
         """The run's config so far, and the one that it would have if the user had set nothing."""
@@ -37,6 +42,7 @@ class Defaults:
         self.followed: dict[str, str] = {}
         """For each key that was moved from its default to suit another setting, the name of that setting."""
         self._choose(own, f"{config.algo}'s default for this env")
+        self.origins |= plan.origins() if plan else {}
         self._all_envs: int | None = own.get("workers.envs") if self._open else None
         if earlier is None:
             self._follow_own_layers()

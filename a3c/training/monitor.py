@@ -45,7 +45,7 @@ class Monitor:
         self._log_interval = config.log.every_steps or usual_interval
         self._validation_interval = task.validation_interval
         self._previous, self._logged_steps, self._validated_steps = learner.position, 0, 0
-        self._logged_seconds, self._saved_at = 0.0, time.monotonic()
+        self._logged_seconds, self._saved_at = learner.counters.train_seconds, time.monotonic()
 
     @property
     def worker_restarts(self) -> int:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from a3c.algorithms.base import Algorithm, RunContext
@@ -25,7 +26,7 @@ from a3c.tracking.sinks import Sink
 from a3c.training.callbacks import Callback
 from a3c.training.continuing import refuse_changes_to_complete_run
 from a3c.training.monitor import Monitor
-from a3c.training.resolving import learner_device, resolve, settled
+from a3c.training.resolving import learner_device, planned, resolve
 from a3c.training.sizing import check_run_size
 from a3c.training.task import task_of
 from a3c.vector import EnvFactory, EnvSource
@@ -34,7 +35,7 @@ logger = logging.getLogger("a3c")
 
 
 class RunOptions(NamedTuple):
-    """What a run is given besides its config. All but the last are the arguments of `train()`."""
+    """What a run is given besides its config. All but the last two are the arguments of `train()`."""
 
     env: EnvFactory | None = None
     stop: threading.Event | None = None
@@ -43,6 +44,8 @@ class RunOptions(NamedTuple):
     data: Any = None
     shares_library: bool = False
     """If true, the report loads Plotly from the folder above the run, where one copy serves many runs."""
+    is_one_of_many: bool = False
+    """Whether the folders beside the run's hold the other seeds or trials of one command."""
 
 
 def open_run(
@@ -52,9 +55,10 @@ def open_run(
 
     Setting `halt` interrupts the run. `cleanup` releases all that is opened here.
     """
-    config = settled(config)
-    device = learner_device(config)
     start_fork_server(config)
+    siblings = sorted(Path(str(config.run_dir)).parent.glob("*/")) if options.is_one_of_many else []
+    config, plan = planned(config, options.env, siblings)
+    device = learner_device(config)
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if options.data is not None:
@@ -65,7 +69,8 @@ def open_run(
         cleanup.callback(folder.discard_data_unless_begun)
         inputs.write_data(options.data, folder.path / GIVEN_DATA)
     context = replace(context, device=device, run_dir=folder.path)
-    task, algorithm, defaults, own_start = resolve(config, options.env, context, folder if resuming else None, cleanup)
+    resumed = folder if resuming else None
+    task, algorithm, defaults, own_start = resolve(config, plan, options.env, context, resumed, cleanup)
     config, count = task.config, int(task.config.workers.count)
 
     worker = build_worker(config, algorithm, task.source)
@@ -81,6 +86,7 @@ def open_run(
         threads=config.threads,
         stop=halt,
     )
+    learner.counters.train_seconds = plan.seconds if plan else 0.0
     monitor = Monitor(config, folder, task, learner, options.callbacks)
     cleanup.callback(monitor.best.close)
     learner.on_update = monitor.on_update
@@ -91,9 +97,11 @@ def open_run(
             limit = learner.spent_limit or learner.budget.key
             refuse_changes_to_complete_run(folder.read_config(), task, limit)
             logger.warning("this run is complete; to extend it, raise %s and, if it was reached, stop_reward", limit)
-    for line in defaults.describe(algorithm) if config.log.console else ():
+    for line in [*(plan.lines() if plan else ()), *defaults.describe(algorithm)] if config.log.console else ():
         print(printable(line), file=forgiving(sys.stderr), flush=True)
     folder.begin(config)
+    if plan:
+        folder.write_choices(plan.record())
     if not resuming:
         task.inputs.store(folder.path)
     return monitor

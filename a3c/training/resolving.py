@@ -1,6 +1,7 @@
 """Turn the config that the user gave into the one that the run gets, and build the algorithm that it describes."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -18,12 +19,13 @@ from a3c.errors import InputError
 from a3c.support.threads import one_torch_thread
 from a3c.tracking.checkpoints import config_in, load_first_whole, load_for_acting
 from a3c.tracking.run_folder import RunFolder
+from a3c.training.auto.planning import Plan, make_plan
 from a3c.training.config_warnings import warn_of_config
 from a3c.training.defaults import Defaults
 from a3c.training.fingerprints import differences_in, fingerprint_in
 from a3c.training.meaning import adopt_weights, restart_foreign_statistics
 from a3c.training.sizing import check_model_size
-from a3c.training.task import Task, opened_task
+from a3c.training.task import Task, leaves_algo_open, opened_task
 from a3c.vector import EnvFactory
 from a3c.vector.spaces import Spaces
 
@@ -58,9 +60,19 @@ class Resolved(NamedTuple):
 
 def settled(config: Config) -> Config:
     """Fix the limit of steps, let the algorithm adjust or refuse the config, and refuse too large a model."""
-    config = algorithm_class(config.algo).settle(config.updated({"total_steps": config.step_limit}))
+    config = config.updated({"total_steps": config.step_limit})
+    if not leaves_algo_open(config):
+        config = algorithm_class(config.algo).settle(config)
     check_model_size(config)
     return config
+
+
+def planned(config: Config, env: EnvFactory | None, siblings: Iterable[Path] = ()) -> tuple[Config, Plan | None]:
+    """Return the `settled` config with a named algorithm, and the plan of `algo=auto` if that chose it."""
+    if not leaves_algo_open(config):
+        return settled(config), None
+    plan = make_plan(config, env, siblings)
+    return settled(plan.applied_to(config)), plan
 
 
 def learner_device(config: Config) -> torch.device:
@@ -90,9 +102,14 @@ def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algo
 
 
 def resolve(
-    config: Config, env: EnvFactory | None, context: RunContext, resumed: RunFolder | None, cleanup: ExitStack
+    config: Config,
+    plan: Plan | None,
+    env: EnvFactory | None,
+    context: RunContext,
+    resumed: RunFolder | None,
+    cleanup: ExitStack,
 ) -> Resolved:
-    """Open the task of a `settled` config, choose the open keys, and build the algorithm. No file is written.
+    """Open the task of a `planned` config, choose the open keys, and build the algorithm. No file is written.
 
     `resumed` is the folder of a run that is resumed. `cleanup` closes the task and the algorithm.
     """
@@ -102,7 +119,7 @@ def resolve(
         task.inputs.adopt(resumed.path)
     start, probe = _start_of(config, resumed), task.source.probe(warn=True)
     earlier = config_in(start.checkpoint, POLICY_KEYS) if start and not resumed else None
-    defaults = Defaults(task.config, kind, probe, earlier)
+    defaults = Defaults(task.config, kind, probe, earlier, plan)
     if start:
         offsets = Spaces.from_json(start.checkpoint["spaces"]).offsets
     else:  # a network that does not standardise its inputs may need their true values
@@ -122,11 +139,11 @@ def resolve(
 
 def dry_run(config: Config, resuming: bool) -> tuple[Config, dict[str, str]]:
     """Return the config that a run would get, and the origin of each value that it would choose. No file is written."""
-    adjusted, folder = settled(config), RunFolder(config.run_dir or "")
+    (adjusted, plan), folder = planned(config, None), RunFolder(config.run_dir or "")
     origins = dict.fromkeys(differences(config, adjusted), f"{config.algo} needs it")
     if "total_steps" in origins:
         origins["total_steps"] = "auto: follows total_minutes"
     with one_torch_thread(), ExitStack() as cleanup:
         context = RunContext(device=learner_device(adjusted))
-        task, _, defaults, _ = resolve(adjusted, None, context, folder if resuming else None, cleanup)
+        task, _, defaults, _ = resolve(adjusted, plan, None, context, folder if resuming else None, cleanup)
     return task.config, origins | defaults.origins

@@ -154,14 +154,22 @@ def _require_source(task: Task) -> None:
         raise InputError(f"task: {type(task).__name__}.open() made no training envs; call super().open(env, render)")
 
 
+def leaves_algo_open(config: Config) -> bool:
+    """Return whether the run is to choose its algorithm: it asks for that, or gives minutes and names none."""
+    if "algo" in config.model_fields_set or config.total_minutes is None:
+        return config.algo == "auto"
+    return config.defaults == "adapted" and task_of(config).keys.adapts_defaults
+
+
 def config_without_file(overrides: Mapping[str, Any]) -> Config:
-    """Make the config of a run that names no file. Its algorithm is by default that of `init_from`, or else PPO."""
-    config, algo = load_config(None, overrides), "ppo"
+    """Make the config of a run with no file. It gets `auto` for minutes, or else the algo of `init_from` or PPO."""
+    config = load_config(None, overrides)
+    algo = "auto" if leaves_algo_open(config) else "ppo"
     if name := task_of(config).keys.usual_config:
         # The user chose neither that file nor its steps, so they do not cut the user's minutes short.
         steps = {} if config.total_minutes is None else {"total_steps": config.step_limit}
         return load_config(name, {**overrides, **steps})
-    if config.init_from is not None and "algo" not in overrides:
+    if config.init_from is not None and algo != "auto" and "algo" not in overrides:
         from a3c.tracking.checkpoints import config_in, load_for_acting
 
         algo = config_in(load_for_acting(Path(config.init_from).expanduser())[1], ["algo"]).algo

@@ -23,6 +23,7 @@ MAY_FOLLOW = {
     "model.encoder": {"model.normalize_images"},
     "model.network": {"model.normalize_images"},
     "rollout.steps": {"rollout.batch"},
+    "total_minutes": {"total_steps"},
     "rollout.batch": {"rollout.steps", *LAYOUT},
     **dict.fromkeys(["workers.count", "workers.envs", "workers.backend", "threads"], LAYOUT),
     **dict.fromkeys(["ppo.asynchronous", "sac.asynchronous", "dqn.asynchronous", "env.native", "env.wrappers"], LAYOUT),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config import Config
-from a3c.runtime.executor import Executor, Job
+from a3c.runtime.executor import Executor, Job, with_fixed_threads
 from a3c.runtime.local.launching import (
     die_with_parent,
     interrupts_blocked,
@@ -45,17 +45,19 @@ class ProcessExecutor(Executor):
     def slots(self) -> int:
         """Return how many runs fit at once. With `workers.count: auto` that is one, until a run has chosen a count."""
         if self._slots is None:
-            workers = self._config.workers
-            if workers.count == "auto" and (begun := next(self._folder.glob("*/config.yaml"), None)):
-                workers = RunFolder(begun.parent).read_config().workers
-            if workers.count != "auto":
+            config = self._config
+            if config.workers.count == "auto" and (begun := next(self._folder.glob("*/config.yaml"), None)):
+                config = RunFolder(begun.parent).read_config()
+            if (workers := config.workers).count != "auto":
                 cores = usable_cores() if workers.backend == "local" else 0
-                self._slots = max(1, cores // (workers.count + self._config.threads))
+                self._slots = max(1, cores // (workers.count + config.threads))
         return self._slots or 1
 
     def submit(self, job: Job) -> Future[Any]:
         if self._slots != 1:  # the runs' progress bars would overwrite each other
             job = job._replace(configs=[config.updated({"log.console": False}) for config in job.configs])
+        if (self._slots or 1) > 1:
+            job = job._replace(configs=list(map(with_fixed_threads, job.configs)))
         ended = next((future for future in self._pools if future.done()), None)
         pool = self._pools.pop(ended) if ended else ProcessPoolExecutor(1, self._context, _begin, (self._stop_flag,))
         with suppress(BrokenProcessPool), interrupts_blocked(), safe_child_imports():

@@ -17,7 +17,7 @@ import cloudpickle
 from a3c.config import Config
 from a3c.config.paths import inputs_of
 from a3c.errors import InputError, TrainingError
-from a3c.runtime.executor import Executor, Job
+from a3c.runtime.executor import Executor, Job, with_fixed_threads
 from a3c.runtime.ray import files
 from a3c.runtime.ray.cluster import cause_of, connected, node_cpus, process_folder, ray
 from a3c.runtime.ray.files import Files
@@ -132,7 +132,8 @@ def _for_node(config: Config) -> Config:
     count = 0 if config.workers.count == "auto" else config.workers.count
     workers = {"backend": "local", "address": None, "count": count}
     device = config.device.partition(":")[0]  # a run sees only the GPU that it was given
-    return files.with_absolute_paths(config.updated({"workers": workers, "device": device, "log.console": False}))
+    config = with_fixed_threads(config).updated({"workers": workers, "device": device, "log.console": False})
+    return files.with_absolute_paths(config)
 
 
 def _cluster_gpus() -> int:
