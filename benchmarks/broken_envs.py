@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.wrappers import TransformObservation
+from gymnasium.wrappers import TransformAction, TransformObservation, TransformReward
 
 Env = gym.Env[Any, Any]
 
@@ -14,6 +14,63 @@ def showing(id: str, kept: list[int]) -> Env:
     """Show only some of the observation's values."""
     space = spaces.Box(-np.inf, np.inf, (len(kept),))
     return TransformObservation(gym.make(id), lambda seen: seen[kept].astype(np.float32), space)
+
+
+def unrewarded(id: str) -> Env:
+    return TransformReward(gym.make(id), lambda _: 0.0)
+
+
+def blind(id: str) -> Env:
+    return TransformObservation(env := gym.make(id), np.zeros_like, env.observation_space)
+
+
+def numb(id: str) -> Env:
+    """Take the same action, whichever the agent chooses."""
+    env = gym.make(id)
+    env.action_space.seed(0)
+    fixed = env.action_space.sample()
+    return TransformAction(env, lambda _: fixed, env.action_space)
+
+
+class Stale(gym.Wrapper[Any, Any, Any, Any]):
+    """Shows the first observation for the whole episode."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(gym.make(id))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._first, info = self.env.reset(seed=seed)
+        return self._first, info
+
+    def step(self, action: Any) -> Any:
+        return self._first, *self.env.step(action)[1:]
+
+
+class Misseeded(gym.Wrapper[Any, Any, Any, Any]):
+    """Resets with one seed `always`, or only `by default`, or `never` with any."""
+
+    def __init__(self, env: str | Env, when: str = "always") -> None:
+        super().__init__(gym.make(env) if isinstance(env, str) else env)
+        self._when = when
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        seeds = {"always": 42, "by default": 42 if seed is None else seed, "never": None}
+        return self.env.reset(seed=seeds[self._when])
+
+
+class Market(gym.Env[Any, Any]):
+    """Shows the position taken, but pays the price's change whatever that is."""
+
+    observation_space, action_space = spaces.Box(-9, 9, (2,)), spaces.Discrete(3)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._steps = 0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._steps, change = self._steps + 1, self.np_random.normal()
+        return np.array([change, action - 1], np.float32), change, False, self._steps == 50, {}
 
 
 class Recall(gym.Env[Any, Any]):

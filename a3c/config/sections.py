@@ -214,7 +214,7 @@ class EvalConfig(Section):
     greedy: bool | Literal["auto"] = "auto"
     """Take the most likely actions; false samples them, and `auto` measures both and takes the better."""
     time_share: Float = Field(default=0.05, ge=0, le=1)
-    """Without `eval.every_steps`: the share of the run's time spent playing to choose `best.pt`. 0 chooses none."""
+    """Without `eval.every_steps`: the share of time spent playing to choose `best.pt`. 0 also skips the diagnosis."""
 
     earlier_values: ClassVar = {
         2: {"every_steps": None, "episodes": 10, "kwargs": {}, "greedy": True},
@@ -222,7 +222,7 @@ class EvalConfig(Section):
     }
 
     def idle_keys(self) -> IdleKeys:
-        yield self.every_steps, "time_share", "eval.every_steps is set"
+        yield self.every_steps and self.time_share, "time_share", "eval.every_steps is set"
 
 
 class CheckpointConfig(Section):

@@ -5,6 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from a3c.reporting.against_random import diagnoses_in_brief, figures_in_words, verdict_in_words
 from a3c.reporting.charts import Figure, level, moment
 from a3c.reporting.hints import optimiser_hints, reward_hints, speed_limit
 from a3c.reporting.learning_curves import History, curve, learning_charts
@@ -35,6 +36,9 @@ class RunPage:
             "headline": self.headline(),
             "error": self.summary.get("error"),
             "facts": self.facts(),
+            "against_random": verdict_in_words(self.summary),
+            "players": figures_in_words(self.summary),
+            "diagnoses": self.diagnoses(),
             "hints": self.hints(),
             "learning": learning_charts(self.histories(), self.marks()),
             "speed": self.speed(),
@@ -71,8 +75,13 @@ class RunPage:
             facts["Evaluation reward"] = f"{reward:,.2f}, by best.pt on new episodes"
         return facts
 
+    def diagnoses(self) -> list[str]:
+        found = list(self.summary.get("diagnoses", {}).values())
+        return found or [f"{clause.capitalize()}." for clause in diagnoses_in_brief(self.summary)]
+
     def hints(self) -> list[str]:
-        return [*reward_hints(self.records, self.summary), *optimiser_hints(self.records, self.summary)]
+        given = self.records, self.summary, self.config
+        return [*reward_hints(*given), *optimiser_hints(*given)]
 
     def speed(self) -> list[str]:
         if not self.summary.get("updates") or not (spent := self.summary.get("time_spent")):
@@ -87,7 +96,10 @@ class RunPage:
     def marks(self) -> dict[str, list[Figure]]:
         goal, best = self.config.stop_reward, self.best_steps()
         marks = [] if goal is None else [level(f"goal {goal:g}", goal)]
-        return {self.score_tag: marks + ([] if best is None else [moment("best.pt", best)])}
+        by_tag = {self.score_tag: marks + ([] if best is None else [moment("best.pt", best)])}
+        if "episodes" in (random := self.summary.get("against_random", {}).get("random", {})):
+            by_tag.setdefault("episode/reward_100", []).append(level("random policy", random["mean"]))
+        return by_tag
 
     def best_steps(self) -> int | None:
         """Return the env step of `best.pt`. Formats 1 and 2 lack it, so there the latest record of its score counts."""

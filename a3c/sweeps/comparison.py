@@ -17,9 +17,10 @@ from a3c.config.validation import is_within, values_by_key
 from a3c.errors import InputError
 from a3c.reporting.charts import is_number
 from a3c.reporting.learning_curves import Records, curve
+from a3c.support.intervals import student_quantile
 from a3c.support.trees import Array
 from a3c.sweeps.results import stored_metric
-from a3c.sweeps.seeds import mean_with_interval, student_quantile
+from a3c.sweeps.seeds import mean_with_interval
 from a3c.sweeps.state import STATE_FILE, read_state
 from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, flatten, missing_metric_message

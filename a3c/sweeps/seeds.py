@@ -1,16 +1,13 @@
 """Train one config on several seeds. Each is an ordinary run, in `seed_<n>` within one folder."""
 
 import json
-import math
 import threading
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from a3c.config import Config
 from a3c.config.paths import input_paths
@@ -18,6 +15,7 @@ from a3c.config.stored import FORMAT_VERSION, stored_config
 from a3c.config.validation import differences
 from a3c.errors import InputError, TrainingError
 from a3c.runtime.executor import Executor, Job
+from a3c.support.intervals import interval_of_mean
 from a3c.tracking.files import write_atomically
 from a3c.tracking.run_folder import is_complete, reading_stored, to_json
 from a3c.tracking.wandb_values import flatten
@@ -127,16 +125,4 @@ class Seeds:
 
 def mean_with_interval(values: Sequence[float]) -> dict[str, Any]:
     """Return the mean with Student's 95% interval, which is None for fewer than two values."""
-    mean, count = fmean(values), len(values)
-    if count < 2 or not math.isfinite(mean):
-        return {"mean": mean, "interval": None, "seeds": count}
-    margin = student_quantile(count - 1) * stdev(values) / math.sqrt(count)
-    return {"mean": mean, "interval": [mean - margin, mean + margin], "seeds": count}
-
-
-def student_quantile(freedom: float) -> float:
-    """Return the 97.5% quantile of Student's t, by numerical integration, which spares a dependency on SciPy."""
-    # With t = sqrt(freedom) tan(angle), the angle's density is proportional to cos(angle) ** (freedom - 1).
-    edges = np.linspace(0, math.pi / 2, 100_001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1))
-    return math.sqrt(freedom) * math.tan(np.interp(0.95, mass / mass[-1], edges[1:]))
+    return {"mean": fmean(values), "interval": interval_of_mean(values), "seeds": len(values)}

@@ -14,13 +14,17 @@ from a3c.tracking.budget import Budget
 
 _BAR_EVERY_SECONDS = 0.25
 _LINE_EVERY_SECONDS = 5.0
+_FIRST_LINE_SHARE = 0.2
+"""The first line with steps comes after this share of the usual gap. Any sooner, its speed would mean nothing."""
 
 
 class ConsoleProgress:
-    """Shows the progress of one run, until `cleanup` closes."""
+    """Shows the progress of one run, until `cleanup` closes. Its first update needs `first_update_at` env steps."""
 
-    def __init__(self, budget: Budget, cleanup: ExitStack) -> None:
-        self._budget, self._due = budget, 0.0
+    def __init__(self, budget: Budget, first_update_at: int, cleanup: ExitStack) -> None:
+        self._budget, self._first_update_at = budget, first_update_at
+        self._shown_at, self._shown_steps = time.monotonic(), 0
+        self._began = self._shown_at
         self._bar: Progress | None = None
         self._stream = forgiving(sys.stderr)
         if self._stream.isatty():
@@ -31,17 +35,32 @@ class ConsoleProgress:
             cleanup.enter_context(self._bar)
 
     def show(self, env_steps: int, train_seconds: float, mean_reward: float | None) -> None:
-        now, budget = time.monotonic(), self._budget
-        if now < self._due or not train_seconds:
+        now, gap = time.monotonic(), _BAR_EVERY_SECONDS if self._bar else _LINE_EVERY_SECONDS
+        env_steps = int(min(env_steps, self._budget.steps)) if train_seconds else 0
+        are_first_steps = env_steps and not self._shown_steps and (self._bar or train_seconds > _FIRST_LINE_SHARE * gap)
+        if now < self._shown_at + gap and not are_first_steps:
             return
-        self._due = now + (_BAR_EVERY_SECONDS if self._bar else _LINE_EVERY_SECONDS)
-        env_steps = int(min(env_steps, budget.steps))
-        progress, rate = min(budget.progress(env_steps, train_seconds), 1), env_steps / train_seconds
-        left = timedelta(seconds=round(min(train_seconds / progress - train_seconds, 1e9))) if progress else "-"
-        reward = "-" if mean_reward is None else f"{mean_reward:.4g}"
-        text = f"{rate:,.{0 if rate >= 10 else 1}f} steps/s  reward {reward}  {left} left"
+        self._shown_at, self._shown_steps = now, env_steps
+        progress = min(self._budget.progress(env_steps, train_seconds), 1)
+        if env_steps:
+            text = self._figures(env_steps, train_seconds, progress, mean_reward)
+        else:
+            awaited = "waiting for the envs' first steps" if train_seconds else "starting the envs"
+            text = f"{awaited}  {_clock_time(now - self._began)}"
         if self._bar:
             self._bar.update(self._task, completed=progress, description=text, refresh=True)
         else:
-            total = f"/{budget.steps:,}" if math.isfinite(budget.steps) else ""
-            print(f"{env_steps:,}{total} steps  {text}", file=self._stream, flush=True)
+            print(text, file=self._stream, flush=True)
+
+    def _figures(self, env_steps: int, train_seconds: float, progress: float, mean_reward: float | None) -> str:
+        rate, limit = env_steps / train_seconds, self._budget.steps
+        total = f"/{limit:,}" if math.isfinite(limit) and not self._bar else ""
+        state = "reward -" if mean_reward is None else f"reward {mean_reward:.4g}"
+        if (wait := (self._first_update_at - env_steps) / rate) > _LINE_EVERY_SECONDS:
+            state = f"first update in {_clock_time(wait)}"
+        left = _clock_time(train_seconds / progress - train_seconds)
+        return f"{env_steps:,}{total} steps  {rate:,.{0 if rate >= 10 else 1}f} steps/s  {state}  {left} left"
+
+
+def _clock_time(seconds: float) -> timedelta:
+    return timedelta(seconds=round(min(seconds, 1e9)))

@@ -68,6 +68,11 @@ class RewardTracker:
         return fmean(recent) if recent else None
 
     @property
+    def recent_rewards(self) -> list[float]:
+        """The returns of the last 100 episodes."""
+        return list(self._recent.copy())
+
+    @property
     def reward_deviation(self) -> float:
         """The standard deviation of the last 20 returns. More would mix in the drift that learning causes."""
         return pstdev(list(self._recent)[-_DEVIATION_WINDOW:] or [0.0])

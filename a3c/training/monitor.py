@@ -17,9 +17,11 @@ from a3c.tracking.sinks import Sink
 from a3c.tracking.timing import TimeSpent
 from a3c.training.best.by_racing import ChoiceByRacing
 from a3c.training.best.by_validation import ChoiceByValidation
+from a3c.training.best.choosing import BestChoice
 from a3c.training.callbacks import Callback, Callbacks, Run
 from a3c.training.fingerprints import differences_in, fingerprint_in
 from a3c.training.resolving import Start
+from a3c.training.runners import Runner
 from a3c.training.task import Task
 
 _RECORDS_PER_RUN, _MOST_STEPS_A_RECORD, _MOST_SECONDS_A_RECORD = 100, 25_000, 10.0
@@ -33,9 +35,13 @@ class Monitor:
     ) -> None:
         self.config, self.folder, self.task, self.learner = config, folder, task, learner
         self.sinks: Sequence[Sink] = ()
-        plays = task.episode_source and config.eval.time_share > 0 and learner.algorithm.may_see_rewards
-        choice = ChoiceByRacing if plays and not task.validation_interval else ChoiceByValidation
-        self.best = choice(task, learner, folder.checkpoints)
+        plays = task.may_play and learner.algorithm.may_see_rewards
+        self.runner = Runner(config)
+        self.best: BestChoice
+        if plays and not task.validation_interval:
+            self.best = ChoiceByRacing(task, learner, folder.checkpoints, self.runner)
+        else:
+            self.best = ChoiceByValidation(task, learner, folder.checkpoints)
         self._latest: dict[str, float] = {}
         self._callbacks = Callbacks(Run(config, folder.path, learner, self._latest), callbacks)
         self._last_is_whole = True
@@ -65,6 +71,8 @@ class Monitor:
             record = resolve(metrics) | self._measure(validates)
         self.log(record, self._callbacks.step)
         if record:
+            if self.task.may_play and not learner.done:
+                self.runner.prepare()
             self.best.on_record()
         if crossed(self.config.checkpoint.every_steps):
             checkpoint = self.best.latest().checkpoint

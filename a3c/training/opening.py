@@ -88,7 +88,7 @@ def open_run(
     )
     learner.counters.train_seconds = plan.seconds if plan else 0.0
     monitor = Monitor(config, folder, task, learner, options.callbacks)
-    cleanup.callback(monitor.best.close)
+    cleanup.callback(monitor.runner.close)
     learner.on_update = monitor.on_update
     cleanup.callback(setattr, learner, "on_update", None)  # without the cycle, shared memory is freed at once
     if own_start:

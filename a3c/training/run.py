@@ -27,8 +27,10 @@ from a3c.tracking.sinks import HistorySink, Sink, TensorBoardSink
 from a3c.tracking.wandb_sink import prepare_wandb, refuse_ignored_swept_values, wandb_sinks
 from a3c.training.callbacks import Callback
 from a3c.training.continuing import resumed_config
+from a3c.training.diagnosis.diagnosing import diagnose
 from a3c.training.ending import ending_of, log_closing_episodes, summary_of, warn_of_endless_episodes
 from a3c.training.opening import RunOptions, open_run
+from a3c.training.sizing import batch_size
 from a3c.training.task import config_without_file, task_of
 from a3c.vector import EnvFactory
 
@@ -123,6 +125,10 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
     # The run has an event of its own, so that its failure does not set the caller's.
     halt = threading.Event()
     outcome: dict[str, Any] = {}
+
+    def is_stopped() -> bool:
+        return halt.is_set() or bool(options.stop and options.stop.is_set())
+
     with ExitStack() as cleanup:
         if options.stop is None:
             cleanup.enter_context(stop_on_signals(halt))
@@ -146,9 +152,12 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
             warn_of_endless_episodes(learner, monitor.task)
             log_closing_episodes(monitor, start_step, start_episodes)
             monitor.save()  # first, since the last race can be long
-            monitor.best.finish(lambda: halt.is_set() or bool(options.stop and options.stop.is_set()))
-            summary = summary_of(monitor, ending_of(learner))
-            summary |= monitor.task.conclude(trained_policy(folder.path), folder.path, is_complete(summary), halt)
+            monitor.best.finish(is_stopped)
+            policy = trained_policy(folder.path)
+            diagnosis = diagnose(monitor, policy, is_stopped)
+            monitor.runner.close()
+            summary = summary_of(monitor, ending_of(learner)) | diagnosis
+            summary |= monitor.task.conclude(policy, folder.path, is_complete(summary), halt)
         except BaseException as error:
             summary = summary_of(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
             for attempt in (monitor.save, partial(folder.write_summary, summary), write_report):
@@ -163,7 +172,8 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
 
 def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> None:
     with ExitStack() as shown:
-        progress = ConsoleProgress(learner.budget, shown) if config.log.console else None
+        first_update_at = learner.counters.env_steps + batch_size(config, learner.algorithm, int(config.workers.count))
+        progress = ConsoleProgress(learner.budget, first_update_at, shown) if config.log.console else None
 
         def on_poll() -> None:
             if stop is not None and stop.is_set():

@@ -97,6 +97,11 @@ class Task(Component, ABC):
         return self.config.eval.every_steps or Budget.of(self.config).part(10)
 
     @property
+    def may_play(self) -> bool:
+        """Whether the run may play episodes of its own accord, to choose `best.pt` and to try a random policy."""
+        return self.episode_source is not None and self.config.eval.time_share > 0
+
+    @property
     def ways_of_acting(self) -> tuple[bool, ...]:
         """The values of `Policy.greedy` with which a policy is scored. The first wins a tie."""
         return (True, False) if (greedy := self.config.eval.greedy) == "auto" else (greedy,)

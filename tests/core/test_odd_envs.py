@@ -187,7 +187,8 @@ def test_a_run_without_episodes_says_what_to_set_and_that_works(configure, caplo
     assert "env.kwargs.max_episode_steps" in caplog.text
     caplog.clear()
     assert a3c.train(configure({"algo": algo, "env.kwargs.max_episode_steps": 7}), Endless).summary["mean_reward"] == 7
-    assert not caplog.text
+    assert said not in caplog.text
+    assert "max_episode_steps" not in caplog.text
 
 
 def test_evaluating_an_endless_env_shows_progress_and_stops_at_max_steps(configure, caplog, capsys, monkeypatch):

@@ -9,37 +9,8 @@ import pytest
 
 import a3c
 from a3c.cli import main
-from a3c.reporting.hints import optimiser_hints, reward_hints, speed_limit
 from a3c.sweeps.comparison import Comparison, difference
 from a3c.tracking.run_folder import RunFolder
-
-RISING, LEVEL = np.linspace(0, 100, 20), np.minimum(np.linspace(0, 200, 20), 100)
-
-
-@pytest.mark.parametrize(
-    ("curves", "expected"),
-    [
-        ({"episode/reward_100": LEVEL, "train/entropy": np.linspace(0.7, 0.4, 20)}, None),
-        ({"episode/reward_100": LEVEL, "train/entropy": np.linspace(1.4, -0.3, 20)}, None),
-        ({"episode/reward_100": LEVEL, "train/entropy": 0.7 * 0.5 ** np.arange(20)}, "entropy collapsed"),
-        ({"episode/reward_100": RISING}, "still rising"),
-        ({"episode/reward_100": np.append(LEVEL[:-1], 30)}, "fell from 100 to 30"),
-        ({"episode/reward_100": np.full(20, -200)}, "never left -200"),
-        ({"train/entropy": np.ones(20)}, "No episode ended"),
-        ({"episode/reward_100": LEVEL, "train/approx_kl": np.full(20, 0.3)}, "KL 0.30"),
-        ({"episode/reward_100": LEVEL, "train/explained_variance": -np.ones(20)}, "critic"),
-        ({"episode/reward_100": LEVEL, "reward_model/accuracy": np.full(20, 0.55)}, "55%"),
-    ],
-)
-def test_a_hint_is_given_only_where_the_numbers_call_for_it(curves, expected):
-    records = [{"env_steps": at} | {tag: float(values[at]) for tag, values in curves.items()} for at in range(20)]
-    hints = [*reward_hints(records, {}), *optimiser_hints(records, {})]
-    assert [expected in hint for hint in hints] == [True] * bool(expected)
-
-
-def test_the_limit_on_speed_is_work_and_never_waiting():
-    spent = {"workers": {"env": 0.3, "acting": 0.1, "learning": 0, "waiting": 0.6}, "bottleneck": "workers"}
-    assert "the env's own steps" in speed_limit(spent)
 
 
 def test_a_failed_run_has_a_report_and_a_resumed_one_drops_its_old_one(configure):

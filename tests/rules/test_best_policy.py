@@ -120,6 +120,12 @@ def test_an_env_that_kills_its_process_in_a_race_does_not_end_the_run(untuned, c
     assert "an env that was played to choose best.pt ended its process" in caplog.text
 
 
+@pytest.fixture
+def _races_only(monkeypatch):
+    monkeypatch.setattr("a3c.training.run.diagnose", lambda *_: {})
+
+
+@pytest.mark.usefixtures("_races_only")
 def test_a_slow_env_plays_few_steps(untuned, tmp_path, monkeypatch):
     monkeypatch.setattr(by_racing, "_SECONDS_FOR_EPISODES", 0.0)
     run = untuned({"total_steps": 256, "workers.envs": 2, "rollout.steps": 16}, partial(Slow, tmp_path / "tally"))
@@ -127,6 +133,7 @@ def test_a_slow_env_plays_few_steps(untuned, tmp_path, monkeypatch):
     assert (tmp_path / "tally").stat().st_size < 256 + 40 + 30  # two candidates in both ways, and the probe
 
 
+@pytest.mark.usefixtures("_races_only")
 def test_weights_with_no_rival_are_not_played_on_an_env_that_is_too_slow(untuned, tmp_path, monkeypatch):
     monkeypatch.setattr(by_racing, "_SECONDS_AFTER_A_STOP", 0.0)
     run = untuned({"total_steps": 32, "workers.envs": 2, "rollout.steps": 16}, partial(Slow, tmp_path / "tally"))

@@ -73,7 +73,7 @@ class TradingPage(RunPage):
         return facts
 
     def hints(self) -> list[str]:
-        return list(optimiser_hints(self.records, self.summary))
+        return list(optimiser_hints(self.records, self.summary, self.config))
 
     def histories(self) -> list[History]:
         if "folds" not in self.result:

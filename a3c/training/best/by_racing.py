@@ -7,23 +7,20 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
-from contextlib import suppress
-from functools import cached_property
+from concurrent.futures import Future
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from a3c.errors import TrainingError
 from a3c.policy import policy_as_saved
 from a3c.runtime.learner import Learner
-from a3c.runtime.local.launching import start_fork_server
 from a3c.training.best.choosing import BestChoice
 from a3c.training.best.evaluator import Evaluator, RaceRequest, RaceResult
 from a3c.training.best.file import Candidate, Score, name_of_way
 from a3c.training.best.racing import Entrant, Limits
-from a3c.training.best.runners import InlineRunner, ProcessRunner
 from a3c.training.playing import MAX_EPISODE_STEPS, ShouldContinue
+from a3c.training.runners import Runner
 from a3c.training.task import Task
 from a3c.vector.calls import EnvCall
 from a3c.vector.making import TIME_LIMIT
@@ -64,7 +61,7 @@ class _BestSoFar(NamedTuple):
 class ChoiceByRacing(BestChoice):
     """Holds races between updates and at the end of a run, and makes each winner the best policy."""
 
-    def __init__(self, task: Task, learner: Learner, checkpoints: Path) -> None:
+    def __init__(self, task: Task, learner: Learner, checkpoints: Path, runner: Runner) -> None:
         super().__init__(task, learner, checkpoints)
         workers = self._config.workers
         # A user who asks for a single env may have only one, so races wait until training has closed it.
@@ -73,7 +70,7 @@ class ChoiceByRacing(BestChoice):
         self._best_so_far: _BestSoFar | None = None
         self._at_best_mean: tuple[float, Candidate] | None = None
         self._race: _Race | None = None
-        self._runner: InlineRunner | ProcessRunner | None = None
+        self._runner = runner
         self._evaluator: Evaluator | None = None
         self._racing_seconds = self._measured_episode_seconds = 0.0
 
@@ -84,17 +81,6 @@ class ChoiceByRacing(BestChoice):
         self._raced_at_progress = self._first_progress
         self._first_seconds = self._raced_at_seconds = counters.train_seconds
 
-    @cached_property
-    def _context(self) -> Any:
-        """The multiprocessing context of the run's local workers. Without any it is None, and races are inline."""
-        return start_fork_server(self._config)
-
-    def _opened_runner(self) -> InlineRunner | ProcessRunner:
-        if self._runner is None:
-            timeout = self._config.workers.timeout_seconds
-            self._runner = ProcessRunner(self._context, timeout) if self._context else InlineRunner()
-        return self._runner
-
     def on_record(self) -> None:
         """Take in a finished race's result, and begin a race if one is due. Called whenever the run logs."""
         learner, tracker = self._learner, self._learner.tracker
@@ -103,8 +89,6 @@ class ChoiceByRacing(BestChoice):
         mean = tracker.mean_reward if tracker.episodes >= self._config.eval.episodes else None
         if learner.done or learner.stop.is_set():
             return
-        if self._context and self._context.get_start_method() == "spawn":
-            self._opened_runner()  # start it early, so that its slow imports overlap with training
         if not (self._race or self._waits_for_the_end) and self._is_due():
             limits = self._limits(self._seconds_left(_SHARE_BEFORE_THE_END), math.inf)
             self._start_race(limits, lambda: not learner.stop.is_set())
@@ -194,7 +178,7 @@ class ChoiceByRacing(BestChoice):
         request = RaceRequest(candidates, entrants, limits, max_steps, calls)
         self._at_best_mean = None
         self._raced_at_progress, self._raced_at_seconds = learner.position.progress, counters.train_seconds
-        self._race = _Race(request, self._opened_runner().submit(self._evaluator, request, should_continue))
+        self._race = _Race(request, self._runner.submit(self._evaluator, request, should_continue))
 
     def _take_result(self) -> bool:
         """Apply the finished race's result, and return whether it had a winner. If not, its candidates wait."""
@@ -206,7 +190,7 @@ class ChoiceByRacing(BestChoice):
             # Perhaps the env allows no more copies while training has it open, so try again after training.
             logger.warning("an env that was played to choose best.pt %s", error)
             self._waits_for_the_end = True
-            self.close()
+            self._runner.close()
             return False
         self._racing_seconds += result.seconds
         if result.winner is None:
@@ -225,7 +209,6 @@ class ChoiceByRacing(BestChoice):
     def finish(self, is_stopped: Callable[[], bool]) -> None:
         self._hold_last_race(is_stopped)
         self.file.save()
-        self.close()
 
     def _hold_last_race(self, is_stopped: Callable[[], bool]) -> None:
         learner, deadline = self._learner, math.inf
@@ -261,17 +244,10 @@ class ChoiceByRacing(BestChoice):
     def _await_result(self, should_continue: ShouldContinue) -> bool:
         if self._race is None:
             return False
-        while not wait([self._race.future], 0.05).done:
-            if not should_continue() and not wait([self._race.future], 0.2).done:  # the env is slow, or it hangs
-                self.close()
-                return False
+        if not self._runner.wait_for(self._race.future, should_continue):
+            self._race = None
+            return False
         return self._take_result()
-
-    def close(self) -> None:
-        runner, self._runner, self._race = self._runner, None, None
-        if runner is not None:
-            with suppress(Exception):  # an env that cannot close must not cost the run its result
-                runner.close()
 
 
 def _ways_of(result: RaceResult, candidate: int) -> list[Entrant]:

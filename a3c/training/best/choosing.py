@@ -37,9 +37,6 @@ class BestChoice:
     def finish(self, is_stopped: Callable[[], bool]) -> None:
         """Make the last choice. Called after training, when the training envs are closed."""
 
-    def close(self) -> None:
-        """Release any envs and processes."""
-
     def latest(self) -> Candidate:
         """Return a copy of the learner's current weights, with all that a checkpoint says about them."""
         return candidate_of(self._task, self._learner.algorithm.policy, self._learner.counters.env_steps)

@@ -49,7 +49,7 @@ class Evaluator:
         self._envs: EnvBatch | None = None
         self._calls: Sequence[EnvCall] = ()
 
-    def run_race(self, request: RaceRequest, should_continue: ShouldContinue) -> RaceResult:
+    def play(self, request: RaceRequest, should_continue: ShouldContinue) -> RaceResult:
         """Play the request's entrants against each other on the same seeds."""
         began, played = time.monotonic(), 0
         with own_random_streams():

@@ -22,6 +22,7 @@ from a3c.vector.spaces import named_parts
 
 USUAL_STEPS = 4000
 """The size of sample that the tests of an env were designed for. A smaller one makes them miss more."""
+_TELLING_STEPS = 200
 _MOST_FEATURES = 640
 """Wider observations and actions, such as images, are too costly to fit models to."""
 
@@ -55,6 +56,11 @@ class RandomPlay:
     @property
     def is_finite(self) -> bool:
         return all(values is None or np.isfinite(values).all() for values in (self.rewards, self.observations))
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether it is long enough to say that something never happens. A game's opening may stand still for long."""
+        return self.steps >= (_TELLING_STEPS // 10 if len(self.returns) else _TELLING_STEPS)
 
     @property
     def ages(self) -> Array:
