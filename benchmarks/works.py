@@ -42,7 +42,8 @@ def _ppo(expected_rate: int) -> Work:
         return f"{_PPO} workers.count={workers} workers.envs={envs} rollout.steps={steps}"
 
     others = {
-        "ppo, no workers, 1 x 2,048": collected_by(0, 1),
+        "ppo, one core, 8 x 256": f"{collected_by(0, 8)} threads=1",
+        "ppo, one core, 1 x 2,048": f"{collected_by(0, 1)} threads=1",
         "ppo, asynchronous, 1 worker x 8 x 256": f"{collected_by(1, 8)} ppo.asynchronous=true",
     }
     ours = {"ppo, lockstep, 2 workers x 4 x 256": collected_by(2, 4), **others}
