@@ -78,7 +78,12 @@ class WorkerTrainer(Protocol):
         """Release what `open` took."""
 
 
-ANY_UNITS = {"model.normalize_observations": True, "model.normalize_epsilon": 1e-18, "reward.normalize": True}
+ANY_UNITS = {
+    "model.normalize_observations": True,
+    "model.normalize_epsilon": 1e-18,
+    "model.normalize_sparse": True,
+    "reward.normalize": True,
+}
 """The defaults under which the scale of observations and rewards does not matter."""
 
 

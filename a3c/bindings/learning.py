@@ -48,7 +48,8 @@ def kernel_optimizer(gradient_step: GradientStep) -> Callable[[], Optimizer]:
 
 def compiled_merge(moments: RunningMoments, first_column: int = 0) -> Callable[[Array], None]:
     """Return a compiled `moments.update`, which reads samples [N, columns] from `first_column` on."""
-    arrays = [tensor.numpy().reshape(-1) for tensor in (moments.mean, moments.variance, moments.count)]
+    shares = torch.zeros(0) if moments.nonzero_share is None else moments.nonzero_share
+    arrays = [tensor.numpy().reshape(-1) for tensor in (moments.mean, moments.variance, moments.count, shares)]
     if isinstance(moments, GridMoments):
         columns = slice(first_column, first_column + math.prod(moments.shape))
 

@@ -110,12 +110,15 @@ class ModelConfig(Section):
     """Whether `model.normalize_observations` covers images. If not, they stay uint8, for your own code to scale."""
     normalize_epsilon: Float = Field(default=1e-8, ge=1e-30)
     """Added to the observations' variance. One that varies by less than the square root of this stays small."""
+    normalize_sparse: bool = False
+    """Scale an input that is mostly zero by the size of its other values. Its small deviation would magnify them."""
     log_std_init: Float = Field(default=0.0, ge=-10, le=2)
     """Box actions: the starting log standard deviation, where the action range is -1..1."""
 
     earlier_values: ClassVar = {
         2: {"value_hidden": None, "network": None, "network_kwargs": {}, "normalize_epsilon": 1e-8},
-        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "layer_norm": False},
+        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "layer_norm": False}
+        | {"normalize_sparse": False},
     }
 
     @property
@@ -134,7 +137,7 @@ class ModelConfig(Section):
         yield self.encoder, "cnn stacked_frames grid_filters precision", "model.encoder takes its place"
         yield not self.recurrent, "recurrent_size", "model.recurrent is null"
         if not self.normalize_observations:
-            yield True, "normalize_epsilon normalize_images", "model.normalize_observations is false"
+            yield True, "normalize_epsilon normalize_images normalize_sparse", "model.normalize_observations is false"
 
 
 class OptimConfig(Section):

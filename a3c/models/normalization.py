@@ -17,25 +17,37 @@ _CONSTANT_SHARE_OF_EPSILON, _CONSTANT_SHARE_OF_MEAN = 1e-6, 1e-8
 
 
 class RunningMoments(nn.Module):
-    """Tracks the mean and variance of all samples so far. Calling it standardises values and clips them."""
+    """Tracks the mean and variance of all samples so far. Calling it standardises values and clips them.
+
+    An input that is mostly zero, such as a contact force, has a small variance, and standardising would make its few
+    other values drown the rest. With `sparse`, `variance` is divided by the share of samples that are not zero, so
+    those values come out near 1. An input that is never zero is standardised as usual.
+    """
 
     mean: Tensor
     variance: Tensor
     count: Tensor
+    nonzero_share: Tensor | None
 
-    def __init__(self, shape: tuple[int, ...] = (), epsilon: float = 1e-8) -> None:
+    def __init__(self, shape: tuple[int, ...] = (), epsilon: float = 1e-8, sparse: bool = False) -> None:
         super().__init__()
         self.epsilon = epsilon
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("variance", torch.ones(shape))
         self.register_buffer("count", torch.zeros(()))
+        self.register_buffer("nonzero_share", torch.ones(shape) if sparse else None)
 
     def update(self, samples: Tensor) -> None:
         """Merge in `samples` [N, ...] (Chan's parallel formula)."""
         variance, mean = torch.var_mean(samples, 0, correction=0)
         self.count += len(samples)
         weight, shift = len(samples) / self.count, mean - self.mean
-        self.variance.copy_((1 - weight) * self.variance + weight * variance + weight * (1 - weight) * shift**2)
+        earlier = self.variance if self.nonzero_share is None else self.variance * self.nonzero_share
+        variance = (1 - weight) * earlier + weight * variance + weight * (1 - weight) * shift**2
+        if self.nonzero_share is not None:
+            self.nonzero_share += weight * ((samples != 0).float().mean(0) - self.nonzero_share)
+            variance = torch.where(self.nonzero_share > 0, variance / self.nonzero_share, 0)
+        self.variance.copy_(variance)
         self.mean += weight * shift
 
     def deviation(self) -> Tensor:
@@ -90,13 +102,14 @@ class ObservationNormalizer(nn.Module):
         parts = space.spaces if enabled and isinstance(space, spaces.Dict) else {}
         self.keys = list(parts)
         self.parts = nn.ModuleList(ObservationNormalizer(part, config) for part in parts.values())
-        kind = ImageMoments if is_image(space) else RunningMoments
         is_box = enabled and isinstance(space, spaces.Box) and (config.normalize_images or not is_image(space))
         self.moments: RunningMoments | None = None
         if is_box and config.convolves_grids and (axes := grid_axes(space)):
             self.moments = GridMoments(space.shape or (), axes, config.normalize_epsilon)
+        elif is_box and is_image(space):
+            self.moments = ImageMoments(space.shape or (), config.normalize_epsilon)
         elif is_box:
-            self.moments = kind(space.shape or (), config.normalize_epsilon)
+            self.moments = RunningMoments(space.shape or (), config.normalize_epsilon, config.normalize_sparse)
 
     def update(self, observations: Tree) -> None:
         if self.moments is not None:

@@ -84,7 +84,7 @@ class OffPolicyNetwork(PolicyNetwork):
         super().__init__(spaces)
         _check_supported(spaces, config)
         self.encoder, self.state_features = build_encoder(spaces.observation, config)
-        moments = RunningMoments((self.state_features,), config.normalize_epsilon)
+        moments = RunningMoments((self.state_features,), config.normalize_epsilon, config.normalize_sparse)
         self.moments = moments if config.normalize_observations else None
         self.action_size = self.distribution.head_size
         self.register_buffer("acts_randomly", torch.zeros(()), persistent=False)

@@ -7,7 +7,9 @@ from torch import distributions
 
 import a3c
 from a3c.algorithms.rewards import RunningReturns, learning_rewards
+from a3c.bindings.learning import compiled_merge
 from a3c.config.sections import ModelConfig, RewardConfig
+from a3c.kernels.loading import load_imported
 from a3c.models.distributions import distribution_for
 from a3c.models.normalization import ImageMoments, RunningMoments
 from a3c.vector import Spaces
@@ -83,6 +85,18 @@ def test_running_moments_equal_those_of_all_the_data():
     for part in data.split([1, 60, 39]):
         moments.update(part)
     torch.testing.assert_close((moments.variance, moments.mean), torch.var_mean(data, 0, correction=0))
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_an_input_that_is_mostly_zero_is_scaled_by_the_size_of_its_other_values(compiled):
+    data, moments = torch.zeros(100, 3), RunningMoments((3,), sparse=True)
+    data[70, 0], data[90, 0], data[:, 1] = 8, -8, torch.tensor([1.0, 5]).repeat(50)
+    if compiled:
+        load_imported()
+    for part in data.split([1, 60, 20, 19]):
+        compiled_merge(moments)(part.numpy()) if compiled else moments.update(part)
+    # The first input's own deviation is 1.1, which would have made a 7 of its 8.
+    assert moments(torch.tensor([8.0, 5, 3])).tolist() == pytest.approx([1, 1, 0])
 
 
 def test_image_normalisation_removes_the_background():

@@ -51,6 +51,7 @@ models = st.fixed_dictionaries(
         "activation": st.sampled_from(["tanh", "relu", "elu"]),
         "layer_norm": st.booleans(),
         "normalize_observations": st.booleans(),
+        "normalize_sparse": st.booleans(),
     }
 ).filter(_is_well_conditioned)
 # A large eps keeps the optimisers sensitive to the gradients' scale, and insensitive to their rounding.

@@ -21,7 +21,7 @@ loading._MODULES = ("moments",)
 assert loading.load_kernels() is None
 from a3c.kernels.moments import merge
 mean, variance, count = np.zeros((3, 1), np.float32)
-merge(np.float32([[1], [3]]), 0, mean, variance, count)
+merge(np.float32([[1], [3]]), 0, mean, variance, count, count[:0])
 print(mean[0], sum(merge.dispatcher.stats.cache_hits.values()), loading._compiled_folder())
 """
 

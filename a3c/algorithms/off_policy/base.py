@@ -145,8 +145,8 @@ class OffPolicy(Algorithm):
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:
-        names = "hidden", "activation", "layer_norm", "normalize_observations", "normalize_epsilon"
-        model = {f"model.{name}" for name in names}
+        model = {"model.hidden", "model.activation", "model.layer_norm"}
+        model |= {"model.normalize_observations", "model.normalize_epsilon", "model.normalize_sparse"}
         critics = {"model.value_hidden"} if cls.action_space is gym_spaces.Box else set()
         return {"optim", "reward", "loss.gamma"} | model | critics
 
