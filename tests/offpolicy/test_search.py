@@ -29,6 +29,7 @@ def rollout(rewards, bonuses=(), terminated=()):
         (COST, rollout(COST, bonuses=FIVE), 0, 3),
         (COST, rollout(COST), 0.3, 2),
         (COST + STATES, rollout(COST + STATES), 0, 2),
+        (COST + STATES / 200, rollout(COST + STATES / 200), 0, 2),
         (-1.0, rollout(-1.0, terminated=FIVE), 0, 3),
         (0.0, rollout(0.0, terminated=FIVE), 0, 8),  # an end without a reward teaches nothing
     ],

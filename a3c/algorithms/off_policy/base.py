@@ -17,7 +17,7 @@ from a3c.algorithms.off_policy.backend import Backend, ReplayBatch
 from a3c.algorithms.off_policy.n_step import NStepReturns
 from a3c.algorithms.off_policy.replay import ReplayBuffer
 from a3c.algorithms.off_policy.replay_rewards import ReplayRewards
-from a3c.algorithms.off_policy.sparse_rewards import count_finds, pays_only_for_actions
+from a3c.algorithms.off_policy.sparse_rewards import EXACTLY, NEARLY, count_finds, pays_only_for_actions
 from a3c.config import Config
 from a3c.config.base import Float, Int, Settings
 from a3c.config.sections import OptimConfig
@@ -232,20 +232,21 @@ class OffPolicy(Algorithm):
     def metrics(self) -> Metrics:
         return {"train/gradient_updates": self.gradient_updates, **self._latest}
 
-    def _has_sparse_rewards(self) -> bool:
-        return self.may_see_rewards and pays_only_for_actions(self.replay)
+    def _has_sparse_rewards(self, tolerance: float) -> bool:
+        return self.may_see_rewards and pays_only_for_actions(self.replay, tolerance)
 
     def _prolong_warm_up(self, progress: float) -> None:
         """Go on acting randomly if there is nothing to learn from yet. Without updates, those steps cost little."""
         settings, count = self.replay_settings, self.replay.count
         is_allowed = count < settings.random_steps + settings.search_steps and progress < _SEARCH_SHARE_OF_RUN
-        if is_allowed and self._has_sparse_rewards() and count_finds(self.replay) < _ENOUGH_FINDS:
+        # A dense reward may be small beside the control cost, as in Reacher, and can still be learned from at once.
+        if is_allowed and self._has_sparse_rewards(EXACTLY) and count_finds(self.replay) < _ENOUGH_FINDS:
             self._searched_steps = min(int(_SEARCH_GROWTH * count) - settings.random_steps, settings.search_steps)
 
     def _set_exploration(self) -> None:
         is_warming_up, noise_steps = self.replay.count < self.warm_up_steps, self.replay_settings.noise_steps
         if is_warming_up:  # long holds find a distant reward, but they halved the return on HalfCheetah
-            noise_steps = _SEARCH_NOISE_STEPS if self._has_sparse_rewards() else 1
+            noise_steps = _SEARCH_NOISE_STEPS if self._has_sparse_rewards(NEARLY) else 1
         self.policy.acts_randomly.fill_(is_warming_up)
         self.policy.noise_steps.fill_(noise_steps)
         if isinstance(self.policy, ExploringNetwork):

@@ -7,20 +7,21 @@ from a3c.support.trees import Array
 
 _LEAST_TRANSITIONS = 100
 _TRANSITIONS_PER_TERM = 10
-_UNEXPLAINED_SHARE = 0.1
+NEARLY, EXACTLY = 0.1, 1e-6
+"""Limits on the share of the rewards' variance that the control cost leaves unexplained."""
 _SURPRISE = 5
 """A reward is a find if the control cost misses it by this many times its largest miss among the first rewards."""
 
 
-def pays_only_for_actions(replay: ReplayBuffer) -> bool:
+def pays_only_for_actions(replay: ReplayBuffer, tolerance: float) -> bool:
     """Return whether the first rewards are constant, or only a control cost. It is False while there are too few.
 
-    A control cost is a reward that a linear regression on the actions, their sizes and their squares nearly explains.
+    A control cost is a reward that a linear regression on the actions, their sizes and their squares explains.
     """
     if len(replay) < (count := _first_count(replay)):
         return False
     rewards, residuals = _without_control_cost(replay, count)
-    return not np.ptp(rewards) or bool(residuals.var() < _UNEXPLAINED_SHARE * rewards.var())
+    return not np.ptp(rewards) or bool(residuals.var() < tolerance * rewards.var())
 
 
 def count_finds(replay: ReplayBuffer) -> int:
