@@ -2,7 +2,7 @@
 
 python -m benchmarks.off_policy [--algo sac|dqn] [--envs ID ...] [--first-seed 100] [--times 1] [key=value ...]
 
-Twelve runs an env compare eleven ingredients, in a Plackett-Burman design: each ingredient is on in six of the runs,
+Twelve runs an env compare ten ingredients, in a Plackett-Burman design: each ingredient is on in six of the runs,
 and among those, every other one is on in three. So each effect is a difference between two means of six seeds.
 """
 
@@ -36,7 +36,6 @@ TRIALS = {
     "dqn": {"Acrobot-v1": Trial(2, 20), "MountainCar-v0": Trial(5, 20), "LunarLander-v3": Trial(8, 20)},
 }
 _SHARED = [
-    Ingredient("model.layer_norm", False, True),
     Ingredient("model.normalize_observations", False, True),
     Ingredient("reward.normalize", False, True),
     Ingredient("optim.schedule", "constant", "linear"),
@@ -67,8 +66,8 @@ FIXED = {
     "dqn": {"workers.envs": 8, "rollout.steps": 32, "optim.lr": 1e-3, "dqn.epsilon_steps": 10_000},
 }
 _FIRST_ROW = [sign == "+" for sign in "++-+++---+-"]
-DESIGN = [*(_FIRST_ROW[shift:] + _FIRST_ROW[:shift] for shift in range(11)), [False] * 11]
-"""For each run, whether each ingredient is on."""
+DESIGN = [*((_FIRST_ROW[shift:] + _FIRST_ROW[:shift])[1:] for shift in range(11)), [False] * 10]
+"""For each run, whether each ingredient is on. The design's first column is free for an eleventh."""
 
 
 def settings_of(algo: str, row: list[bool]) -> dict[str, Any]:

@@ -57,11 +57,6 @@ class Layout:
         weight, bias = self.offset(weight, target.size, source.size), self.offset(bias, target.size)
         return self.add(source, target, activation, weight=weight, bias=bias, input_stride=1, output_stride=source.size)
 
-    def layer_norm(self, source: Rows, activation: int) -> Rows:
-        """Add a layer that standardises `source`. It needs two more rows, for each sample's statistics."""
-        target = Rows(self.reserve(source.size + 2).first, source.size)
-        return self.add(source, target, activation, kind=tables.LAYER_NORM)
-
     def constant(self, tensor: Tensor, target: Rows) -> None:
         """Add a layer that outputs `tensor` for every sample."""
         shape = () if target.size == 1 and not tensor.dim() else (target.size,)
@@ -73,13 +68,12 @@ class Layout:
             members, width = len(weight), weight.shape[2]
             weights = self.offset(weight, members, source.size, width) + member * source.size * width
             biases = self.offset(bias, members, 1, width) + member * width
-            is_hidden, hidden = index < len(mlp.layers) - 1, _ACTIVATIONS[mlp.activation]
-            parts = [(self.reserve(width), tables.IDENTITY if mlp.layer_norm else hidden)] if is_hidden else heads
+            parts = heads if index == len(mlp.layers) - 1 else [(self.reserve(width), _ACTIVATIONS[mlp.activation])]
             assert sum(target.size for target, _ in parts) == width
             for target, activation in parts:
                 self.add(source, target, activation, weight=weights, bias=biases, input_stride=width, output_stride=1)
                 weights, biases = weights + target.size, biases + target.size
-            source = self.layer_norm(target, hidden) if is_hidden and mlp.layer_norm else target
+            source = target
 
     def take_layers(self) -> Array:
         """Return the table of the layers that were added since the last call."""

@@ -92,7 +92,7 @@ def describe_policy(policy: PolicyNetwork) -> Description:
         features, body = _trunk(trunks[1], layout, layout.put_back(*sources[1]), 1), body[:0]
     if policy.state_size:  # the value's trunk runs too, because the learner starts from its state
         acting = np.concatenate([acting, layout.take_layers()])
-    layers = acting[acting["kind"] >= tables.LSTM]
+    layers = acting[acting["kind"] != tables.DENSE]
     state_sizes = layers["outputs"] * np.where(layers["kind"] == tables.LSTM, 2, 1)
     if state_sizes.tolist() != ([policy.state_size / len(trunks)] * len(trunks) if policy.state_size else []):
         raise Unsupported("the recurrent layers do not fit the model's state")
@@ -121,17 +121,10 @@ def _trunk(trunk: Trunk, layout: Layout, source: Rows, number: int) -> Rows:
     modules = list(exactly(trunk.hidden, nn.Sequential))
     while modules:
         weight, bias = weight_and_bias(modules.pop(0))
-        is_normalized = bool(modules) and _is_plain_layer_norm(modules[0], len(weight))
-        if is_normalized:
-            modules.pop(0)
         activation = tables.IDENTITY
         if modules and type(modules[0]) in _MODULES and getattr(modules[0], "alpha", 1) == 1:
             activation = _MODULES[type(modules.pop(0))]
-        target = layout.reserve(len(weight))
-        if is_normalized:
-            source = layout.layer_norm(layout.linear(weight, bias, source, target, tables.IDENTITY), activation)
-        else:
-            source = layout.linear(weight, bias, source, target, activation)
+        source = layout.linear(weight, bias, source, layout.reserve(len(weight)), activation)
     if trunk.recurrent is None:
         return source
     rnn = exactly(trunk.recurrent, Recurrent).rnn
@@ -144,12 +137,6 @@ def _trunk(trunk: Trunk, layout: Layout, source: Rows, number: int) -> Rows:
     return layout.add(
         source, layout.reserve(size), kind=tables.LSTM if is_lstm else tables.GRU, trunk=number, **offsets
     )
-
-
-def _is_plain_layer_norm(module: nn.Module, width: int) -> bool:
-    if type(module) is not nn.LayerNorm:
-        return False
-    return (module.normalized_shape, module.eps, module.elementwise_affine) == ((width,), tables.NORM_EPSILON, False)
 
 
 def _describe_actions(distribution: Distribution) -> tuple[int, Array]:

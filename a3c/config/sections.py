@@ -80,8 +80,6 @@ class ModelConfig(Section):
     """Other widths for the value's trunk, or for SAC's critics; null is `model.hidden`."""
     activation: Literal["tanh", "relu", "elu"] = "tanh"
     """Activation of the hidden layers."""
-    layer_norm: bool = False
-    """Standardise each hidden layer before its activation, with no learned gain or shift."""
     shared: bool = False
     """One trunk for policy and value."""
     recurrent: Literal["lstm", "gru"] | None = None
@@ -117,8 +115,7 @@ class ModelConfig(Section):
 
     earlier_values: ClassVar = {
         2: {"value_hidden": None, "network": None, "network_kwargs": {}, "normalize_epsilon": 1e-8},
-        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "layer_norm": False}
-        | {"normalize_sparse": False},
+        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "normalize_sparse": False},
     }
 
     @property
@@ -130,7 +127,7 @@ class ModelConfig(Section):
         return bool(self.grid_filters) and not (self.encoder or self.network)
 
     def idle_keys(self) -> IdleKeys:
-        layers = "hidden value_hidden activation layer_norm shared recurrent_size encoder encoder_kwargs"
+        layers = "hidden value_hidden activation shared recurrent_size encoder encoder_kwargs"
         yield self.network, f"{layers} cnn stacked_frames grid_filters precision", "model.network is the whole network"
         yield not self.network, "network_kwargs", "model.network is null"
         yield not self.encoder, "encoder_kwargs", "model.encoder is null"

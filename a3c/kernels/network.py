@@ -6,7 +6,7 @@ constant in `tables`, a module like `dense`, and a branch in each pass. Every ke
 
 import math
 
-from a3c.kernels import dense, layer_norm, recurrent, tables
+from a3c.kernels import dense, recurrent, tables
 from a3c.kernels.compiling import Features, Float32Rows, Float32s, Ints, Layers, subroutine
 from a3c.kernels.simd import LANES, at, clipped, load, store, where
 from a3c.kernels.workspace import Workspace
@@ -43,8 +43,6 @@ def forward(layers: Layers, weights: Float32s, space: Workspace, count: int) -> 
     for index in range(len(layers)):
         if layers[index].kind == tables.DENSE:
             dense.forward(layers[index], weights, space, count)
-        elif layers[index].kind == tables.LAYER_NORM:
-            layer_norm.forward(layers[index], space, count)
         else:
             recurrent.forward(layers, index, space, count)
 
@@ -53,12 +51,10 @@ def forward(layers: Layers, weights: Float32s, space: Workspace, count: int) -> 
 def backward(layers: Layers, weights: Float32s, space: Workspace, count: int, gradient: Float32s) -> None:
     """Backpropagate the deltas that a loss has set in the output rows, and add the weights' gradient to `gradient`.
 
-    If no layer is recurrent, an empty `gradient` asks for the deltas alone.
+    If all layers are dense, an empty `gradient` asks for the deltas alone.
     """
     for index in range(len(layers) - 1, -1, -1):
         if layers[index].kind == tables.DENSE:
             dense.backward(layers[index], weights, space, count, gradient)
-        elif layers[index].kind == tables.LAYER_NORM:
-            layer_norm.backward(layers[index], space, count)
         else:
             recurrent.backward(layers, index, weights, space, count, gradient)

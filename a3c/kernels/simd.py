@@ -175,11 +175,6 @@ def total(builder: Any, vector: Any) -> Any:
 
 
 @instruction(_vector, _vector)
-def root(builder: Any, vector: Any) -> Any:
-    return call(builder, f"llvm.sqrt.v{LANES}f32", FLOATS, vector)
-
-
-@instruction(_vector, _vector)
 def power_of_two(builder: Any, whole: Any) -> Any:
     """Raise 2 to whole powers from -127, which gives 0, to 128, which gives infinity."""
     biased = builder.bitcast(builder.fadd(whole, ir.Constant(FLOATS, [ROUNDER + 127] * LANES)), _BITS)

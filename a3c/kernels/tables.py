@@ -21,10 +21,7 @@ FEATURE = np.dtype(
 NO_COLUMN = -1
 """The `column` of a row among the features that a layer computes, as a grid's convolution does."""
 
-DENSE, LAYER_NORM, LSTM, GRU = range(4)
-"""The kinds of layer. Those from `LSTM` on are recurrent."""
-NORM_EPSILON = 1e-5
-"""What layer norm adds to the variance. It is torch's default."""
+DENSE, LSTM, GRU = range(3)
 IDENTITY, TANH, RELU, ELU, LEAKY_RELU, LOG_STD = range(6)
 STOPS, SETS, ADDS = range(3)
 """What a layer's backward pass does to its source's deltas. It adds to them if that source feeds a later layer too."""

@@ -74,8 +74,7 @@ class Trunk(nn.Module):
         super().__init__()
         self.encoder, size = build_encoder(space, config)
         convolutions = [module for module in self.encoder.modules() if isinstance(module, Convolutions)]
-        first = WideLinear if convolutions else nn.Linear
-        self.hidden = mlp(size, widths, config.activation, first, config.layer_norm)
+        self.hidden = mlp(size, widths, config.activation, WideLinear if convolutions else nn.Linear)
         if wide := self._wide_layer():
             wide.precision = convolutions[0].precision
         size = widths[-1] if widths else size

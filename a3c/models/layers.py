@@ -24,18 +24,9 @@ def has_hooks(module: nn.Module) -> bool:
     return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
 
 
-def mlp(
-    inputs: int,
-    hidden: Sequence[int],
-    activation_name: str,
-    first: type[nn.Linear] = nn.Linear,
-    layer_norm: bool = False,
-) -> nn.Sequential:
+def mlp(inputs: int, hidden: Sequence[int], activation_name: str, first: type[nn.Linear] = nn.Linear) -> nn.Sequential:
     """Return a linear layer of each width in `hidden`, each followed by the activation. The first is a `first`."""
     layers: list[nn.Module] = []
     for size_in, size_out in zip([inputs, *hidden], hidden, strict=False):
-        layers.append(initialized((nn.Linear if layers else first)(size_in, size_out)))
-        if layer_norm:
-            layers.append(nn.LayerNorm(size_out, elementwise_affine=False))
-        layers.append(activation(activation_name))
+        layers += [initialized((nn.Linear if layers else first)(size_in, size_out)), activation(activation_name)]
     return nn.Sequential(*layers)

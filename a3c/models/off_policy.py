@@ -94,7 +94,7 @@ class OffPolicyNetwork(PolicyNetwork):
         return int(self.noise_steps.item())
 
     def make_mlp(self, outputs: int, config: ModelConfig) -> StackedMLP:
-        return StackedMLP(1, [self.state_features, *config.hidden, outputs], config.activation, config.layer_norm)
+        return StackedMLP(1, [self.state_features, *config.hidden, outputs], config.activation)
 
     def encode(self, observations: Tree) -> Array:
         """Turn observations [T, B, ...] into states [T * B, F]. The encoder has no weights, so they never go stale."""

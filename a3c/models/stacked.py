@@ -19,12 +19,11 @@ class StackedMLP(nn.Module):
     """M = `members` MLPs with the layer widths `sizes`, run with batched matrix products.
 
     Inputs are [N, in] for all members alike, or [M, N, in]. Outputs are [M, N, out], without an activation.
-    With `layer_norm`, each hidden layer is standardised before its activation, with no learned gain or shift.
     """
 
-    def __init__(self, members: int, sizes: Sequence[int], activation: str, layer_norm: bool = False) -> None:
+    def __init__(self, members: int, sizes: Sequence[int], activation: str) -> None:
         super().__init__()
-        self.activation, self.layer_norm = activation, layer_norm
+        self.activation = activation
         self.layers: list[tuple[Tensor, Tensor]] = []
         for index, (inputs, outputs) in enumerate(pairwise(sizes)):
             weight, bias = (nn.Parameter(torch.empty(members, rows, outputs)) for rows in (inputs, 1))
@@ -48,8 +47,6 @@ class StackedMLP(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         for weight, bias in self.layers[:-1]:
-            sums = inputs @ weight + bias
-            sums = functional.layer_norm(sums, sums.shape[-1:]) if self.layer_norm else sums
-            inputs = _ACTIVATIONS[self.activation](sums)
+            inputs = _ACTIVATIONS[self.activation](inputs @ weight + bias)
         weight, bias = self.layers[-1]
         return inputs @ weight + bias

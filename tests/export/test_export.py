@@ -64,7 +64,7 @@ def batch_of(space, count):
         ),
         pytest.param(spaces.Box(-1, 1, (2, 6, 7)), RANGES, NORMALIZED | {"model.grid_filters": 4}, id="grid"),
         pytest.param(VECTOR, RANGES, NORMALIZED | {"algo": "sac"}, id="sac"),
-        pytest.param(VECTOR, spaces.Discrete(5, start=-2), {"algo": "dqn", "model.layer_norm": True}, id="dqn"),
+        pytest.param(VECTOR, spaces.Discrete(5, start=-2), {"algo": "dqn"}, id="dqn"),
         pytest.param(spaces.Discrete(9, start=3), spaces.Box(0, 9, (2,), np.int32), {}, id="integers"),
     ],
 )

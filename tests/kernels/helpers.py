@@ -37,23 +37,15 @@ ACTIONS = {
 
 # Around the edges of a block of rows, a vector and a tile.
 hidden = st.lists(st.sampled_from([1, 2, 3, 5, 7, 8, 11, 16, 17, 33, 70, 196]), max_size=3)
-
-
-def _is_well_conditioned(model):
-    """Layer norm over two or three neurons is nearly a sign function, which magnifies rounding errors."""
-    return not model["layer_norm"] or {2, 3}.isdisjoint(model["hidden"] + (model["value_hidden"] or []))
-
-
 models = st.fixed_dictionaries(
     {
         "hidden": hidden,
         "value_hidden": st.none() | hidden,
         "activation": st.sampled_from(["tanh", "relu", "elu"]),
-        "layer_norm": st.booleans(),
         "normalize_observations": st.booleans(),
         "normalize_sparse": st.booleans(),
     }
-).filter(_is_well_conditioned)
+)
 # A large eps keeps the optimisers sensitive to the gradients' scale, and insensitive to their rounding.
 optimizers = st.fixed_dictionaries(
     {

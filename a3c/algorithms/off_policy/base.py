@@ -109,8 +109,7 @@ class OffPolicy(Algorithm):
     def make_critics(self, count: int) -> Critics:
         """Return `count` Q networks as one module, for Box actions: `critics(states, actions)` is [count, N]."""
         model = self.config.model
-        sizes = [self.replay.input_size, *model.value_widths, 1]
-        return Critics(count, sizes, model.activation, model.layer_norm).to(self.policy.device)
+        return Critics(count, [self.replay.input_size, *model.value_widths, 1], model.activation).to(self.policy.device)
 
     def make_optimizer(self, parameters: Iterable[Tensor], name: str, **changes: float) -> GradientStep:
         """Return an optimiser whose `step(loss)` takes the gradient for `parameters`, clips it, and applies it.
@@ -145,7 +144,7 @@ class OffPolicy(Algorithm):
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:
-        model = {"model.hidden", "model.activation", "model.layer_norm"}
+        model = {"model.hidden", "model.activation"}
         model |= {"model.normalize_observations", "model.normalize_epsilon", "model.normalize_sparse"}
         critics = {"model.value_hidden"} if cls.action_space is gym_spaces.Box else set()
         return {"optim", "reward", "loss.gamma"} | model | critics

@@ -19,7 +19,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "sac": {"sac.n_steps": 3, "sac.tau": 0.01, "sac.actor_every": 2},
     "dqn": {"dqn.n_steps": 3, "dqn.tau": 0.02, "dqn.noise_steps": 16},
 }
-_COMMON_SETTINGS = {"model.layer_norm": True, "rollout.steps": 16, "optim.lr": 2e-3, "optim.schedule": "linear"}
+_COMMON_SETTINGS = {"rollout.steps": 16, "optim.lr": 2e-3, "optim.schedule": "linear"}
 _PASSES = {"sac": (2.5, 10), "dqn": (5, 0)}
 """The arithmetic of an update, in forward passes over its batch: of `model.hidden`, and of `model.value_hidden`."""
 _OVERHEAD_SECONDS = 1e-4
