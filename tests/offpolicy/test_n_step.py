@@ -57,6 +57,12 @@ def test_each_reward_is_scaled_and_clipped_before_they_are_summed():
     assert [row[4] for row in batch_of(sac)] == [2 + 3 / 2, 3 - 3 / 2, -3]
 
 
+@pytest.mark.parametrize("steps", [2, 3])
+def test_an_n_that_no_rollout_can_hold_is_reported(caplog, steps):
+    build_sac(3, {"rollout.steps": steps})
+    assert ("sac.n_steps counts as 2" in caplog.text) == (steps == 2)
+
+
 def test_a_resumed_run_may_change_n():
     rollout, algorithm = box_rollout([[1], [2], [4]]), build_sac(3)
     algorithm.remember(rollout)

@@ -1,5 +1,6 @@
 """What off-policy algorithms share: the replay buffer, the warm-up, the update budget, and checkpoints."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
@@ -31,6 +32,7 @@ from a3c.support.trees import Array
 from a3c.tracking.budget import Budget
 from a3c.vector import Spaces
 
+logger = logging.getLogger("a3c")
 _SEARCH_NOISE_STEPS = 100
 _ENOUGH_FINDS = 10
 _SEARCH_SHARE_OF_RUN = 0.3
@@ -161,6 +163,9 @@ class OffPolicy(Algorithm):
         if spaces.masked and not cls.reads_masks:
             raise InputError(f"{config.algo} does not read action masks, and this env has them; use dqn, ppo or a3c")
         algorithm = super().build(config, spaces, context)
+        if algorithm.replay_settings.n_steps > config.rollout.steps:
+            key = f"{cls.section_of(OffPolicySettings)}.n_steps"
+            logger.warning("warning: %s counts as %d, since a return ends with its rollout", key, config.rollout.steps)
         # These two wait for a subclass's `__init__`, whose attributes they read.
         algorithm._first_values = values_of(algorithm)
         algorithm._set_exploration()

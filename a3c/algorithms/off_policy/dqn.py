@@ -25,11 +25,11 @@ from a3c.vector import Spaces
 class DQNSettings(OffPolicySettings):
     """The `dqn.*` keys."""
 
-    tau: Float = Field(default=0.01, gt=0, le=1)
+    tau: Float = Field(default=0.03, gt=0, le=1)
     """The share of the way to the Q network that the target network moves in each update."""
     epsilon: Fraction = 0.05
     """The probability of a random action, once it has stopped falling."""
-    epsilon_steps: Int = Field(default=20_000, ge=0)
+    epsilon_steps: Int = Field(default=10_000, ge=0)
     """Env steps after the warm-up over which that probability falls from 1 to `dqn.epsilon`."""
 
 
@@ -84,7 +84,9 @@ class DQN(OffPolicy):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        return super().defaults(spaces) | {"dqn.batch": 128, "dqn.search_steps": 200_000}
+        shared = {"rollout.steps": 16, "optim.schedule": "linear", "loss.gamma": 0.995}
+        updates = {"dqn.batch": 64, "dqn.updates_per_step": 0.5, "dqn.n_steps": 3}
+        return super().defaults(spaces) | shared | updates | {"dqn.noise_steps": 16, "dqn.search_steps": 200_000}
 
     def exploration(self) -> float:
         dqn, steps = self.config.dqn, max(self.replay.count - self.warm_up_steps, 0)

@@ -66,7 +66,9 @@ class SAC(OffPolicy):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        return super().defaults(spaces) | {"sac.batch": 128, "sac.search_steps": 200_000}
+        shared = {"rollout.steps": 16, "optim.lr": 2e-3, "optim.schedule": "linear"}
+        updates = {"sac.batch": 128, "sac.updates_per_step": 0.5, "sac.actor_every": 2, "sac.tau": 0.01}
+        return super().defaults(spaces) | shared | updates | {"sac.n_steps": 3, "sac.search_steps": 200_000}
 
     def plan_update(self, size: int) -> tuple[Array, bool, float]:
         """Return the next update's noise [2, N, A], whether it trains the actor, and its tau, which may be 0.

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from a3c.algorithms.base import Metrics, RunContext
+from a3c.algorithms.off_policy.base import OffPolicy
 from a3c.algorithms.off_policy.sac import SAC
 from a3c.algorithms.preferences.feedback import Feedback, PebbleSettings
 from a3c.algorithms.preferences.novelty import neighbour_distances
@@ -42,7 +43,8 @@ class Pebble(SAC):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        return super().defaults(spaces) | {"reward.normalize": False, "sac.search_steps": 0}
+        # SAC's own defaults were tuned for rewards that are known from the start and never relabelled.
+        return OffPolicy.defaults(spaces) | {"sac.batch": 128, "reward.normalize": False}
 
     @classmethod
     def keys_read(cls, config: Config) -> set[str]:
@@ -137,6 +139,8 @@ class Pebble(SAC):
 def _check(config: Config) -> None:
     if config.reward.normalize:
         raise InputError("reward.normalize: pebble's learned rewards lie in -1..1 already; use reward.scale")
+    if config.sac.search_steps:
+        raise InputError("sac.search_steps: pebble must not act on the env's reward, so it cannot search; set it to 0")
     if config.sac.asynchronous or config.rollout.batch is not None:
         raise InputError(
             "pebble follows each env from one rollout to the next, "

@@ -15,11 +15,6 @@ _SIZES = [(256, 256, 256), (128, 256, 128), (128, 128, 128), (64, 128, 64), (64,
 """The widths of the actor and of the Q networks, and the batch. In a short run, many small updates beat a few large."""
 _FEWEST_UPDATES = 300_000
 """The size is the largest that leaves time for this many updates."""
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "sac": {"sac.n_steps": 3, "sac.tau": 0.01, "sac.actor_every": 2},
-    "dqn": {"dqn.n_steps": 3, "dqn.tau": 0.02, "dqn.noise_steps": 16},
-}
-_COMMON_SETTINGS = {"rollout.steps": 16, "optim.lr": 2e-3, "optim.schedule": "linear"}
 _PASSES = {"sac": (2.5, 10), "dqn": (5, 0)}
 """The arithmetic of an update, in forward passes over its batch: of `model.hidden`, and of `model.value_hidden`."""
 _OVERHEAD_SECONDS = 1e-4
@@ -41,7 +36,6 @@ class _Pace(NamedTuple):
 
 def for_replay(situation: Situation, algo: str) -> Iterator[Decision]:
     yield choose_horizon(situation.study).decision()
-    yield Decision(_COMMON_SETTINGS | _SETTINGS[algo], "these get the most from each update")
     pace = (_within_minutes if situation.budget.is_timed else _within_steps)(situation, algo)
     yield from pace.decisions
     yield from _fit_to_steps(situation, algo, pace.steps)
