@@ -7,7 +7,7 @@ _VERDICTS = {
     "better": "better than a random policy",
     "level": "not clearly better than a random policy",
     "worse": "worse than a random policy",
-    "unclear": "too few episodes to tell it from a random policy",
+    "unclear": "too little was played to tell it from a random policy",
 }
 _NO_FAULT = "no fault of the env was found; it may need longer training, or other settings"
 

@@ -24,7 +24,7 @@ def faults(env, has_learned, steps=1200, **facts):
         trained = (sample.returns + 1e4 * has_learned).tolist()
         estimates = map(Estimate.of_returns, (sample.returns.tolist(), trained))
         comparison = Comparison(*estimates) if trained else Comparison(Estimate.of_steps(sample.rewards))
-        run = RunFacts(trained, may_lack_memory=False, learns_from_rewards=True)._replace(**facts)
+        run = RunFacts(trained, may_lack_memory=False)._replace(**facts)
         return dict(find_faults(Replayer(batch, sample, lambda: True), comparison, run))
 
 
@@ -127,9 +127,8 @@ def test_an_effect_that_depends_on_the_past_is_not_taken_for_none():
     assert list(faults(unseeded(Recall), UNLEARNED, 2000, may_lack_memory=True)) == ["needs_memory"]
 
 
-def test_a_reward_is_not_called_constant_if_training_saw_another_or_does_not_read_it():
+def test_a_reward_is_not_called_constant_if_training_saw_another():
     assert faults("MountainCar-v0", UNLEARNED, returns=[-200] * 99 + [-190]) == {}
-    assert faults(partial(unrewarded, "CartPole-v1"), UNLEARNED, learns_from_rewards=False) == {}
 
 
 def test_a_few_steps_prove_nothing():

@@ -13,6 +13,7 @@ import pytest
 import a3c
 from a3c.cli import main
 from a3c.training.playing import DIAGNOSIS_SEED
+from benchmarks.broken_envs import unrewarded
 from tests.tiny_envs import Constant, Identity
 
 
@@ -164,6 +165,13 @@ def test_a_stopped_run_and_its_continuation_are_both_compared(configure, monkeyp
     assert (first.status, second.status) == ("stopped", "finished")
     before, after = (run.summary["against_random"]["random"]["episodes"] for run in (first, second))
     assert 5 <= before < after  # a longer run affords more
+
+
+@pytest.mark.parametrize(("reads_rewards", "diagnoses"), [(True, ["constant_reward"]), (False, [])])
+def test_an_env_needs_no_reward_if_the_algorithm_reads_none(configure, monkeypatch, reads_rewards, diagnoses):
+    monkeypatch.setattr(a3c.PPO, "may_see_rewards", reads_rewards)
+    summary = a3c.train(configure({"algo": "ppo"}), partial(unrewarded, "CartPole-v1")).summary
+    assert (list(summary.get("diagnoses", ())), "against_random" in summary) == (diagnoses, reads_rewards)
 
 
 @pytest.mark.parametrize("more", [{}, {"eval.every_steps": 512}])

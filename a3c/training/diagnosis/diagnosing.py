@@ -26,6 +26,8 @@ def diagnose(monitor: Monitor, policy: Policy, is_stopped: Callable[[], bool]) -
     learner, tracker, runner = monitor.learner, monitor.learner.tracker, monitor.runner
     if not (monitor.task.may_play and learner.counters.env_steps):
         return {}
+    if not (learner.algorithm.may_see_rewards or any(tracker.recent_rewards)):
+        return {}  # an env that is learned from preferences need have no reward, and then there is nothing to compare
     deadline = math.inf
 
     def should_continue() -> bool:
@@ -38,7 +40,7 @@ def diagnose(monitor: Monitor, policy: Policy, is_stopped: Callable[[], bool]) -
     if monitor.config.log.console and _expected_seconds(learner, most) > _SECONDS_UNANNOUNCED:
         logger.warning("Training is saved. Playing a random policy takes up to about %.0f s more.", most.seconds)
     may_lack_memory = not (policy.network.state_size or tracker.solved)
-    facts = RunFacts(tracker.recent_rewards, may_lack_memory, learner.algorithm.may_see_rewards)
+    facts = RunFacts(tracker.recent_rewards, may_lack_memory)
     request = ExamRequest(policy, facts, list(learner.transport.env_calls), usual, most)
     future = runner.submit(Examiner(monitor.task.source), request, should_continue)
     if not runner.wait_for(future, should_continue):

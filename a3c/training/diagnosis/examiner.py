@@ -21,6 +21,8 @@ from a3c.vector.calls import EnvCall
 
 _USUAL_EPISODES = 20
 _FEWEST_STEPS = 200
+_RANKS = {"unclear": 0, "worse": 1, "level": 2, "better": 3}
+"""Of two comparisons, a run gets the one with the kinder verdict, unless that says nothing."""
 _FURTHER_SEED = Seeds().env + 1000
 
 
@@ -98,7 +100,7 @@ class _Exam:
         if request.run.returns:
             random = cast(Policy, RandomPolicy(self._env.action_space, _FURTHER_SEED))
             returns += self._returns(random, meter, played=len(returns))
-        # The later parts are needed only by a run in doubt, and each gets as long as the usual random play.
+        # The later parts are needed only by a run in doubt, which is worth about as much time again.
         seconds = max(request.usual.seconds, meter.seconds / 2)
         comparison = self._compare(sample, returns, Allowance(request.most.steps, seconds))
         replayer = Replayer(self._env, sample, _Meter(self._should_continue, Allowance(4 * USUAL_STEPS, seconds)))
@@ -129,18 +131,18 @@ class _Exam:
         trained_returns, policy = self._request.run.returns, self._request.policy
         player, meter = policy.acting(policy.greedy, _FURTHER_SEED), _Meter(self._should_continue, allowance)
         if not random_returns:
-            random = Estimate.of_steps(sample.rewards)
-            if trained_returns:  # a step's reward says nothing of an agent that is paid for its episodes' length
-                return Comparison(random)
-            return Comparison(random, Estimate.of_steps(self._rewards(player, sample.steps, meter)), "evaluation")
+            # A step's reward says nothing of an agent that is paid for its episodes' length, and a few steps say little.
+            if trained_returns or not sample.is_telling:
+                return Comparison(Estimate.of_steps(sample.rewards))
+            own = self._rewards(player, sample.steps, meter)
+            return Comparison(Estimate.of_steps(sample.rewards[: len(own)]), Estimate.of_steps(own), "evaluation")
         random = Estimate.of_returns(random_returns)
         in_training = Comparison(random, Estimate.of_returns(trained_returns) if trained_returns else None)
         # The training episodes lag behind the weights and carry the noise of exploring, so they may hide a good policy.
         if in_training.verdict == "better" or not (returns := self._returns(player, meter)):
             return in_training
         afresh = Comparison(random, Estimate.of_returns(returns), "evaluation")
-        is_news = afresh.verdict == "better" or (in_training.verdict != "level" and afresh.verdict != "unclear")
-        return afresh if is_news or not trained_returns else in_training
+        return max((in_training, afresh) if trained_returns else (afresh,), key=lambda each: _RANKS[each.verdict])
 
     def _rewards(self, policy: Policy, steps: int, meter: _Meter) -> Array:
         """Return the rewards of that many steps, from the sample's own start."""

@@ -49,7 +49,6 @@ class RunFacts(NamedTuple):
     """The returns of the latest training episodes."""
     may_lack_memory: bool
     """False if the policy is recurrent, or has reached its goal without being so."""
-    learns_from_rewards: bool
 
 
 def find_faults(replayer: Replayer, comparison: Comparison, run: RunFacts) -> list[Finding]:
@@ -64,8 +63,7 @@ def find_faults(replayer: Replayer, comparison: Comparison, run: RunFacts) -> li
     memory = _lack_of_memory(sample) if run.may_lack_memory and not (blind or idle) else None
     if comparison.verdict == "level" and not (blind or idle or memory):
         idle = _seemingly_idle_actions(replayer)
-    is_reward_in_doubt = run.learns_from_rewards and not has_learned and not idle
-    flat = _constant_reward(sample, comparison, run.returns) if is_reward_in_doubt else None
+    flat = None if has_learned or idle else _constant_reward(sample, comparison, run.returns)
     findings = [finding for finding in (flat, blind, idle, memory) if finding]
     is_unexplained = comparison.verdict in ("level", "worse") and not findings
     if not blind and (start := same_start(replayer, may_be_by_design=is_unexplained)):
@@ -84,8 +82,11 @@ def _constant_reward(sample: RandomPlay, comparison: Comparison, training_return
         return None
     if agent and not are_equal([agent.mean, comparison.random.mean]):
         return None
-    facts = [f"it was {sample.rewards[0]:.4g} at each of {sample.steps:,} random steps"] * are_equal(sample.rewards)
-    facts += [f"every episode returned {returns[0]:.4g}, in random play and in the latest training"] if returns else []
+    facts = []
+    if are_equal(sample.rewards):
+        facts.append(f"it was {sample.rewards[0]:.4g} at each of {sample.steps:,} random steps")
+    if returns:
+        facts.append(f"every episode returned {returns[0]:.4g}, in random play and in the latest training")
     return Finding(
         "constant_reward",
         f"The reward never changes. {', and '.join(facts).capitalize()}, so no behaviour looks better than another. "
