@@ -57,7 +57,9 @@ def open_run(
     """
     start_fork_server(config)
     siblings = sorted(Path(str(config.run_dir)).parent.glob("*/")) if options.is_one_of_many else []
-    config, plan = planned(config, options.env, siblings)
+    config, plan = planned(
+        config, options.env, siblings, lambda: not (halt.is_set() or (options.stop and options.stop.is_set()))
+    )
     device = learner_device(config)
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))

@@ -24,6 +24,7 @@ from a3c.training.config_warnings import warn_of_config
 from a3c.training.defaults import Defaults
 from a3c.training.fingerprints import differences_in, fingerprint_in
 from a3c.training.meaning import adopt_weights, restart_foreign_statistics
+from a3c.training.playing import ShouldContinue
 from a3c.training.sizing import check_model_size
 from a3c.training.task import Task, leaves_algo_open, opened_task
 from a3c.vector import EnvFactory
@@ -67,11 +68,16 @@ def settled(config: Config) -> Config:
     return config
 
 
-def planned(config: Config, env: EnvFactory | None, siblings: Iterable[Path] = ()) -> tuple[Config, Plan | None]:
+def planned(
+    config: Config,
+    env: EnvFactory | None,
+    siblings: Iterable[Path] = (),
+    should_continue: ShouldContinue = lambda: True,
+) -> tuple[Config, Plan | None]:
     """Return the `settled` config with a named algorithm, and the plan of `algo=auto` if that chose it."""
     if not leaves_algo_open(config):
         return settled(config), None
-    plan = make_plan(config, env, siblings)
+    plan = make_plan(config, env, siblings, should_continue)
     return settled(plan.applied_to(config)), plan
 
 

@@ -14,7 +14,7 @@ from a3c.training.auto import planning
 from a3c.training.auto.study import Study
 from a3c.training.task import config_without_file, leaves_algo_open
 from tests.auto.envs import Single
-from tests.tiny_envs import ACTIONS, OBSERVATIONS, Identity, Masked, Memory
+from tests.tiny_envs import ACTIONS, OBSERVATIONS, Faulty, Identity, Masked, Memory
 from tests.trading.helpers import TINY
 
 QUIET = {"workers.count": 0, "threads": 1, "log.console": False}
@@ -110,13 +110,25 @@ def test_neither_the_study_nor_the_run_takes_a_masked_action(train, action):
     assert train({"env.kwargs.action": action, "total_steps": 300}, Masked).status == "finished"
 
 
+@pytest.mark.parametrize("env_id", ["tests.vector.compiled_envs:Glide", "tests.vector.test_vector_envs:Foreign"])
+def test_compiled_envs_and_vector_envs_are_studied_and_trained_on(train, env_id):
+    assert train({"env.id": env_id, "total_steps": 300}).status == "finished"
+
+
+@pytest.mark.parametrize("fault", ["raise", "kill"])
+def test_a_run_with_workers_survives_an_env_that_fails_in_the_study(train, tmp_path, caplog, fault):
+    given = {"env.kwargs": {"fault": fault, "once": str(tmp_path / "failed")}, "workers.count": 1, "total_steps": 100}
+    assert train(given, Faulty).status == "finished"
+    assert "algo=auto only times the env" in caplog.text
+
+
 def test_the_study_opens_no_more_envs_than_the_user_allows(train):
     assert train({"total_steps": 100, "workers.envs": 1}, Single).status == "finished"
 
 
 def test_the_study_counts_towards_the_minutes(train, monkeypatch):
     plan = planning.make_plan
-    assert 0 < plan(config_without_file({"env.id": SLIDER, "total_minutes": 0.01}), None).seconds <= 0.06
+    assert 0 < plan(config_without_file(QUIET | {"env.id": SLIDER, "total_minutes": 0.01}), None).seconds <= 0.06
     monkeypatch.setattr("a3c.training.resolving.make_plan", lambda *given: plan(*given)._replace(seconds=3599.5))
     assert train({"env.id": SLIDER, "total_minutes": 60}).summary["train_seconds"] >= 3599.5
 

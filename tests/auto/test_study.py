@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from a3c.training.auto.study import is_sparse, pays_at_the_end, study_env, takes_rewards_back
+from a3c.config import load_config
+from a3c.training.auto.study import study_env
+from a3c.training.auto.traits import ends_early, is_sparse, pays_at_the_end, takes_rewards_back
 from tests.auto.envs import Slider
 from tests.diagnosis.helpers import sample, source_of
 
@@ -26,6 +28,11 @@ def test_rewards_are_sparse_if_they_seldom_depend_on_the_state(pays, expected):
 
 def test_a_wage_is_not_sparse_if_failing_ends_it():
     assert not is_sparse(sample("CartPole-v1"))
+
+
+def test_only_episodes_of_different_lengths_end_early():
+    assert ends_early(sample("CartPole-v1", 200))
+    assert not ends_early(sample(Slider, 220))
 
 
 def test_a_large_last_reward_is_noticed():
@@ -51,6 +58,6 @@ class Sleepy(Slider):
 
 def test_the_study_of_a_slow_env_times_it_and_claims_nothing_of_its_rewards():
     source = source_of(partial(Sleepy, "wage"))
-    study = study_env(source, source.probe(), 0.2, 4)
+    study = study_env(load_config(None, {"workers.count": 0}), source, source.probe(), 0.2, lambda: True)
     assert study.step_seconds >= 0.01
     assert not study.is_sparse

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, flatdim
 
 from a3c.algorithms import algorithm_class
 from a3c.config import Config
@@ -18,6 +18,8 @@ _COSTLY_STEP_SECONDS = 25e-6
 _FEW_STEPS = {"dqn": 100_000, "sac": 500_000}
 """With fewer steps than this, PPO gives way to the algorithm that replays them."""
 _PLENTY_OF_COSTLY_STEPS = 30_000_000
+_STEPS_AN_AXIS = 400_000
+"""Where episodes end early, PPO is chosen if it gets this many steps for each axis of the action."""
 _SHARED_SECTIONS = "model", "optim", "loss", "reward"
 
 
@@ -68,6 +70,12 @@ def _choose_by_study(situation: Situation, replaying: str) -> tuple[str, str]:
     if study.is_sparse and situation.is_continuous:
         return replaying, "rewards are sparse, so it holds its noise to find them, and replays each find"
     cost = f"a step takes {duration(study.step_seconds)}"
+    if (
+        situation.is_continuous
+        and study.ends_early
+        and steps >= _STEPS_AN_AXIS * flatdim(situation.probe.spaces.action)
+    ):
+        return "ppo", f"episodes can end early, and with {about(steps)} steps it is the steadier at making them last"
     is_limited_by_time = steps < situation.budget.steps
     is_costly = situation.is_continuous and study.step_seconds >= _COSTLY_STEP_SECONDS and is_limited_by_time
     if steps < (_PLENTY_OF_COSTLY_STEPS if is_costly else _FEW_STEPS[replaying]):

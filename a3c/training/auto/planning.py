@@ -1,6 +1,5 @@
 """Turn a config that leaves the algorithm open into a plan: study the env, decide, and keep a record of both."""
 
-import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ from a3c.training.auto.choosing import decide
 from a3c.training.auto.recipe import Decision, Situation
 from a3c.training.auto.study import Study, study_env
 from a3c.training.continuing import adapted_keys
+from a3c.training.playing import ShouldContinue
 from a3c.training.task import opened_task, task_of
 from a3c.training.task_parts import Fingerprint, digest
 from a3c.vector import EnvFactory
@@ -63,7 +63,12 @@ class Plan(NamedTuple):
         return {"study": self.study and self.study._asdict(), "studied": self.studied, "decisions": decisions}
 
 
-def make_plan(config: Config, env: EnvFactory | None, siblings: Iterable[Path] = ()) -> Plan:
+def make_plan(
+    config: Config,
+    env: EnvFactory | None,
+    siblings: Iterable[Path] = (),
+    should_continue: ShouldContinue = lambda: True,
+) -> Plan:
     """Plan a run. The study of any of `siblings` on the same env is used again, so that noise cannot set them apart."""
     if not (keys := task_of(config).keys).adapts_defaults:
         usual = load_config(keys.usual_config).algo
@@ -73,10 +78,12 @@ def make_plan(config: Config, env: EnvFactory | None, siblings: Iterable[Path] =
     budget = Budget.of(config)
     with closing(opened_task(config.updated(input_paths(config)), env)) as task:
         source, probe = task.source, task.source.probe()
-        began, allowed = time.monotonic(), min(max(_SHARE_FOR_PLAY * budget.seconds, _FEWEST_SECONDS), _MOST_SECONDS)
         studied = task.inputs.fingerprint() | {"native": digest([config.env.native, config.compiled])}
-        study = _earlier_study(studied, siblings) or study_env(source, probe, allowed, config.workers.envs)
-        seconds = min(time.monotonic() - began, _MOST_SHARE_CHARGED * budget.seconds) if budget.is_timed else 0.0
+        seconds = 0.0
+        if (study := _earlier_study(studied, siblings)) is None:
+            allowed = min(max(_SHARE_FOR_PLAY * budget.seconds, _FEWEST_SECONDS), _MOST_SECONDS)
+            study = study_env(config, source, probe, allowed, should_continue)
+            seconds = min(study.seconds, _MOST_SHARE_CHARGED * budget.seconds) if budget.is_timed else 0.0
     situation = Situation(config, probe, study, usable_cores(), source.has_lives, _config_of_first_weights(config))
     return Plan(decide(situation), study, studied, seconds)
 

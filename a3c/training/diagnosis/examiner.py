@@ -131,7 +131,7 @@ class _Exam:
         trained_returns, policy = self._request.run.returns, self._request.policy
         player, meter = policy.acting(policy.greedy, _FURTHER_SEED), _Meter(self._should_continue, allowance)
         if not random_returns:
-            # A step's reward says nothing of an agent that is paid for its episodes' length, and a few steps say little.
+            # A step's reward says nothing of an agent paid for its episodes' length, and a few steps say little.
             if trained_returns or not sample.is_telling:
                 return Comparison(Estimate.of_steps(sample.rewards))
             own = self._rewards(player, sample.steps, meter)
