@@ -8,6 +8,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
 from a3c.errors import InputError
+from a3c.support.resources import usable_cores
 from a3c.support.trees import Array, Tree
 from a3c.vector.making import NO_TIME_LIMIT, TIME_LIMIT
 from a3c.vector.native import NativeEnvs
@@ -17,7 +18,14 @@ _INHERITED_FROM_ID = (
     *("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode", "frameskip"),
     *("continuous", "continuous_action_threshold"),
 )
-_FULL_SCREEN: dict[str, Any] = {"grayscale": False, "img_height": 210, "img_width": 160, "stack_num": 1}
+_EMULATOR_THREADS = 2  # the second uses a core while its learner waits, and sleeps at no cost where none is free
+_FULL_SCREEN: dict[str, Any] = {
+    "grayscale": False,
+    "img_height": 210,
+    "img_width": 160,
+    "stack_num": 1,
+    "num_threads": 1,
+}
 _REPLACED_OPTIONS = {
     "reward_clipping": "reward.clip",
     "episodic_life": "env.end_on_life_loss",
@@ -58,7 +66,8 @@ class AtariEnvs(NativeEnvs):
         options: dict[str, Any] = {name: spec.kwargs[name] for name in _INHERITED_FROM_ID if name in spec.kwargs}
         if not isinstance(options.get("frameskip"), int):
             options.pop("frameskip", None)
-        options |= {"num_threads": 1, **kwargs, "reward_clipping": False, "autoreset_mode": AutoresetMode.SAME_STEP}
+        options |= {"num_threads": min(_EMULATOR_THREADS, count, usable_cores())} | kwargs
+        options |= {"reward_clipping": False, "autoreset_mode": AutoresetMode.SAME_STEP}
         self._time_limit, self._steps = options.pop(TIME_LIMIT, NO_TIME_LIMIT), np.zeros(count, np.int64)
         super().__init__(AtariVectorEnv(num_envs=count, **options))
         self._end_on_life_loss = end_on_life_loss
