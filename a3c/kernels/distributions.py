@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from a3c.kernels import tables
 from a3c.kernels.compiling import DoubleRows, FlagRows, Float32Rows, Float32s, Ints, Kernel, inner
-from a3c.kernels.functions import exp, log
-from a3c.kernels.simd import LANES, Pointer, Vector, at, filled, load, store, where
+from a3c.kernels.functions import exp, log, tanh
+from a3c.kernels.simd import LANES, Pointer, Vector, at, clipped, filled, load, store, where
 
 _MASKED_LOGIT = -1e30
 _HALF_LOG_TWO_PI, _LOG_TWO = 0.5 * math.log(2 * math.pi), math.log(2)
@@ -34,14 +34,13 @@ def _log_sigmoid(logit: float) -> float:
 
 
 @inner
-def squashed(mean: float, log_std: float, noise: float) -> tuple[float, float, float]:
-    """Return one axis of SAC's action, its log-density, and the standard deviation times the noise."""
-    offset = math.exp(log_std) * noise
+def squashed(mean: Vector, log_std: Vector, noise: Vector) -> tuple[Vector, Vector, Vector]:
+    """Return one axis of SAC's actions, their log-densities, and the standard deviations times the noise."""
+    offset = exp(log_std) * noise
     unsquashed = mean + offset
-    small = math.exp(-2 * abs(unsquashed))
-    log_slope = 2 * (_LOG_TWO - abs(unsquashed) - math.log(1 + small))  # this stays finite where tanh rounds to 1
-    action = math.copysign((1 - small) / (1 + small), unsquashed)
-    return action, -0.5 * noise * noise - log_std - _HALF_LOG_TWO_PI - log_slope, offset
+    size = where(unsquashed < 0.0, 0.0 - unsquashed, unsquashed)
+    log_slope = 2.0 * (_LOG_TWO - size - log(1.0 + exp(-2.0 * size)))  # this stays finite where tanh rounds to 1
+    return clipped(tanh(unsquashed), 1.0), -0.5 * noise * noise - log_std - _HALF_LOG_TWO_PI - log_slope, offset
 
 
 @inner
@@ -148,8 +147,9 @@ def _draw(actions: Any, outputs: Pointer, axis: int, noise: float, odds: Pointer
         return mean + math.exp(log_std) * noise, -0.5 * noise * noise - log_std - _HALF_LOG_TWO_PI
     if outputs[2 * axes]:  # during SAC's warm-up, actions are uniform
         return math.erf(noise / math.sqrt(2.0)), -_LOG_TWO
-    action, log_prob, _ = squashed(mean, log_std, noise)
-    return action, log_prob
+    unsquashed = mean + math.exp(log_std) * noise
+    log_slope = 2 * (_LOG_TWO - abs(unsquashed) - math.log1p(math.exp(-2 * abs(unsquashed))))
+    return math.tanh(unsquashed), -0.5 * noise * noise - log_std - _HALF_LOG_TWO_PI - log_slope
 
 
 @Kernel

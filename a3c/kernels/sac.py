@@ -3,12 +3,13 @@
 import math
 from typing import NamedTuple
 
-from a3c.kernels.compiling import Features, Float32Grid, Float32Rows, Float32s, Ints, Kernel, Layers, inlined
+from a3c.kernels.compiling import Features, Float32Grid, Float32Rows, Float32s, Ints, Kernel, Layers, inlined, inner
 from a3c.kernels.distributions import squashed
 from a3c.kernels.network import backward, forward, gather
 from a3c.kernels.optimizers import FREE_SUMS, LOSS, Optimizer, optimizer_step, soft_update, zero_gradient
-from a3c.kernels.simd import LANES
+from a3c.kernels.simd import LANES, at, load, store
 from a3c.kernels.thread_team import TeamThread, barrier, linger, share
+from a3c.kernels.workspace import Workspace
 
 TARGETS, CRITIC_LOSS, VALUES, LOG_PROBS, ACTOR_LOSS = range(FREE_SUMS, FREE_SUMS + 5)
 """The slots of a thread's sums that hold the batch's means."""
@@ -87,6 +88,26 @@ def update(
     return part, loss, norm
 
 
+@inner
+def _draw_actions(space: Workspace, states: int, noise: Float32Rows, count: int) -> None:
+    """Fill the actions' rows from the actor's outputs, and `per_sample` with the log-probabilities.
+
+    The deltas of the log standard deviations are left holding each standard deviation times its noise.
+    """
+    stride, axes = space.values.shape[1], noise.shape[1]
+    for axis in range(axes):
+        actions, means = (states + axis) * stride, (states + axes + 2 + axis) * stride
+        log_stds = means + axes * stride
+        for column in range(count):
+            space.values[states + axis, column] = noise[column, axis]
+        for column in range(0, count, LANES):
+            values = at(space.values, column)
+            action, log_prob, offset = squashed(load(values, means), load(values, log_stds), load(values, actions))
+            store(values, actions, action)
+            store(space.deltas, log_stds + column, offset)
+            store(space.per_sample, column, load(space.per_sample, column) + log_prob if axis else log_prob)
+
+
 @inlined
 def _critics_gradient(
     thread: TeamThread, networks: Networks, batch: Batch, weights: Float32s, temperature: float
@@ -95,25 +116,20 @@ def _critics_gradient(
     (first, last), gradient = share(thread, len(batch.rows), LANES), thread.gradients[thread.rank]
     values, deltas, sums = thread.space.values, thread.space.deltas, thread.sums[thread.rank]
     states, axes, weight = len(networks.next_states), batch.noise.shape[2], 1 / len(batch.rows)
-    q, means, log_stds = states + axes, states + axes + 2, states + 2 * axes + 2
-    targets, continues = thread.space.per_sample, batch.replay.shape[1] - 1
+    q, continues = states + axes, batch.replay.shape[1] - 1
+    log_probs = targets = thread.space.per_sample  # each target replaces the log-probability that went into it
     sums[TARGETS] = 0
     for start in range(first, last, thread.space.tile):
         rows = batch.rows[start:last][: thread.space.tile]
         last_rows = batch.last_rows[start:last][: thread.space.tile]
         gather(networks.next_states, networks.actor_weights, batch.replay, last_rows, values)
         forward(networks.actor, networks.actor_weights, thread.space, len(rows))
-        for column in range(len(rows)):
-            targets[column] = 0
-            for axis in range(axes):
-                mean, log_std = float(values[means + axis, column]), float(values[log_stds + axis, column])
-                action, log_prob, _ = squashed(mean, log_std, float(batch.noise[0, start + column, axis]))
-                values[states + axis, column] = action
-                targets[column] -= temperature * log_prob
+        _draw_actions(thread.space, states, batch.noise[0, start:], len(rows))
         forward(networks.critics, networks.target_weights, thread.space, len(rows))
         for column in range(len(rows)):
             one, other = values[q, column], values[q + 1, column]
-            soft_value = targets[column] + (one if one < other else other) + 0 * one  # a NaN in either shows
+            lower = (one if one < other else other) + 0 * one  # a NaN in either shows
+            soft_value = lower - temperature * log_probs[column]
             discount = batch.discounts[start + column] * batch.replay[last_rows[column], continues]
             targets[column] = batch.rewards[start + column] + discount * soft_value
             sums[TARGETS] += weight * targets[column]
@@ -143,20 +159,15 @@ def _actor_gradient(
         rows = batch.rows[start:last][: thread.space.tile]
         gather(networks.inputs[:states], networks.actor_weights, batch.replay, rows, values)
         forward(networks.actor, networks.actor_weights, thread.space, len(rows))
-        for column in range(len(rows)):
-            for axis in range(axes):
-                mean, log_std = float(values[means + axis, column]), float(values[log_stds + axis, column])
-                action, log_prob, offset = squashed(mean, log_std, float(batch.noise[1, start + column, axis]))
-                values[states + axis, column], deltas[log_stds + axis, column] = action, offset
-                sums[LOG_PROBS] += weight * log_prob
-                sums[LOSS] += weight * temperature * log_prob
+        _draw_actions(thread.space, states, batch.noise[1, start:], len(rows))
         forward(networks.critics, critic_weights, thread.space, len(rows))
         for column in range(len(rows)):
             lower = q if values[q, column] <= values[q + 1, column] else q + 1
             deltas[q, column] = deltas[q + 1, column] = 0
             deltas[lower, column] = -weight
             sums[VALUES] += weight * (values[q, column] + values[q + 1, column]) / 2
-            sums[LOSS] -= weight * values[lower, column]
+            sums[LOG_PROBS] += weight * thread.space.per_sample[column]
+            sums[LOSS] += weight * (temperature * thread.space.per_sample[column] - values[lower, column])
         backward(networks.action_gradient, critic_weights, thread.space, len(rows), gradient[:0])
         # d log pi / du = 2a, and d log pi / d log std = -1 at a fixed u.
         for column in range(len(rows)):

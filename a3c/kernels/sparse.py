@@ -86,10 +86,17 @@ def _add_rows(out: Pointer, numbers: Pointer, stride: int, mask: int, panel: Poi
             c, d = c + number * load(row, 2 * LANES), d + number * load(row, 3 * LANES)
         store(out, 2 * LANES, c)
         store(out, 3 * LANES, d)
-    while mask:
-        index, mask = _lowest_bit(mask), mask & (mask - 1)
-        number, row = filled(numbers[index * stride]), at(panel, index * _NARROW)
-        a, b = a + number * load(row, 0), b + number * load(row, LANES)
+    else:
+        while mask:  # two rows at a time, or else each sum would wait for its own last addition
+            index, mask = _lowest_bit(mask), mask & (mask - 1)
+            number, row = filled(numbers[index * stride]), at(panel, index * _NARROW)
+            a, b = a + number * load(row, 0), b + number * load(row, LANES)
+            if not mask:
+                break
+            index, mask = _lowest_bit(mask), mask & (mask - 1)
+            number, row = filled(numbers[index * stride]), at(panel, index * _NARROW)
+            c, d = c + number * load(row, 0), d + number * load(row, LANES)
+        a, b = a + c, b + d
     store(out, 0, a)
     store(out, LANES, b)
 

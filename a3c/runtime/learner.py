@@ -97,6 +97,8 @@ class Learner:
         counters = self.counters
         if counters.env_steps >= self.budget.steps:
             return "total_steps"
+        if not self.budget.is_timed:
+            return None
         # A compiled update cannot be interrupted, so one that would end well after the run's time is not begun.
         overrun = counters.time_spent.learning / max(counters.updates, 1) - _MOST_OVERRUN_SECONDS
         return "total_minutes" if self._seconds + max(overrun, 0) >= self.budget.seconds else None

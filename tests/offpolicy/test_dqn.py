@@ -58,7 +58,7 @@ def test_the_network_picks_an_allowed_next_action_and_the_target_values_it(compi
     set_values(dqn.target, [10.0, 20, 40])
     extras = {"next_masks": np.array([[mask, mask]], bool)}
     dqn.remember(make_rollout([[4, 6]], terminated=[(0, 1)], actions=np.array([[2, 0]]), extras=extras))
-    dqn.gradient_update(np.arange(2))
+    dqn.learn_from(np.arange(2)[None])
     metrics, target = resolve(dqn.metrics()), 4 + next_value / 2
     assert metrics["train/batch_rewards"] == (target + 6) / 2
     assert metrics["train/loss_value"] == ((target - 1) ** 2 + (6 - 2) ** 2) / 2

@@ -97,7 +97,7 @@ def test_updates_equal_a_textbook_sac(compiled):
         states, next_states = torch.randn(2, 16, 2)
         taken, rewards, continues = torch.rand(16, 3), torch.randn(16), torch.rand(16).round()
         sac.replay.extend(torch.column_stack([states, taken, next_states, rewards, continues]).numpy())
-        sac.gradient_update(sac.replay.numbers()[-16:])
+        sac.learn_from(sac.replay.numbers()[None, -16:])
 
         noise, alpha = torch.from_numpy(rng.standard_normal((2, 16, 3), np.float32)), log_alpha.exp().item()
         with torch.no_grad():

@@ -80,5 +80,5 @@ def test_the_critics_targets_are_these_returns(compiled):
         parameter.zero_()
     sac.target_critics.bias1.fill_(16)
     sac.remember(box_rollout(REWARDS, **ENDS))
-    sac.gradient_update(np.arange(3))
+    sac.learn_from(np.arange(3)[None])
     assert resolve(sac.metrics())["train/batch_rewards"] == pytest.approx(np.mean([3 + 16 / 8, 2, 2 + 16 / 4]))

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
 from a3c.algorithms.off_policy.attributes import parts_of, restore_attributes, save_attributes, values_of
 from a3c.algorithms.off_policy.backend import Backend, ReplayBatch
-from a3c.algorithms.off_policy.n_step import NStepReturns
+from a3c.algorithms.off_policy.n_step import NStepReturns, Returns
 from a3c.algorithms.off_policy.replay import ReplayBuffer
 from a3c.algorithms.off_policy.replay_rewards import ReplayRewards
 from a3c.algorithms.off_policy.sparse_rewards import EXACTLY, NEARLY, count_finds, pays_only_for_actions
@@ -35,6 +35,7 @@ from a3c.vector import Spaces
 logger = logging.getLogger("a3c")
 _SEARCH_NOISE_STEPS = 100
 _ENOUGH_FINDS = 10
+_BATCHES_A_DRAW = 32  # NumPy takes little longer to sum the returns of many batches than of one
 _SEARCH_SHARE_OF_RUN = 0.3
 _SEARCH_GROWTH = 1.2
 
@@ -221,17 +222,23 @@ class OffPolicy(Algorithm):
 
     def make_updates(self, count: int) -> None:
         """Make `count` gradient updates, each on a new batch, or fewer if the run is asked to stop."""
-        for _ in range(count):
+        for done in range(0, count, _BATCHES_A_DRAW):
             if self.context.stop.is_set():
                 return
-            self.gradient_update(self.replay.draw(self.replay_settings.batch, self.rng))
+            batches = min(count - done, _BATCHES_A_DRAW)
+            self.learn_from(self.replay.draw(batches * self.replay_settings.batch, self.rng).reshape(batches, -1))
 
-    def gradient_update(self, indices: Array) -> None:
-        returns = self.n_step_returns.starting_at(indices, self.learning_rewards)
-        if (metrics := self.backend.learn(returns)) is None:
-            raise InputError(f"algo: {type(self).__name__}.learn must return a dict of metrics, which may be empty")
-        self._latest |= metrics
-        self.gradient_updates += 1
+    def learn_from(self, batches: Array) -> None:
+        """Make a gradient update on each row of `batches`, which holds indices of the replay buffer."""
+        returns = self.n_step_returns.starting_at(batches.ravel(), self.learning_rewards)
+        for start in range(0, batches.size, size := batches.shape[1]):
+            batch = returns if len(batches) == 1 else Returns._make(field[start : start + size] for field in returns)
+            if (metrics := self.backend.learn(batch)) is None:
+                raise InputError(f"algo: {type(self).__name__}.learn must return a dict of metrics, which may be empty")
+            self._latest |= metrics
+            self.gradient_updates += 1
+            if self.context.stop.is_set():
+                return
 
     def metrics(self) -> Metrics:
         return {"train/gradient_updates": self.gradient_updates, **self._latest}
