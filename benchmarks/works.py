@@ -62,7 +62,8 @@ def _recurrent(expected_rate: int) -> Work:
 def _sac(name: str, expected_rate: int) -> Work:
     width = pendulum.SAC_WIDTHS[name]
     ours = {f"sac, {n} thr.": f"{_SAC} model.hidden=[{width},{width}] threads={n}" for n in (1, 2)}
-    return Work(f"SAC, {width}x{width}, batch {pendulum.SAC_BATCH}", expected_rate, ours)
+    usual = {"sac, 2 thr., 4 x 16": f"{ours['sac, 2 thr.']} workers.envs=4 rollout.steps=16"}
+    return Work(f"SAC, {width}x{width}, batch {pendulum.SAC_BATCH}", expected_rate, ours | usual, frozenset(usual))
 
 
 NATURE_PONG = "benchmarks/nature_pong.yaml"
@@ -70,7 +71,7 @@ WORKS = {
     "ppo": _ppo(28_000),
     "recurrent": _recurrent(7_000),
     "sac64": _sac("sac64", 1_100),
-    "sac256": _sac("sac256", 120),
+    "sac256": _sac("sac256", 170),
     "wide": Work("CartPole, 256 x 8", 680_000, _on_each_runner(f"{_A2C} workers.envs=256 rollout.steps=8")),
     "narrow": Work("CartPole, 8 x 5", 110_000, _on_each_runner(f"{_A2C} workers.envs=8 rollout.steps=5")),
     "trading": Work("Trading, the default model", 850_000, {"a3c": "a3c_stock trading.run_test=false"}),

@@ -18,7 +18,7 @@ _INHERITED_FROM_ID = (
     *("game", "repeat_action_probability", "full_action_space", "max_num_frames_per_episode", "frameskip"),
     *("continuous", "continuous_action_threshold"),
 )
-_EMULATOR_THREADS = 2  # the second uses a core while its learner waits, and sleeps at no cost where none is free
+_EMULATOR_THREADS = 2  # the second uses the core on which a learner waits for the frames
 _FULL_SCREEN: dict[str, Any] = {
     "grayscale": False,
     "img_height": 210,
