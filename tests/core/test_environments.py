@@ -61,6 +61,18 @@ def test_atari_scores_are_whole_game_and_unclipped():
     assert sum(step.terminated[0] for step in steps) == 3  # lives
 
 
+def test_atari_games_do_not_depend_on_the_emulator_threads():
+    def play(threads):
+        kwargs = {"num_threads": threads, "max_num_frames_per_episode": 200}
+        envs, rng = env_source(EnvConfig(id="ALE/Breakout-v5", kwargs=kwargs)).open(4), np.random.default_rng(0)
+        envs.reset(0)
+        return np.stack([envs.step(rng.integers(4, size=4)).observations.copy() for _ in range(80)])
+
+    alone = play(1)
+    assert (alone[:, 0] != alone[:, 1]).any()
+    assert (play(2) == alone).all()
+
+
 @pytest.mark.parametrize("name", ["a3c_pong", "hogwild_pong", "ppo_pong"])
 def test_pong_configs_run(configure, name):
     run = a3c.train(configure({"total_steps": 64, "workers.envs": 2, "workers.count": 1}, base=name))
