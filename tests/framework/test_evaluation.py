@@ -31,7 +31,7 @@ def test_evaluation_uses_separate_envs_and_changes_no_weight(configure):
 class Forgets(a3c.Callback):
     """Wipes the weights late in the run, so that the last policy is not the best."""
 
-    every_steps = 512
+    every_steps = 1
 
     def on_step(self, run):
         if run.env_steps > 7000:

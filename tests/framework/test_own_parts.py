@@ -64,7 +64,7 @@ class Forgetful(DQN):
 @pytest.mark.parametrize(
     ("algo", "message"),
     [
-        ("dqn", "algo: should be a3c, .* or module:Class"),
+        ("td3", "algo: should be a3c, .* or module:Class"),
         ("math:sqrt", "not a subclass of a3c.Algorithm"),
         (a3c.Algorithm, "must define load_state_dict, state_dict, update"),
         (Forgetful, r"must call super\(\).__init__"),
