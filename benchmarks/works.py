@@ -46,7 +46,7 @@ def _ppo(expected_rate: int) -> Work:
         "ppo, one core, 1 x 2,048": f"{collected_by(0, 1)} threads=1",
         "ppo, asynchronous, 1 worker x 8 x 256": f"{collected_by(1, 8)} ppo.asynchronous=true",
     }
-    ours = {"ppo, lockstep, 2 workers x 4 x 256": collected_by(2, 4), **others}
+    ours = {"ppo, lockstep, 2 workers x 4 x 256, 2 thr.": f"{collected_by(2, 4)} threads=2", **others}
     return Work("PPO, 2,048 steps, 10 epochs, minibatches of 64", expected_rate, ours, frozenset(others))
 
 

@@ -66,7 +66,7 @@ class Teams:
 
     def __init__(self, weights: int, rows: int, tile: int = 0, layers: Array | None = None) -> None:
         self._weights, self._workspace = weights, partial(make_workspace, rows, tile, layers)
-        self._teams: dict[int, ThreadTeam] = {}
+        self._teams: dict[tuple[int, bool], ThreadTeam] = {}
 
     def fitting(self, samples_a_step: int, samples: int, unit: int = LANES) -> ThreadTeam:
         """Return the team for an update on `samples` in all, of which each gradient step takes `samples_a_step`.
@@ -74,9 +74,12 @@ class Teams:
         Each thread gets at least `unit` of those.
         """
         most = min(torch.get_num_threads(), samples_a_step // unit, samples * self._weights // _WORK_A_THREAD)
-        if (size := max(most, 1)) not in self._teams:
-            self._teams[size] = ThreadTeam(size, self._weights, self._workspace)
-        return self._teams[size]
+        return self.team_of(max(most, 1))
+
+    def team_of(self, size: int, splits_weights: bool = False) -> ThreadTeam:
+        if (size, splits_weights) not in self._teams:
+            self._teams[size, splits_weights] = ThreadTeam(size, self._weights, self._workspace, splits_weights)
+        return self._teams[size, splits_weights]
 
     def close(self) -> None:
         while self._teams:

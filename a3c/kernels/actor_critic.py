@@ -25,7 +25,7 @@ from a3c.kernels.functions import exp
 from a3c.kernels.network import backward, forward, gather
 from a3c.kernels.optimizers import FREE_SUMS, LOSS
 from a3c.kernels.simd import LANES, at, load, store
-from a3c.kernels.thread_team import TeamThread
+from a3c.kernels.thread_team import TeamThread, gradient_row
 from a3c.kernels.workspace import Workspace
 
 POLICY_LOSS, VALUE_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION = range(FREE_SUMS, FREE_SUMS + 5)
@@ -45,6 +45,7 @@ class Model(NamedTuple):
     """The subset of `layers` that the value needs. It is empty if only the policy is trained."""
     weights: Float32s
     actions: Actions
+    """They have no axes if only the value is trained."""
     outputs: int
     """The number of the policy's outputs. Their rows follow the features, and the value's row follows them."""
     scores: int
@@ -103,6 +104,11 @@ Scales = tuple[float, float, float]
 @inner
 def is_recurrent(steps: Steps) -> bool:
     return len(steps.initial_state) > 0
+
+
+@inner
+def _has_policy(model: Model) -> bool:
+    return len(model.actions.ends) > 0
 
 
 @inner
@@ -170,7 +176,7 @@ def evaluate(space: Workspace, model: Model, steps: Steps, tile: Ints) -> None:
     gather(model.features, model.weights, steps.observations, tile, space.values)
     forward(model.layers, model.weights, space, len(tile))
     stride, old_log_probs, taken = space.values.shape[1], at(space.spare, 0), at(space.spare, LANES)
-    for column in range(0, len(tile), LANES):
+    for column in range(0, len(tile) if _has_policy(model) else 0, LANES):
         first, scores = len(model.features) * stride + column, at(space.values, model.scores * stride + column)
         outputs, deltas = at(space.values, first), at(space.deltas, first)
         for lane in range(min(LANES, len(tile) - column)):
@@ -224,7 +230,7 @@ def add_gradient(thread: TeamThread, model: Model, steps: Steps, loss: Loss, til
     estimates, (weight, advantage_mean, advantage_scale) = steps.estimates, scales
     scores, by_log_prob = at(space.values, model.scores * stride), at(space.spare, 0)
     policy_loss = value_loss = entropy = approx_kl = clipped = 0.0
-    for column in range(len(tile)):
+    for column in range(len(tile) if _has_policy(model) else 0):
         log_prob, ratio = scores[_LOG_PROBS * stride + column], scores[_RATIOS * stride + column]
         advantage = (estimates[ADVANTAGES, tile[column]] - advantage_mean) * advantage_scale
         term, derivative, is_clipped = objectives.policy_loss(loss.kind, loss.settings, log_prob, ratio, advantage)
@@ -234,7 +240,8 @@ def add_gradient(thread: TeamThread, model: Model, steps: Steps, loss: Loss, til
         approx_kl += ratio - 1 - (log_prob - steps.log_probs[tile[column]])
         clipped += is_clipped
 
-    for output in range(model.outputs):  # the chain rule leads from log-probability and entropy to each output
+    # The chain rule leads from the log-probability and the entropy to each output.
+    for output in range(model.outputs if _has_policy(model) else 0):
         deltas, by_entropy = at(space.deltas, (first + output) * stride), at(scores, (SCORE_ROWS + output) * stride)
         for column in range(0, len(tile), LANES):
             ascent = load(by_log_prob, column) * load(deltas, column) + loss.entropy_coef * load(by_entropy, column)
@@ -249,7 +256,7 @@ def add_gradient(thread: TeamThread, model: Model, steps: Steps, loss: Loss, til
         space.deltas[first + model.outputs, column] = 2 * loss.value_coef * weight * error
         value_loss += error * error
 
-    backward(model.layers, model.weights, space, len(tile), thread.gradients[thread.rank])
+    backward(model.layers, model.weights, space, len(tile), thread.gradients[gradient_row(thread)])
     sums = thread.sums[thread.rank]
     sums[LOSS] += weight * (policy_loss + loss.value_coef * value_loss - loss.entropy_coef * entropy)
     sums[POLICY_LOSS] += weight * policy_loss

@@ -7,7 +7,7 @@ from numpy import float32
 
 from a3c.kernels.compiling import Float32s, Ints, Kernel, inner, subroutine
 from a3c.kernels.simd import LANES, at, filled, load, store, total
-from a3c.kernels.thread_team import TeamThread, barrier, share, team_total
+from a3c.kernels.thread_team import TeamThread, barrier, gradient_row, share, splits_weights, team_total
 
 LOSS, _SQUARES = range(2)
 FREE_SUMS = 2
@@ -37,9 +37,12 @@ class Optimizer(NamedTuple):
 @inner
 def zero_gradient(thread: TeamThread, optimizer: Optimizer) -> None:
     """Zero the thread's own part of the gradient and of the loss."""
-    gradient = at(thread.gradients, thread.rank * thread.gradients.shape[1])
-    for index in range(0, len(optimizer.weights), LANES):
+    gradient, count = at(thread.gradients[gradient_row(thread)], 0), len(optimizer.weights)
+    first, last = share(thread, count, LANES) if splits_weights(thread) else (0, count)
+    for index in range(first, last, LANES):
         store(gradient, index, 0.0)
+    if splits_weights(thread):  # a share does not end exactly where the thread's own weights do
+        barrier(thread.arrivals, thread.rank)
     thread.sums[thread.rank, LOSS] = 0
 
 

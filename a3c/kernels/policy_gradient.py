@@ -10,7 +10,7 @@ from a3c.kernels import actor_critic as stages
 from a3c.kernels.actor_critic import ADVANTAGES, APPROX_KL, Loss, Model, Outcomes, Steps
 from a3c.kernels.compiling import Float32s, IntRows, Kernel, inner
 from a3c.kernels.optimizers import Optimizer, optimizer_step, zero_gradient
-from a3c.kernels.thread_team import TeamThread, barrier, linger, share, team_total
+from a3c.kernels.thread_team import TeamThread, barrier, linger, share, splits_weights, team_total
 
 
 class Minibatches(NamedTuple):
@@ -45,18 +45,27 @@ def estimate(thread: TeamThread, model: Model, steps: Steps, outcomes: Outcomes)
 
 @Kernel
 def train(
-    thread: TeamThread, model: Model, steps: Steps, loss: Loss, minibatches: Minibatches, optimizer: Optimizer
+    thread: TeamThread,
+    models: tuple[Model, Model],
+    steps: Steps,
+    loss: Loss,
+    minibatches: Minibatches,
+    optimizer: Optimizer,
 ) -> tuple[float, float]:
-    """Take a gradient step on each minibatch, with the steps' `estimates`. One that is not finite ends the update."""
+    """Take a gradient step on each minibatch, with the steps' `estimates`. One that is not finite ends the update.
+
+    The first thread trains the first of `models`, and any others the second. They differ in a team that splits weights.
+    """
     if not barrier(thread.arrivals, thread.rank):
         return 0.0, 0.0
+    model = models[min(thread.rank, 1)]
     advantages, size, total, norm, end = steps.estimates[ADVANTAGES], minibatches.orders.shape[1], 0.0, 0.0, 0
     space, at_once = thread.space, stages.units_a_tile(thread.space, steps)
     mean, scale = _standardizing(advantages) if minibatches.normalize_advantage and len(advantages) > 1 else (0.0, 1.0)
     for index in range(len(minibatches.orders) * minibatches.per_epoch):
         epoch, part = index // minibatches.per_epoch, index % minibatches.per_epoch
         begin, count = end if part else 0, size // minibatches.per_epoch + (part < size % minibatches.per_epoch)
-        first, last = share(thread, count, minibatches.portion)
+        first, last = (0, count) if splits_weights(thread) else share(thread, count, minibatches.portion)
         order, end = minibatches.orders[epoch, begin + first : begin + last], begin + count
         _reset(thread, optimizer)
         for start in range(0, len(order), at_once):

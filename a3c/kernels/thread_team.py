@@ -42,17 +42,21 @@ class TeamThread(NamedTuple):
     sums: DoubleRows
     """Each thread's part of the sums over a batch, such as the loss."""
     gradients: Float32Rows
-    """Each thread's part of the gradient."""
+    """Each thread's part of the gradient. There is one row for all if the threads train different weights."""
     space: Workspace
 
 
 class ThreadTeam:
-    """Runs kernels on `size` threads, of which the caller is the first. Results never depend on timing."""
+    """Runs kernels on `size` threads, of which the caller is the first. Results never depend on timing.
 
-    def __init__(self, size: int, weights: int, workspace: Callable[[], Workspace]) -> None:
+    The threads share out the samples of a batch. In a team that `splits_weights`, each takes all the samples through
+    weights of its own instead, which then stay in its core's cache.
+    """
+
+    def __init__(self, size: int, weights: int, workspace: Callable[[], Workspace], splits_weights: bool) -> None:
         self.size, self._sums = size, np.zeros((size, _SLOTS))
         self._arrivals = np.zeros((size, _SLOTS), np.int64)
-        gradients = aligned_zeros(size, -(-weights // LANES) * LANES)
+        gradients = aligned_zeros(1 if splits_weights else size, -(-weights // LANES) * LANES)
         self._threads = [TeamThread(rank, self._arrivals, self._sums, gradients, workspace()) for rank in range(size)]
         self._jobs: list[SimpleQueue[Callable[[], object] | None]] = [SimpleQueue() for _ in range(size - 1)]
         helpers = [threading.Thread(target=_help, args=(jobs,), name="a3c-kernel", daemon=True) for jobs in self._jobs]
@@ -149,6 +153,16 @@ def team_total(sums: DoubleRows, slot: int) -> float:
     for rank in range(len(sums)):
         total += sums[rank, slot]
     return total
+
+
+@inner
+def splits_weights(thread: TeamThread) -> bool:
+    return len(thread.gradients) < len(thread.arrivals)
+
+
+@inner
+def gradient_row(thread: TeamThread) -> int:
+    return 0 if splits_weights(thread) else thread.rank
 
 
 @inner

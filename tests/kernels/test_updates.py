@@ -4,6 +4,7 @@ import copy
 import threading
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from a3c.algorithms.preferences.compiled_reward_model import CompiledRewardModel
 from a3c.algorithms.preferences.reward_model import RewardModel, RewardModelSettings
 from a3c.errors import NonFiniteError
 from a3c.kernels.loading import load_kernels
+from a3c.kernels.thread_team import ThreadTeam
 from tests.kernels.helpers import (
     ACTIONS,
     OBSERVATIONS,
@@ -183,6 +185,18 @@ def test_relu_layers_wide_enough_to_skip_their_zeros(algo, count):
     pair = both_forms(settings, make().spaces)
     with threads(count):
         assert_same_updates(*pair, rollouts(pair[0], make, 43, 7, count=2))
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+@pytest.mark.parametrize("target_kl", [None, 1e-5])
+def test_two_threads_that_train_a_trunk_each_equal_the_reference(action, target_kl):
+    ppo = {"epochs": 3, "minibatches": 2, "target_kl": target_kl}
+    settings = {"algo": "ppo", "model.hidden": [70, 67], "optim": {"lr": 0.003, "eps": 0.02}, "ppo": ppo}
+    make = partial(Random, "matrix", action, "box" not in action)
+    pair = both_forms(settings, make().spaces)
+    with threads(2), mock.patch("a3c.bindings.learning.ThreadTeam", wraps=ThreadTeam) as made:
+        assert_same_updates(*pair, rollouts(pair[0], make, 23, 7, count=3))
+    assert [call.args[-1] for call in made.call_args_list] == [False, True]
 
 
 def test_wide_layers_on_two_threads_are_reproducible_and_equal_the_reference():

@@ -27,6 +27,8 @@ from a3c.support.trees import Array, Tree
 
 # Several sequences in a tile share each pass over the recurrent weights, but a large tile no longer fits the caches.
 _STEPS_A_TILE, _SEQUENCES_A_TILE, _MOST_STEPS_A_TILE = 128, 4, 512
+_MOST_STEPS_TO_SPLIT = 128
+"""Up to this minibatch, passing the weights between two cores costs so much that each had better train one trunk."""
 _NO_STATE, _NO_FLAGS = np.zeros((0, 0), np.float32), np.zeros(0, np.bool_)
 
 
@@ -41,6 +43,11 @@ class CompiledBackend(Backend):
         actions, weights = Actions(model.distribution, model.ends), flat(self.policy.weights())
         self._model = stages.Model(model.inputs.features, layers, critic, weights, actions, model.outputs, model.rows)
         self._policy_alone = self._model._replace(layers=for_learning(model.acting), critic=critic[:0])
+        no_actions = actions._replace(ends=model.ends[:0])
+        self._value_alone = self._model._replace(layers=for_learning(model.value), actions=no_actions)
+        self._has_twin_trunks = not (len(model.shared) or self.policy.state_size) and _are_alike(
+            model.acting, model.value
+        )
         self._teams: dict[int, Teams] = {}
         self._merge_observations = [compiled_merge(*part) for part in model.inputs.moments]
         self._merge_returns = compiled_merge(self.policy.return_moments)
@@ -75,8 +82,8 @@ class CompiledBackend(Backend):
         size, taken = len(weights), self._episode_steps(steps)
         taken.estimates[stages.ADVANTAGES] = weights
         whole = updates.Minibatches(np.arange(size)[None], 1, 1, False, math.inf)
-        team = self._teams_for(0).fitting(size, size)
-        return self._train(team, updates.train, self._policy_alone, taken, self._loss(PolicyGradient()), whole)[0]
+        team, models = self._teams_for(0).fitting(size, size), (self._policy_alone, self._policy_alone)
+        return self._train(team, updates.train, models, taken, self._loss(PolicyGradient()), whole)[0]
 
     def train_with_baseline(self, steps: Steps, returns: Array) -> Metrics:
         # If each step is an episode of its own, whose reward is its return, then its TD error is its advantage.
@@ -135,9 +142,12 @@ class CompiledBackend(Backend):
         if not ((normalize := self.algorithm.loss.normalize_advantage) or plan or outcomes.width < team.size):
             metrics, taken = self._train(team, updates.estimate_and_train, self._model, steps, outcomes, loss)
         else:
+            models = self._model, self._model
+            if plan and team.size == 2 and self._has_twin_trunks and size // count <= _MOST_STEPS_TO_SPLIT:
+                team, models = self._teams_for(length).team_of(2, True), (self._policy_alone, self._value_alone)
             team.run(updates.estimate, self._model, steps, outcomes)
             minibatches = updates.Minibatches(orders, count, 1 if length else LANES, normalize, max_kl)
-            metrics, taken = self._train(team, updates.train, self._model, steps, loss, minibatches)
+            metrics, taken = self._train(team, updates.train, models, steps, loss, minibatches)
         totals, (values, corrections, advantages, _) = team.totals(), steps.estimates
         if plan:
             metrics |= zip(MINIBATCH_TAGS, (totals[stages.APPROX_KL], totals[stages.CLIP_FRACTION], taken), strict=True)
@@ -156,6 +166,12 @@ class CompiledBackend(Backend):
         totals = team.totals()
         metrics = self.loss_metrics(totals[LOSS], totals[stages.POLICY_LOSS], totals[stages.ENTROPY])
         return metrics | {"train/grad_norm": norm}, optimizer.steps.item(0) - steps_before
+
+
+def _are_alike(policy: Array, value: Array) -> bool:
+    """Return whether two tables of layers take about equally long to train."""
+    smaller, larger = sorted(int(layers["inputs"] @ layers["outputs"]) for layers in (policy, value))
+    return larger <= 1.5 * smaller
 
 
 def _estimator(estimator: GAE) -> stages.Estimator:
