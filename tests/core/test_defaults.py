@@ -41,6 +41,19 @@ def test_an_env_id_is_all_that_the_command_needs(tmp_path, capsys):
     assert json.loads((tmp_path / "summary.json").read_bytes())["env_steps"] == batch
 
 
+@pytest.mark.parametrize(
+    ("shape", "expected"), [((1,), (0, None)), ((2,), (-0.5, 0.02)), ((2, 2), (-1, 0.02)), ((17,), (-1.5, 0.02))]
+)
+def test_ppo_is_gentler_with_more_axes_of_action(untuned, shape, expected):
+    def make():
+        env = gym.wrappers.TransformAction(gym.make("Pendulum-v1"), lambda action: action.ravel()[:1], None)
+        env.action_space = gym.spaces.Box(-1, 1, shape)
+        return env
+
+    config, _ = untuned({"workers.count": 0, "eval.time_share": 0}, make)
+    assert (config.model.log_std_init, config.ppo.target_kl) == expected
+
+
 def test_a_command_that_names_nothing_says_what_it_needs(capsys):
     assert main(["seed=1"]) == 2
     assert "env.id=ID, --config" in capsys.readouterr().err

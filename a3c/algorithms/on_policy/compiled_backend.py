@@ -45,9 +45,8 @@ class CompiledBackend(Backend):
         self._policy_alone = self._model._replace(layers=for_learning(model.acting), critic=critic[:0])
         no_actions = actions._replace(ends=model.ends[:0])
         self._value_alone = self._model._replace(layers=for_learning(model.value), actions=no_actions)
-        self._has_twin_trunks = not (len(model.shared) or self.policy.state_size) and _are_alike(
-            model.acting, model.value
-        )
+        are_apart = not (len(model.shared) or self.policy.state_size)
+        self._has_twin_trunks = are_apart and _are_alike(model.acting, model.value)
         self._teams: dict[int, Teams] = {}
         self._merge_observations = [compiled_merge(*part) for part in model.inputs.moments]
         self._merge_returns = compiled_merge(self.policy.return_moments)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, flatdim
 from pydantic import Field
 from torch import Tensor
 from torch.optim import Optimizer
@@ -36,6 +36,7 @@ _DEFAULTS = {
     "ppo.minibatches": 8,
 }
 _FOR_DISCRETE_ACTIONS = {"loss.entropy_coef": 0.02, "ppo.minibatches": 16}
+_LEAST_LOG_STD = -1.5
 _FOR_GRIDS = {
     "model.grid_filters": 16,
     "model.hidden": [64],
@@ -51,6 +52,16 @@ _FOR_IMAGES = {
     "ppo.epochs": 3,
     "ppo.minibatches": 4,
 }
+
+
+def _for_box_actions(actions: Box) -> dict[str, Any]:
+    """Explore and update more gently where an action has many axes, since the noise and the change add up over them.
+
+    With wide noise on every joint, a robot loses reward at each step, and so learns to end its episodes at once.
+    """
+    if (axes := flatdim(actions)) <= 1:
+        return {}
+    return {"model.log_std_init": round(max(-0.5 * math.log2(axes), _LEAST_LOG_STD), 2), "ppo.target_kl": 0.02}
 
 
 class PPOSettings(Settings):
@@ -106,7 +117,7 @@ class PPO(ActorCriticAlgorithm):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        by_action = {} if isinstance(spaces.action, Box) else _FOR_DISCRETE_ACTIONS
+        by_action = _for_box_actions(spaces.action) if isinstance(spaces.action, Box) else _FOR_DISCRETE_ACTIONS
         if has_image(spaces.observation):
             return super().defaults(spaces) | _DEFAULTS | _FOR_IMAGES
         return super().defaults(spaces) | _DEFAULTS | by_action | (_FOR_GRIDS if has_grid(spaces.observation) else {})
