@@ -42,7 +42,7 @@ def test_an_env_id_is_all_that_the_command_needs(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("shape", "expected"), [((1,), (0, None)), ((2,), (-0.5, 0.02)), ((2, 2), (-1, 0.02)), ((17,), (-1.5, 0.02))]
+    ("shape", "expected"), [((3,), (0, None)), ((4,), (-0.42, 0.02)), ((2, 3), (-1, 0.02)), ((17,), (-1.5, 0.02))]
 )
 def test_ppo_is_gentler_with_more_axes_of_action(untuned, shape, expected):
     def make():

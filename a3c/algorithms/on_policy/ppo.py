@@ -36,7 +36,7 @@ _DEFAULTS = {
     "ppo.minibatches": 8,
 }
 _FOR_DISCRETE_ACTIONS = {"loss.entropy_coef": 0.02, "ppo.minibatches": 16}
-_LEAST_LOG_STD = -1.5
+_FEW_AXES, _LEAST_LOG_STD = 3, -1.5  # with so few axes, gentler settings only slow a short run
 _FOR_GRIDS = {
     "model.grid_filters": 16,
     "model.hidden": [64],
@@ -59,9 +59,9 @@ def _for_box_actions(actions: Box) -> dict[str, Any]:
 
     With wide noise on every joint, a robot loses reward at each step, and so learns to end its episodes at once.
     """
-    if (axes := flatdim(actions)) <= 1:
+    if (axes := flatdim(actions)) <= _FEW_AXES:
         return {}
-    return {"model.log_std_init": round(max(-0.5 * math.log2(axes), _LEAST_LOG_STD), 2), "ppo.target_kl": 0.02}
+    return {"model.log_std_init": round(max(-math.log2(axes / _FEW_AXES), _LEAST_LOG_STD), 2), "ppo.target_kl": 0.02}
 
 
 class PPOSettings(Settings):
