@@ -12,7 +12,7 @@ import pytest
 
 import a3c
 from tests.offpolicy.helpers import Follow
-from tests.preferences.helpers import HUMAN, answer, saved_answers, state
+from tests.preferences.helpers import HUMAN, saved_answers, state
 from tests.processes import wait_until
 
 pytestmark = pytest.mark.lengthy
@@ -20,6 +20,17 @@ pytestmark = pytest.mark.lengthy
 # The grey of each canvas while the playhead is at a frame.
 GREYS = """frame => Math.round(document.getElementById('playhead').value * 3) == frame + 1
     && [...document.querySelectorAll('canvas')].map(each => each.getContext('2d').getImageData(8, 8, 1, 1).data[0])"""
+# Answers "left" just before the page's next answer. Playwright's own routing can stall requests as it is turned off.
+ANOTHER_TAB_IS_FIRST = """() => {
+    const usual = window.fetch;
+    window.fetch = async (url, options) => {
+        if (url === 'label') {
+            window.fetch = usual;
+            await usual(url, {...options, body: JSON.stringify({...JSON.parse(options.body), choice: 'left'})});
+        }
+        return usual(url, options);
+    };
+}"""
 
 
 def start(launch, run_dir, **settings):
@@ -109,7 +120,7 @@ def test_an_answer_that_was_not_saved_is_said_to_be(tmp_path, launch, page):
     url, future, _ = start(launch, tmp_path)
     page.goto(url)
     until_open(page, "Pair 1 of 4")
-    page.route("**/label", lambda route: (answer(url, "left"), route.continue_()), times=1)  # another tab
+    page.evaluate(ANOTHER_TAB_IS_FIRST)
     page.keyboard.press("ArrowRight")
     page.get_by_text("Your answer “Right” was not saved: another tab").wait_for()
     until_open(page, "Pair 2 of 4")
