@@ -159,6 +159,7 @@ def test_a_stopped_run_and_its_continuation_are_both_compared(configure, monkeyp
 
         def on_step(self, run):
             stop.set()
+            run._learner.stop.wait(30)  # the run polls the event, and so short a run could finish between two polls
 
     first = a3c.train(configure({"total_steps": 2048}), stop=stop, callbacks=[Stops()])
     second = a3c.resume(first.run_dir)
