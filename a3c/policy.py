@@ -1,10 +1,11 @@
 """A trained agent, ready to act."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import Space
 
 from a3c.algorithms import algorithm_class
 from a3c.bindings.choice import choose
@@ -12,13 +13,27 @@ from a3c.config import Config
 from a3c.config.schema import Compiled
 from a3c.config.stored import POLICY_KEYS
 from a3c.errors import InputError
+from a3c.models.distributions import Distribution, distribution_for
 from a3c.models.network import ArrayForward, PolicyNetwork, require_policy_network
 from a3c.models.precision import use_float32
 from a3c.support.trees import Array, ArraySpec, Tree, leaves, map_tree
 from a3c.tracking.checkpoints import config_in, load_for_acting, restore_weights, snapshot
-from a3c.vector.masks import MASK_KEY, MaskCheck
+from a3c.vector.lists import ListPadder
+from a3c.vector.masks import MASK_KEY, MaskCheck, mask_check
 from a3c.vector.offsets import offset_tree, subtract_offset
-from a3c.vector.spaces import Spaces, observation_spec
+from a3c.vector.spaces import Spaces, lists_in, observation_spec, with_capacities
+
+
+class _Form(NamedTuple):
+    """The shapes of a policy's inputs and outputs. They vary only with the room that the observation's lists need."""
+
+    spec: Tree
+    mask_check: MaskCheck
+    distribution: Distribution
+
+    @classmethod
+    def of(cls, observation: Space[Any], action: Space[Any], distribution: Distribution) -> "_Form":
+        return cls(observation_spec(observation), mask_check(action), distribution)
 
 
 class Policy:
@@ -41,8 +56,9 @@ class Policy:
         self.greedy = greedy
         self._compiled = compiled
         self._forward = self._choose_forward()
-        self._spec = observation_spec(network.spaces.observation)
-        self._offsets, self._mask_check = offset_tree(network.spaces), MaskCheck(network.spaces.action)
+        self._offsets, self._lists = offset_tree(network.spaces), ListPadder(network.spaces.observation)
+        self._own_form = _Form.of(network.spaces.observation, network.spaces.action, self.network.distribution)
+        self._forms = {tuple(part.capacity for part in lists_in(network.spaces.observation).values()): self._own_form}
         self._rng = np.random.default_rng(seed)
         self.reset()
 
@@ -79,41 +95,49 @@ class Policy:
         """Return the recurrent state [count, S] of zeros that starts an episode. S is 0 without recurrence."""
         return self.network.initial_state(count)
 
-    def act(
-        self, observations: Tree, state: Array | None = None, action_masks: Array | None = None
-    ) -> tuple[Array, Array]:
+    def act(self, observations: Tree, state: Array | None = None, action_masks: Any = None) -> tuple[Any, Array]:
         """Return the actions for a batch, in the env's own range, and the state to pass with the next batch.
 
+        The actions of a Dict or Tuple space are a dict or tuple of batches.
+
         Args:
-            observations: A batch [N, ...], or a dict of batches for a Dict space.
+            observations: A batch [N, ...], or a dict of batches for a Dict space. A Sequence's batch is N lists.
             state: The recurrent state [N, S]. None is the start of an episode.
-            action_masks: [N, choices], true where an action is allowed. A policy that was trained with masks needs
-                them, unless they are part of the observations.
+            action_masks: [N, choices], true where an action is allowed, or those of each part of a Dict or Tuple
+                action. A policy that was trained with masks needs them, unless they are part of the observations.
         """
-        outputs, state = self._forward(*self._checked(observations, state))
-        masks, distribution = self._masks(observations, action_masks, len(outputs)), self.network.distribution
+        distribution, outputs, masks, state = self._outputs(observations, state, action_masks)
         if self.greedy:
             actions = distribution.mode(torch.from_numpy(outputs), map_tree(torch.from_numpy, masks)).numpy()
         else:
             actions, _ = distribution.sample(outputs, masks, self._rng)
         return distribution.to_env(actions), state
 
-    def probabilities(self, observations: Tree, state: Array | None = None, action_masks: Array | None = None) -> Array:
+    def probabilities(self, observations: Tree, state: Array | None = None, action_masks: Any = None) -> Array:
         """Return the action probabilities [N, choices] for a batch. The arguments are those of `act`.
 
-        The parts of a MultiDiscrete action are concatenated. For MultiBinary, each is the probability of a 1.
+        The discrete parts of an action are concatenated. For MultiBinary, each is the probability of a 1.
         """
-        outputs, _ = self._forward(*self._checked(observations, state))
-        masks = map_tree(torch.from_numpy, self._masks(observations, action_masks, len(outputs)))
-        return self.network.distribution.probabilities(torch.from_numpy(outputs), masks).numpy()
+        distribution, outputs, masks, _ = self._outputs(observations, state, action_masks)
+        return distribution.probabilities(torch.from_numpy(outputs), map_tree(torch.from_numpy, masks)).numpy()
 
     @torch.no_grad()
     def values(self, observations: Tree, state: Array | None = None) -> Array:
         """Return the critic's values [N] for a batch, in the units of the rewards as `reward.*` scaled them."""
-        observations, state = self._checked(observations, state)
+        _, observations, state = self._checked(observations, state)
         return self.network.state_values(map_tree(torch.from_numpy, observations), torch.tensor(state).float()).numpy()
 
-    def _masks(self, observations: Tree, given: Any, count: int) -> Array | None:
+    def _outputs(
+        self, observations: Tree, state: Array | None, masks: Any
+    ) -> tuple[Distribution, Array, Array | None, Array]:
+        """Return the distribution, its inputs, the checked masks, and the next state."""
+        form, inputs, state = self._checked(observations, state)
+        # The kernels were set up for the capacities of training.
+        outputs, state = (self._forward if form is self._own_form else self.network.array_forward)(inputs, state)
+        masks = self._given_masks(observations, masks)
+        return form.distribution, outputs, None if masks is None else form.mask_check(masks, len(outputs)), state
+
+    def _given_masks(self, observations: Tree, given: Any) -> Any:
         spaces = self.network.spaces
         if given is None and spaces.mask_in_observation:
             given = observations[MASK_KEY]
@@ -122,17 +146,25 @@ class Policy:
                 "this policy was trained with action masks, and never learned to avoid the masked actions; "
                 "pass the env's mask with the observation, as in policy(observation, mask)"
             )
-        return None if given is None else self._mask_check(given, count)
+        return given
 
-    def _checked(self, observations: Tree, state: Array | None) -> tuple[Tree, Array]:
-        observations = map_tree(_as_batch, self._spec, self._offsets, observations)
+    def _checked(self, observations: Tree, state: Array | None) -> tuple[_Form, Tree, Array]:
+        form = self._form_for(observations := self._lists.pad_batch(observations))
+        observations = map_tree(_as_batch, form.spec, self._offsets, observations)
         count = len(next(leaves(observations)))
         state = self.initial_state(count) if state is None else np.asarray(state)
         if any(len(leaf) != count for leaf in leaves(observations)) or state.shape != (count, self.network.state_size):
             raise InputError(
                 f"each part of the observations, and the state, must have {count} rows of the model's size"
             )
-        return observations, state
+        return form, observations, state
+
+    def _form_for(self, observations: Tree) -> _Form:
+        capacities, spaces = self._lists.capacities(observations), self.network.spaces
+        if (key := tuple(capacities.values())) not in self._forms:
+            observation, action = with_capacities(spaces.observation, spaces.action, capacities)
+            self._forms[key] = _Form.of(observation, action, distribution_for(action))
+        return self._forms[key]
 
     def reset(self) -> None:
         """Clear the recurrent state. Call this at the start of each episode."""
@@ -140,9 +172,19 @@ class Policy:
 
     def __call__(self, observation: Tree, action_mask: Any = None) -> Any:
         """Return the action for one observation, ready for `env.step`."""
-        batch = map_tree(lambda _, value: np.asarray(value)[None], self._spec, observation)
+        observation = self._lists.pad(observation, may_grow=True)
+        batch = map_tree(lambda _, value: np.asarray(value)[None], self._own_form.spec, observation)
         actions, self._state = self.act(batch, self._state, action_mask)
-        return actions[0] if actions.ndim > 1 else actions[0].item()
+        return _only_action(actions)
+
+
+def _only_action(batch: Any) -> Any:
+    """Return the action in a batch of one. A single number is a Python number."""
+    if isinstance(batch, dict):
+        return {key: _only_action(part) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(map(_only_action, batch))
+    return batch[0] if batch.ndim > 1 else batch[0].item()
 
 
 def _as_batch(spec: ArraySpec, offset: Array, values: Any) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from a3c.bindings.policies import Description, describe_policy
 from a3c.kernels.acting import predict
-from a3c.kernels.distributions import Actions, sample
+from a3c.kernels.distributions import sample
 from a3c.kernels.workspace import make_workspace
 from a3c.models.actor import Actor
 from a3c.models.network import ArrayForward, PolicyNetwork
@@ -53,7 +53,7 @@ class CompiledActor(Actor):
     def __init__(self, policy: PolicyNetwork, buffer: StepBuffer, rng: np.random.Generator) -> None:
         super().__init__(policy, buffer, rng)
         model, (steps, width) = describe_policy(policy), buffer.rewards.shape
-        self._inputs, self._width, axes = model.inputs, width, len(model.ends)
+        self._inputs, self._width, axes = model.inputs, width, len(model.axes)
         self._samples = self._inputs.flatten(buffer.observations, 2)
         self._is_view = self._samples.base is buffer.observations
         outputs = np.zeros((width, model.outputs), np.float32)
@@ -65,7 +65,7 @@ class CompiledActor(Actor):
         self._drawn = np.zeros((steps * width, axes), np.float32)
         self.actions = self._drawn.reshape(self.actions.shape)
         self._sample = sample.bind(
-            Actions(model.distribution, model.ends),
+            model.axes,
             policy.distribution.scales(),
             outputs,
             model.mask_rows(buffer.action_masks, (steps + 1) * width),

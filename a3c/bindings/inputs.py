@@ -1,8 +1,9 @@
-"""Describe to the kernels how an observation becomes a network's features, with the convolutions of small grids."""
+"""Describe to the kernels how an observation becomes a network's features, with the layers for grids and lists."""
 
 import math
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from gymnasium import Space, spaces
 from torch import nn
 
 from a3c.bindings.layout import Layout, Rows, Unsupported, exactly, make_table, weight_and_bias
+from a3c.bindings.lists import ListRows, pool, pooled_size
 from a3c.kernels import tables
 from a3c.models.encoders import Concatenated, Convolutions, Flat, GridConvolution, OneHot
-from a3c.models.normalization import GridMoments, ObservationNormalizer, RunningMoments
-from a3c.support.trees import Array, Tree, leaves, map_tree
-from a3c.vector.spaces import observation_spec
+from a3c.models.item_lists import ListEncoder
+from a3c.models.normalization import GridMoments, ItemMoments, ObservationNormalizer, RunningMoments
+from a3c.support.trees import Array, Keys, Tree, leaves, map_tree
+from a3c.vector.list_spaces import ItemList
+from a3c.vector.spaces import lists_in, observation_spec
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -27,9 +31,11 @@ def plain_features(columns: range) -> Array:
 def standardized(features: Array, moments: RunningMoments | None, layout: Layout) -> Array:
     """Mark `features`, in place, to be standardised by `moments`, and return them."""
     if moments is not None:
-        shape = (moments if type(moments) is GridMoments else exactly(moments, RunningMoments)).mean.shape
+        shape = (
+            moments if type(moments) in (GridMoments, ItemMoments) else exactly(moments, RunningMoments)
+        ).mean.shape
         places = np.arange(math.prod(shape)).reshape(shape)
-        places = np.broadcast_to(places, moments.shape if isinstance(moments, GridMoments) else shape).ravel()
+        places = np.broadcast_to(places, getattr(moments, "shape", shape)).ravel()  # cells and items share statistics
         if len(places) != len(features):
             raise Unsupported("the normaliser does not fit the observation space")
         features["is_standardized"], features["epsilon"] = True, moments.epsilon
@@ -45,7 +51,11 @@ class Inputs:
         self._spec, self.width = observation_spec(space), 0
         self.moments: list[tuple[RunningMoments, int]] = []
         """The running statistics of each part that has them, with that part's first column."""
-        self._parts: list[tuple[Array, GridConvolution | None]] = []
+        self.lists: dict[Keys, ListRows] = {}
+        """Where `lay_out` has put the features of each list."""
+        self._list_spaces = lists_in(space)
+        self._parts: list[tuple[Array, GridConvolution | ListEncoder | None]] = []
+        """The features of each part, with the layers that read them before the trunk does."""
         self._read(space, encoder, normalizer, layout)
         self.features = np.concatenate([features for features, _ in self._parts])
 
@@ -53,13 +63,19 @@ class Inputs:
         if type(encoder) is Convolutions:
             raise Unsupported("convolutions have no kernel")
         own = None if normalizer is None else exactly(normalizer, ObservationNormalizer)
+        if isinstance(space, ItemList):
+            items = self._take_columns(space.capacity * space.features, own, layout)
+            self._parts.append(
+                (np.concatenate([items, self._take_columns(1, None, layout)]), exactly(encoder, ListEncoder))
+            )
+            return
         if isinstance(space, spaces.Dict):
             normalizers = own.parts if own and own.keys else [None] * len(space)
             for part in zip(space.values(), exactly(encoder, Concatenated).parts, normalizers, strict=True):
                 self._read(*part, layout)
             return
-        first, self.width = self.width, self.width + math.prod(space.shape or ())
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            first, self.width = self.width, self.width + math.prod(space.shape or ())
             one_hot = exactly(encoder, OneHot)
             if one_hot.value.abs().max() > _EXACT_IN_FLOAT32 or one_hot.parts != self.width - first:
                 raise Unsupported("the observation's categories are too large")
@@ -67,41 +83,50 @@ class Inputs:
             rows = [{"column": first + part, "is_one_hot": True, "category": value} for part, value in pairs]
             self._parts.append((make_table(rows, tables.FEATURE), None))
             return
-        if own and own.moments:
-            self.moments.append((own.moments, first))
-        features = standardized(plain_features(range(first, self.width)), own.moments if own else None, layout)
+        features = self._take_columns(math.prod(space.shape or ()), own, layout)
         if type(encoder) is GridConvolution:
             self._parts.append((_as_strips(features.reshape(space.shape or ()), encoder), encoder))
         else:
             exactly(encoder, Flat)
             self._parts.append((features, None))
 
-    def lay_out(self, layout: Layout, trunks: Sequence["Inputs"]) -> list[tuple[Rows, Array]]:
-        """Reserve the features' rows. Return the rows that each of `trunks` reads, and the layers that complete them.
+    def _take_columns(self, count: int, normalizer: ObservationNormalizer | None, layout: Layout) -> Array:
+        """Return the features of the next `count` columns of a sample, standardised as `normalizer` does."""
+        first, self.width, moments = self.width, self.width + count, normalizer.moments if normalizer else None
+        if moments:
+            self.moments.append((moments, first))
+        return standardized(plain_features(range(first, self.width)), moments, layout)
 
-        A grid's convolution is one dense layer for each position, all with the same weights. Each trunk's outputs of
-        it go into a gap among that trunk's own copy of the other features, so that its next layer reads one range.
+    def lay_out(self, layout: Layout, trunks: Sequence["Inputs"]) -> list[Callable[[], Rows]]:
+        """Reserve the features' rows. For each of `trunks`, return a function that completes and gives its own rows.
+
+        The outputs of a trunk's layers for a grid or a list go into a gap among that trunk's own copy of the other
+        features, so that its next layer reads one range.
         """
-        grids = [features for features, grid in self._parts if grid]
-        if len({tuple(grid is None for _, grid in trunk._parts) for trunk in trunks}) > 1:
+        if len({tuple(type(layers) for _, layers in trunk._parts) for trunk in trunks}) > 1:
             raise Unsupported("the trunks have different encoders")
-        if not grids:
-            return [(layout.reserve(len(self.features)), layout.take_layers())] * len(trunks)
-        strips, table, results = [layout.reserve(len(features)) for features in grids], grids, []
-        for trunk in trunks:
-            first, sources = layout.rows, iter(strips)
-            # This empty layer makes `for_learning` pass deltas down into the range, whichever part comes first.
-            layout.add(Rows(0, 0), Rows(first, 0))
-            for features, grid in trunk._parts:
-                if grid:
-                    features = np.zeros(_convolve(grid, next(sources), layout), tables.FEATURE)
-                    features["column"] = tables.NO_COLUMN
-                else:
-                    layout.reserve(len(features))
-                table.append(features)
-            results.append((Rows(first, layout.rows - first), layout.take_layers()))
-        self.features = np.concatenate(table)
-        return results
+        if not (table := [features for features, layers in self._parts if layers]):
+            shared = layout.reserve(len(self.features))
+            return [lambda: shared] * len(trunks)
+        sources = [layout.reserve(len(features) if layers else 0) for features, layers in self._parts]
+        of_lists = [rows for rows, (_, layers) in zip(sources, self._parts, strict=True) if type(layers) is ListEncoder]
+        for (keys, space), rows in zip(self._list_spaces.items(), of_lists, strict=True):
+            self.lists[keys] = ListRows(rows, space.capacity)
+        own = [[_gap(layers) if layers else features for features, layers in trunk._parts] for trunk in trunks]
+        targets = [[layout.reserve(len(features)) for features in each] for each in own]
+        self.features = np.concatenate([*table, *chain(*own)])
+        return [partial(self._fill_gaps, *pair, sources, layout) for pair in zip(trunks, targets, strict=True)]
+
+    def _fill_gaps(self, trunk: "Inputs", targets: list[Rows], sources: list[Rows], layout: Layout) -> Rows:
+        whole, lists = Rows(targets[0].first, sum(rows.size for rows in targets)), iter(self.lists.values())
+        # This empty layer makes `for_learning` pass deltas down into the range, whichever part comes first.
+        layout.add(Rows(0, 0), Rows(whole.first, 0))
+        for (_, layers), source, target in zip(trunk._parts, sources, targets, strict=True):
+            if isinstance(layers, ListEncoder):
+                pool(layers, next(lists), layout, target)
+            elif layers:
+                _convolve(layers, source, layout, target)
+        return whole
 
     def flatten(self, observations: Tree, axes: int) -> Array:
         """Return observations that have `axes` leading axes as rows [N, width]. It is a view where that is possible."""
@@ -119,13 +144,21 @@ def _as_strips(features: Array, grid: GridConvolution) -> Array:
     return np.stack([cells[:-2], cells[1:-1], cells[2:]], 2).ravel()
 
 
-def _convolve(grid: GridConvolution, strips: Rows, layout: Layout) -> int:
-    """Add a dense layer for each position on the grid, and return the number of their outputs."""
-    (weight, bias), (height, width), first = weight_and_bias(grid.filters), grid.sides, layout.rows
-    for y, x in product(range(height - 2), range(width - 2)):
+def _gap(layers: GridConvolution | ListEncoder) -> Array:
+    """Return the entries of the features' table for the rows that these layers compute."""
+    if isinstance(layers, ListEncoder):
+        size = pooled_size(layers)
+    else:
+        size = math.prod(side - 2 for side in layers.sides) * len(weight_and_bias(layers.filters)[0])
+    return make_table([{"column": tables.NO_COLUMN}] * size, tables.FEATURE)
+
+
+def _convolve(grid: GridConvolution, strips: Rows, layout: Layout, target: Rows) -> None:
+    """Add a dense layer for each position on the grid, all with the same weights."""
+    (weight, bias), (height, width) = weight_and_bias(grid.filters), grid.sides
+    for position, (y, x) in enumerate(product(range(height - 2), range(width - 2))):
         patch = Rows(strips.first + (y * width + x) * 3 * grid.planes, 3 * 3 * grid.planes)
-        layout.linear(weight, bias, patch, layout.reserve(len(weight)), tables.RELU)
-    return layout.rows - first
+        layout.linear(weight, bias, patch, Rows(target.first + position * len(weight), len(weight)), tables.RELU)
 
 
 def _as_rows(array: Array, shape: tuple[int, ...], axes: int) -> Array:

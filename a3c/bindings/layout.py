@@ -52,10 +52,12 @@ class Layout:
         self._layers.append({"activation": activation, **sizes, **fields})
         return target
 
-    def linear(self, weight: Any, bias: Any, source: Rows, target: Rows, activation: int = tables.IDENTITY) -> Rows:
+    def linear(
+        self, weight: Any, bias: Any, source: Rows, target: Rows, activation: int = tables.IDENTITY, **fields: int
+    ) -> Rows:
         """Add a dense layer whose weights are stored as `nn.Linear` stores them."""
-        weight, bias = self.offset(weight, target.size, source.size), self.offset(bias, target.size)
-        return self.add(source, target, activation, weight=weight, bias=bias, input_stride=1, output_stride=source.size)
+        fields |= {"weight": self.offset(weight, target.size, source.size), "bias": self.offset(bias, target.size)}
+        return self.add(source, target, activation, input_stride=1, output_stride=source.size, **fields)
 
     def constant(self, tensor: Tensor, target: Rows) -> None:
         """Add a layer that outputs `tensor` for every sample."""
@@ -79,11 +81,6 @@ class Layout:
         """Return the table of the layers that were added since the last call."""
         taken, self._layers = self._layers, []
         return make_table(taken, tables.LAYER)
-
-    def put_back(self, target: Rows, layers: Array) -> Rows:
-        """Add `layers` that were taken earlier, and return `target`, the rows that they complete."""
-        self._layers += [dict(zip(layers.dtype.names or (), row, strict=True)) for row in layers.tolist()]
-        return target
 
 
 def for_learning(*parts: Array, down_to: Iterable[int] = ()) -> Array:

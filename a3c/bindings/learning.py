@@ -14,7 +14,7 @@ from a3c.kernels.simd import LANES
 from a3c.kernels.thread_team import ThreadTeam
 from a3c.kernels.workspace import make_workspace
 from a3c.models.gradient_step import GradientStep
-from a3c.models.normalization import GridMoments, RunningMoments
+from a3c.models.normalization import GridMoments, ItemMoments, RunningMoments
 from a3c.models.optimizers import SharedOptimizer
 from a3c.support.memory import as_one_block
 from a3c.support.trees import Array
@@ -58,6 +58,15 @@ def compiled_merge(moments: RunningMoments, first_column: int = 0) -> Callable[[
             merge(np.ascontiguousarray(cells.flatten(1), np.float32), 0, *arrays)
 
         return merge_cells
+    if isinstance(moments, ItemMoments):
+        (capacity, features), length_column = moments.shape, first_column + math.prod(moments.shape)
+
+        def merge_items(samples: Array) -> None:
+            items = samples[:, first_column:length_column].reshape(-1, capacity, features)
+            if len(present := items[np.arange(capacity) < samples[:, length_column, None]]):
+                merge(np.ascontiguousarray(present, np.float32), 0, *arrays)
+
+        return merge_items
     return lambda samples: merge(np.ascontiguousarray(samples, np.float32), first_column, *arrays)
 
 

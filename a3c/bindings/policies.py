@@ -6,16 +6,20 @@ import numpy as np
 from torch import nn
 
 from a3c.bindings.inputs import Inputs, standardized
-from a3c.bindings.layout import Layout, Rows, Unsupported, exactly, weight_and_bias
+from a3c.bindings.layout import Layout, Rows, Unsupported, exactly, make_table, weight_and_bias
+from a3c.bindings.lists import head_with_pointers
 from a3c.kernels import tables
 from a3c.models.actor_critic import ActorCritic, Trunk
-from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
+from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, Mixed, MultiCategorical
+from a3c.models.item_lists import Pointers
 from a3c.models.network import PolicyNetwork
 from a3c.models.off_policy import EpsilonGreedy, QNetwork
 from a3c.models.recurrent import Recurrent
 from a3c.models.squashed import SquashedActor, SquashedGaussian
 from a3c.models.stacked import StackedMLP
 from a3c.support.trees import Array
+from a3c.vector.actions import slices_of
+from a3c.vector.masks import choice_count
 
 _MODULES = {nn.Tanh: tables.TANH, nn.ReLU: tables.RELU, nn.ELU: tables.ELU}
 _DISTRIBUTIONS = {
@@ -30,7 +34,7 @@ _NO_MASKS = np.zeros((0, 0), np.bool_)
 
 
 class Description(NamedTuple):
-    """A policy as the kernels see it. `rows` is the size of its workspace, and `ends` is as in `Actions`."""
+    """A policy as the kernels see it. `rows` is the size of its workspace, and `axes` is a table of `AXIS`."""
 
     inputs: Inputs
     acting: Array
@@ -41,12 +45,13 @@ class Description(NamedTuple):
     """The acting layers that the value needs too."""
     outputs: int
     rows: int
-    distribution: int
-    ends: Array
+    axes: Array
+    choices: int
+    """The number of entries in a mask."""
 
     def mask_rows(self, masks: Array | None, count: int) -> Array:
         """Return `masks` as [count, choices], or an empty array for None."""
-        return _NO_MASKS if masks is None else np.ascontiguousarray(masks, np.bool_).reshape(count, self.ends[-1])
+        return _NO_MASKS if masks is None else np.ascontiguousarray(masks, np.bool_).reshape(count, self.choices)
 
 
 def describe_policy(policy: PolicyNetwork) -> Description:
@@ -56,7 +61,7 @@ def describe_policy(policy: PolicyNetwork) -> Description:
     policy.forget_weights()
     if any(map(_is_altered, policy.modules())) or has_replaced_methods(policy.distribution):
         raise Unsupported("the model has hooks")
-    kind, ends = _describe_actions(policy.distribution)
+    actions = _describe_axes(policy.distribution), choice_count(policy.spaces.action)
     layout = Layout(policy.weights())
     if isinstance(policy, SquashedActor | QNetwork):
         inputs = Inputs(policy.spaces.observation, policy.encoder, None, layout)
@@ -68,7 +73,7 @@ def describe_policy(policy: PolicyNetwork) -> Description:
             layout.constant(policy.exploration, Rows(outputs.first + policy.action_size, 1))
         layout.constant(policy.acts_randomly, Rows(outputs.first + outputs.size - 1, 1))
         layers = layout.take_layers()
-        return Description(inputs, layers, layers[:0], layers[:0], outputs.size, layout.rows, kind, ends)
+        return Description(inputs, layers, layers[:0], layers[:0], outputs.size, layout.rows, *actions)
 
     assert isinstance(policy, ActorCritic)
     if policy.network is not None:
@@ -77,27 +82,30 @@ def describe_policy(policy: PolicyNetwork) -> Description:
     each = [Inputs(policy.spaces.observation, trunk.encoder, policy.normalizer, layout) for trunk in trunks]
     inputs = each[0]
     sources, head = inputs.lay_out(layout, each), layout.reserve(policy.distribution.head_size)
-    if (policy.log_std is None) == (kind == tables.GAUSSIAN):
+    log_std = layout.reserve(policy.distribution.gaussian_axes)
+    if (policy.log_std is None) == bool(log_std.size):
         raise Unsupported("log_std does not fit the action space")
-    log_std = layout.reserve(0 if policy.log_std is None else head.size)
     value = layout.reserve(1)
 
-    features = _trunk(trunks[0], layout, layout.put_back(*sources[0]), 0)
+    features = _trunk(trunks[0], layout, sources[0](), 0)
     body = layout.take_layers()
-    layout.linear(*weight_and_bias(policy.policy_head), features, head)
+    if policy.pointers is None:
+        layout.linear(*weight_and_bias(policy.policy_head), features, head)
+    else:
+        head_with_pointers(policy.policy_head, exactly(policy.pointers, Pointers), inputs.lists, layout, features, head)
     if policy.log_std is not None:
         layout.constant(policy.log_std, log_std)
     acting = np.concatenate([body, layout.take_layers()])
     if len(trunks) > 1:
-        features, body = _trunk(trunks[1], layout, layout.put_back(*sources[1]), 1), body[:0]
+        features, body = _trunk(trunks[1], layout, sources[1](), 1), body[:0]
     if policy.state_size:  # the value's trunk runs too, because the learner starts from its state
         acting = np.concatenate([acting, layout.take_layers()])
-    layers = acting[acting["kind"] != tables.DENSE]
+    layers = acting[acting["kind"] >= tables.FIRST_RECURRENT]
     state_sizes = layers["outputs"] * np.where(layers["kind"] == tables.LSTM, 2, 1)
     if state_sizes.tolist() != ([policy.state_size / len(trunks)] * len(trunks) if policy.state_size else []):
         raise Unsupported("the recurrent layers do not fit the model's state")
     layout.linear(*weight_and_bias(policy.value_head), features, value)
-    return Description(inputs, acting, layout.take_layers(), body, head.size + log_std.size, layout.rows, kind, ends)
+    return Description(inputs, acting, layout.take_layers(), body, head.size + log_std.size, layout.rows, *actions)
 
 
 def squashed_actor(actor: SquashedActor, layout: Layout, source: Rows) -> Rows:
@@ -139,15 +147,19 @@ def _trunk(trunk: Trunk, layout: Layout, source: Rows, number: int) -> Rows:
     )
 
 
-def _describe_actions(distribution: Distribution) -> tuple[int, Array]:
-    if type(distribution) not in _DISTRIBUTIONS:
-        raise Unsupported(f"{type(distribution).__name__} has no kernel")
-    if isinstance(distribution, MultiCategorical):
-        ends = [part.stop for part in distribution.parts]
-    else:
-        size = distribution.head_size
-        ends = [size] if isinstance(distribution, Categorical) else list(range(1, size + 1))
-    return _DISTRIBUTIONS[type(distribution)], np.array(ends, np.int64)
+def _describe_axes(distribution: Distribution) -> Array:
+    parts, rows = distribution.parts if type(distribution) is Mixed else [distribution], []
+    for part, head in zip(parts, distribution.heads, strict=True):
+        if type(part) not in _DISTRIBUTIONS:
+            raise Unsupported(f"{type(part).__name__} has no kernel")
+        if isinstance(part, MultiCategorical):
+            sizes = [choices.stop - choices.start for choices in part.parts]
+        else:
+            sizes = [part.head_size] if isinstance(part, Categorical) else [1] * part.head_size
+        for outputs in slices_of(sizes, head.start):
+            kind, log_std = _DISTRIBUTIONS[type(part)], outputs.start + distribution.gaussian_axes
+            rows.append({"kind": kind, "first": outputs.start, "end": outputs.stop, "log_std": log_std})
+    return make_table(rows, tables.AXIS)
 
 
 def _is_altered(module: nn.Module) -> bool:

@@ -41,8 +41,10 @@ class EnvConfig(Section):
     """Leave Gymnasium's `NormalizeObservation` and `NormalizeReward` on the env, with statistics that are not saved."""
     end_on_life_loss: bool = False
     """Atari: a lost life ends the return for learning. Scores stay whole-game."""
+    arrays_only: bool = False
+    """Train without the parts of an observation that are no arrays, such as lists and graphs."""
 
-    earlier_values: ClassVar = {3: {"keep_normalizers": True}}
+    earlier_values: ClassVar = {3: {"keep_normalizers": True, "arrays_only": True}}
 
 
 class WorkersConfig(Section):
@@ -92,6 +94,12 @@ class ModelConfig(Section):
     """Where the colours lie in an image with four axes; `auto` takes the shorter of the second and the last."""
     grid_filters: Int = Field(default=0, ge=0, le=1024)
     """The filters of the 3x3 convolution that reads small grids, such as boards. With 0, a grid is read as a vector."""
+    item_hidden: list[LayerWidth] = Field(default_factory=lambda: [32, 32], min_length=1, max_length=32)
+    """Widths of the relu layers that read each item of a list in the observation."""
+    choose_from: Arguments = Field(default_factory=dict)
+    """`PART: KEY` says that the Discrete action `PART` picks an item of the observation's list `KEY`."""
+    max_items: Annotated[Int, Field(ge=1, le=65_536)] | None = None
+    """The longest list that a run takes; null is the choices of an action that picks from it, and otherwise 64."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The arithmetic of the image layers in training; `auto` is bfloat16 where that is faster. Weights stay float32."""
     encoder: Reference = None
@@ -115,7 +123,8 @@ class ModelConfig(Section):
 
     earlier_values: ClassVar = {
         2: {"value_hidden": None, "network": None, "network_kwargs": {}, "normalize_epsilon": 1e-8},
-        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "normalize_sparse": False},
+        3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "normalize_sparse": False}
+        | {"item_hidden": [32, 32], "choose_from": {}, "max_items": None},
     }
 
     @property
@@ -127,11 +136,12 @@ class ModelConfig(Section):
         return bool(self.grid_filters) and not (self.encoder or self.network)
 
     def idle_keys(self) -> IdleKeys:
-        layers = "hidden value_hidden activation shared recurrent_size encoder encoder_kwargs"
+        layers = "hidden value_hidden item_hidden activation shared recurrent_size encoder encoder_kwargs"
         yield self.network, f"{layers} cnn stacked_frames grid_filters precision", "model.network is the whole network"
         yield not self.network, "network_kwargs", "model.network is null"
         yield not self.encoder, "encoder_kwargs", "model.encoder is null"
         yield self.encoder, "cnn stacked_frames grid_filters precision", "model.encoder takes its place"
+        yield self.encoder and not self.choose_from, "item_hidden", "model.encoder takes its place"
         yield not self.recurrent, "recurrent_size", "model.recurrent is null"
         if not self.normalize_observations:
             yield True, "normalize_epsilon normalize_images normalize_sparse", "model.normalize_observations is false"

@@ -9,6 +9,7 @@ from numpy import float64
 
 from a3c.kernels import objectives, recurrent
 from a3c.kernels.compiling import (
+    Axes,
     Doubles,
     Features,
     FlagRows,
@@ -20,7 +21,7 @@ from a3c.kernels.compiling import (
     inner,
     subroutine,
 )
-from a3c.kernels.distributions import Actions, hide_masked, score
+from a3c.kernels.distributions import hide_masked, score
 from a3c.kernels.functions import exp
 from a3c.kernels.network import backward, forward, gather
 from a3c.kernels.optimizers import FREE_SUMS, LOSS
@@ -44,8 +45,8 @@ class Model(NamedTuple):
     critic: Layers
     """The subset of `layers` that the value needs. It is empty if only the policy is trained."""
     weights: Float32s
-    actions: Actions
-    """They have no axes if only the value is trained."""
+    axes: Axes
+    """The axes of an action. There are none if only the value is trained."""
     outputs: int
     """The number of the policy's outputs. Their rows follow the features, and the value's row follows them."""
     scores: int
@@ -108,7 +109,7 @@ def is_recurrent(steps: Steps) -> bool:
 
 @inner
 def _has_policy(model: Model) -> bool:
-    return len(model.actions.ends) > 0
+    return len(model.axes) > 0
 
 
 @inner
@@ -185,7 +186,7 @@ def evaluate(space: Workspace, model: Model, steps: Steps, tile: Ints) -> None:
             old_log_probs[lane] = steps.log_probs[step]
             for axis in range(steps.actions.shape[1]):
                 taken[axis * LANES + lane] = steps.actions[step, axis]
-        log_probs, entropies = score(model.actions, outputs, taken, deltas, at(scores, SCORE_ROWS * stride), stride)
+        log_probs, entropies = score(model.axes, outputs, taken, deltas, at(scores, SCORE_ROWS * stride), stride)
         store(scores, _LOG_PROBS * stride, log_probs)
         store(scores, _RATIOS * stride, exp(log_probs - load(old_log_probs, 0)))
         store(scores, _ENTROPIES * stride, entropies)
@@ -246,7 +247,7 @@ def add_gradient(thread: TeamThread, model: Model, steps: Steps, loss: Loss, til
         for column in range(0, len(tile), LANES):
             ascent = load(by_log_prob, column) * load(deltas, column) + loss.entropy_coef * load(by_entropy, column)
             store(deltas, column, -weight * ascent)
-        for column in range(len(tile) if steps.masks.shape[1] else 0):
+        for column in range(len(tile) if output < steps.masks.shape[1] else 0):
             if not steps.masks[tile[column], output]:  # if every choice is masked, they would otherwise get a gradient
                 deltas[column] = 0
 

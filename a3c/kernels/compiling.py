@@ -14,7 +14,7 @@ from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvid
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 from a3c.kernels.loading import load_imported
-from a3c.kernels.tables import FEATURE, LAYER
+from a3c.kernels.tables import AXIS, FEATURE, LAYER
 from a3c.support.trees import Array
 
 Float32s: TypeAlias = Annotated[Array, types.float32[::1]]
@@ -29,6 +29,7 @@ IntRows: TypeAlias = Annotated[Array, types.int64[:, ::1]]
 Flags: TypeAlias = Annotated[Array, types.boolean[::1]]
 FlagRows: TypeAlias = Annotated[Array, types.boolean[:, ::1]]
 Features: TypeAlias = Annotated[Array, numba.from_dtype(FEATURE)[::1]]
+Axes: TypeAlias = Annotated[Array, numba.from_dtype(AXIS)[::1]]
 Layers: TypeAlias = Annotated[Array, numba.from_dtype(LAYER)[::1]]
 
 # Kernels allocate nothing, so they need no reference counts. There is no `fastmath`, which would assume away NaN.

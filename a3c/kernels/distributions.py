@@ -1,23 +1,14 @@
 """The action distributions. Actions are drawn one sample at a time, and scored a vector of samples at a time."""
 
 import math
-from typing import Any, NamedTuple
 
 from a3c.kernels import tables
-from a3c.kernels.compiling import DoubleRows, FlagRows, Float32Rows, Float32s, Ints, Kernel, inner
+from a3c.kernels.compiling import Axes, DoubleRows, FlagRows, Float32Rows, Float32s, Kernel, inner
 from a3c.kernels.functions import exp, log, tanh
 from a3c.kernels.simd import LANES, Pointer, Vector, at, clipped, filled, load, store, where
 
 _MASKED_LOGIT = -1e30
 _HALF_LOG_TWO_PI, _LOG_TWO = 0.5 * math.log(2 * math.pi), math.log(2)
-
-
-class Actions(NamedTuple):
-    """Describes an action distribution, whose `kind` is a constant of `tables`."""
-
-    kind: int
-    ends: Ints
-    """For each axis of an action, where its outputs end. A Gaussian's log standard deviations follow the last."""
 
 
 @inner
@@ -45,7 +36,7 @@ def squashed(mean: Vector, log_std: Vector, noise: Vector) -> tuple[Vector, Vect
 
 @inner
 def score(
-    actions: Any, outputs: Pointer, taken: Pointer, by_log_prob: Pointer, by_entropy: Pointer, stride: int
+    axes: Axes, outputs: Pointer, taken: Pointer, by_log_prob: Pointer, by_entropy: Pointer, stride: int
 ) -> tuple[Vector, Vector]:
     """Return the log-probabilities of the `taken` actions, and the entropies, for one vector of samples.
 
@@ -53,11 +44,10 @@ def score(
     of the workspace, `stride` apart. `taken` holds one vector for each axis of the action.
     """
     log_prob = entropy = filled(0.0)
-    axes = len(actions.ends)
-    for axis in range(axes):
-        action = load(taken, axis * LANES)
-        if actions.kind == tables.CATEGORICAL:
-            first, last = actions.ends[axis - 1] if axis else 0, actions.ends[axis]
+    for index in range(len(axes)):
+        axis, action = axes[index], load(taken, index * LANES)
+        first, last = axis.first, axis.end
+        if axis.kind == tables.CATEGORICAL:
             highest, summed, weighted = load(outputs, first * stride), filled(0.0), filled(0.0)
             for choice in range(first + 1, last):
                 logit = load(outputs, choice * stride)
@@ -77,26 +67,26 @@ def score(
                 store(by_entropy, choice * stride, probability * (weighted * scale - shifted))
             log_prob += chosen - log_sum
             entropy += log_sum - weighted * scale
-        elif actions.kind == tables.BERNOULLI:
-            logit = load(outputs, axis * stride)
+        elif axis.kind == tables.BERNOULLI:
+            logit = load(outputs, first * stride)
             below, above = where(logit > 0.0, 0.0, logit), where(logit > 0.0, logit, 0.0)
             log_sum = log(1.0 + exp(below - above))
             log_on, log_off = below - log_sum, 0.0 - above - log_sum
             on, off = exp(log_on), exp(log_off)
             log_prob += where(action > 0.0, log_on, log_off)
             entropy -= on * log_on + off * log_off
-            store(by_log_prob, axis * stride, where(action > 0.0, off, 0.0 - on))
-            store(by_entropy, axis * stride, 0.0 - logit * on * off)
+            store(by_log_prob, first * stride, where(action > 0.0, off, 0.0 - on))
+            store(by_entropy, first * stride, 0.0 - logit * on * off)
         else:
-            log_std = load(outputs, (axes + axis) * stride)
+            log_std = load(outputs, axis.log_std * stride)
             precision = exp(0.0 - log_std)
-            noise = (action - load(outputs, axis * stride)) * precision
+            noise = (action - load(outputs, first * stride)) * precision
             log_prob -= 0.5 * noise * noise + log_std + _HALF_LOG_TWO_PI
             entropy += log_std + (0.5 + _HALF_LOG_TWO_PI)
-            store(by_log_prob, axis * stride, noise * precision)
-            store(by_log_prob, (axes + axis) * stride, noise * noise - 1.0)
-            store(by_entropy, axis * stride, 0.0)
-            store(by_entropy, (axes + axis) * stride, 1.0)
+            store(by_log_prob, first * stride, noise * precision)
+            store(by_log_prob, axis.log_std * stride, noise * noise - 1.0)
+            store(by_entropy, first * stride, 0.0)
+            store(by_entropy, axis.log_std * stride, 1.0)
     return log_prob, entropy
 
 
@@ -120,13 +110,13 @@ def _draw_epsilon_greedy(outputs: Pointer, choices: int, noise: float) -> tuple[
 
 
 @inner
-def _draw(actions: Any, outputs: Pointer, axis: int, noise: float, odds: Pointer) -> tuple[float, float]:
+def _draw(axes: Axes, outputs: Pointer, index: int, noise: float, odds: Pointer) -> tuple[float, float]:
     """Return one axis of an action, and its log-probability."""
-    axes = len(actions.ends)
-    if actions.kind == tables.EPSILON_GREEDY:
-        return _draw_epsilon_greedy(outputs, actions.ends[0], noise)
-    if actions.kind == tables.CATEGORICAL:
-        first, last = actions.ends[axis - 1] if axis else 0, actions.ends[axis]
+    axis = axes[index]
+    first, last = axis.first, axis.end
+    if axis.kind == tables.EPSILON_GREEDY:
+        return _draw_epsilon_greedy(outputs, last, noise)
+    if axis.kind == tables.CATEGORICAL:
         highest, summed = outputs[first], 0.0
         for choice in range(first + 1, last):
             highest = outputs[choice] if outputs[choice] > highest else highest
@@ -139,13 +129,13 @@ def _draw(actions: Any, outputs: Pointer, axis: int, noise: float, odds: Pointer
             choice += 1
             reached += odds[choice]
         return float(choice - first), outputs[choice] - highest - math.log(summed)
-    if actions.kind == tables.BERNOULLI:
-        is_on = outputs[axis] + noise > 0
-        return 1.0 if is_on else 0.0, _log_sigmoid(float(outputs[axis] if is_on else -outputs[axis]))
-    mean, log_std = float(outputs[axis]), float(outputs[axes + axis])
-    if actions.kind == tables.GAUSSIAN:
+    if axis.kind == tables.BERNOULLI:
+        is_on = outputs[first] + noise > 0
+        return 1.0 if is_on else 0.0, _log_sigmoid(float(outputs[first] if is_on else -outputs[first]))
+    mean, log_std = float(outputs[first]), float(outputs[axis.log_std])
+    if axis.kind == tables.GAUSSIAN:
         return mean + math.exp(log_std) * noise, -0.5 * noise * noise - log_std - _HALF_LOG_TWO_PI
-    if outputs[2 * axes]:  # during SAC's warm-up, actions are uniform
+    if outputs[2 * len(axes)]:  # during SAC's warm-up, actions are uniform
         return math.erf(noise / math.sqrt(2.0)), -_LOG_TWO
     unsquashed = mean + math.exp(log_std) * noise
     log_slope = 2 * (_LOG_TWO - abs(unsquashed) - math.log1p(math.exp(-2 * abs(unsquashed))))
@@ -154,7 +144,7 @@ def _draw(actions: Any, outputs: Pointer, axis: int, noise: float, odds: Pointer
 
 @Kernel
 def sample(
-    actions: Actions,
+    axes: Axes,
     scales: DoubleRows,
     outputs: Float32Rows,
     masks: FlagRows,
@@ -172,8 +162,8 @@ def sample(
     for env in range(len(outputs)):
         index, own, log_prob = first + env, at(outputs, env * outputs.shape[1]), 0.0
         hide_masked(own, 1, masks, index)
-        for axis in range(len(actions.ends)):
-            drawn[index, axis], part = _draw(actions, own, axis, noise[index, axis], at(odds, 0))
+        for axis in range(len(axes)):
+            drawn[index, axis], part = _draw(axes, own, axis, noise[index, axis], at(odds, 0))
             log_prob += part + 0 * drawn[index, axis]  # an action that is not finite must show here
             scaled, low, high = scales[0, axis] + scales[1, axis] * drawn[index, axis], scales[2, axis], scales[3, axis]
             env_actions[env, axis] = low if scaled < low else high if scaled > high else scaled

@@ -6,7 +6,7 @@ constant in `tables`, a module like `dense`, and a branch in each pass. Every ke
 
 import math
 
-from a3c.kernels import dense, recurrent, tables
+from a3c.kernels import dense, lists, recurrent, tables
 from a3c.kernels.compiling import Features, Float32Rows, Float32s, Ints, Layers, subroutine
 from a3c.kernels.simd import LANES, at, clipped, load, store, where
 from a3c.kernels.workspace import Workspace
@@ -42,7 +42,10 @@ def forward(layers: Layers, weights: Float32s, space: Workspace, count: int) -> 
     """Compute every layer's values for the first `count` columns. Recurrent layers need `recurrent.pack` first."""
     for index in range(len(layers)):
         if layers[index].kind == tables.DENSE:
-            dense.forward(layers[index], weights, space, count)
+            if not lists.is_skipped(layers[index], space, count):
+                dense.forward(layers[index], weights, space, count)
+        elif layers[index].kind < tables.FIRST_RECURRENT:
+            lists.forward(layers, index, space, count)
         else:
             recurrent.forward(layers, index, space, count)
 
@@ -55,6 +58,9 @@ def backward(layers: Layers, weights: Float32s, space: Workspace, count: int, gr
     """
     for index in range(len(layers) - 1, -1, -1):
         if layers[index].kind == tables.DENSE:
-            dense.backward(layers[index], weights, space, count, gradient)
+            if not lists.is_skipped(layers[index], space, count):
+                dense.backward(layers[index], weights, space, count, gradient)
+        elif layers[index].kind < tables.FIRST_RECURRENT:
+            lists.backward(layers, index, space, count)
         else:
             recurrent.backward(layers, index, weights, space, count, gradient)

@@ -104,7 +104,7 @@ def pack(layers: Layers, weights: Float32s, space: Workspace) -> None:
     """
     for index in range(len(layers)):
         layer = layers[index]
-        if layer.kind == tables.DENSE:
+        if layer.kind < tables.FIRST_RECURRENT:
             continue
         memory, size, width = _memory(layer, space), layer.outputs, padded(layer.outputs)
         for lane in range(0, 4 * width, LANES):
@@ -125,7 +125,7 @@ def pack(layers: Layers, weights: Float32s, space: Workspace) -> None:
 def _copy_state(layers: Layers, space: Workspace, column: int, states: Float32Rows, row: int, afterwards: bool) -> None:
     for index in range(len(layers)):
         layer = layers[index]
-        if layer.kind == tables.DENSE:
+        if layer.kind < tables.FIRST_RECURRENT:
             continue
         size, width, parts = layer.outputs, padded(layer.outputs), 2 if layer.kind == tables.LSTM else 1
         record = at(

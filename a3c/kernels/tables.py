@@ -21,7 +21,8 @@ FEATURE = np.dtype(
 NO_COLUMN = -1
 """The `column` of a row among the features that a layer computes, as a grid's convolution does."""
 
-DENSE, LSTM, GRU = range(3)
+DENSE, POOL, POINTER, LSTM, GRU = range(5)
+FIRST_RECURRENT = LSTM
 IDENTITY, TANH, RELU, ELU, LEAKY_RELU, LOG_STD = range(6)
 STOPS, SETS, ADDS = range(3)
 """What a layer's backward pass does to its source's deltas. It adds to them if that source feeds a later layer too."""
@@ -41,10 +42,24 @@ LAYER = np.dtype(
         ("state_weight", np.int64),  # this and the next two are for recurrent layers
         ("state_bias", np.int64),
         ("trunk", np.int64),  # 0 in the policy's trunk, and 1 in the value's own
+        ("lengths", np.int64),  # this and the rest are for lists; the row that holds their lengths
+        ("least_items", np.int64),  # a dense layer is skipped unless some sample's list has this many items
+        ("items", np.int64),  # the first row of the items' embeddings, each of which has `inputs` rows
+        ("capacity", np.int64),
     ]
 )
 """Layers run in the table's order. A layer without inputs outputs its bias, as a learned standard deviation does."""
 
 CATEGORICAL, BERNOULLI, GAUSSIAN, SQUASHED, EPSILON_GREEDY = range(5)
+AXIS = np.dtype(
+    [
+        ("kind", np.int64),
+        ("first", np.int64),  # the policy's output that is its first logit, or its mean
+        ("end", np.int64),  # where its logits end
+        ("log_std", np.int64),  # the output that is a Gaussian's log standard deviation
+    ]
+)
+"""One number of an action, which is drawn independently of the others."""
+
 GAE, VTRACE = range(2)
 POLICY_GRADIENT, CLIPPED_SURROGATE = range(2)

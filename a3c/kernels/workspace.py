@@ -11,7 +11,7 @@ from a3c.kernels.loading import load_imported
 from a3c.kernels.products import PACKED_SIZE
 from a3c.kernels.simd import CACHE_LINE, LANES
 from a3c.kernels.sparse import spare_size
-from a3c.kernels.tables import DENSE
+from a3c.kernels.tables import FIRST_RECURRENT, POOL
 from a3c.support.trees import Array
 
 _TILE = 128
@@ -44,9 +44,11 @@ def make_workspace(rows: int, tile: int = 0, layers: Array | None = None) -> Wor
     # Rows that lie an odd number of cache lines apart do not evict each other.
     shape = rows + LANES, tile + CACHE_LINE
     spare = aligned_zeros(max((rows + sum(shape)) * LANES, PACKED_SIZE, spare_size(shape[1])))
-    recurrent = [] if layers is None else layers[layers["kind"] != DENSE][["inputs", "outputs"]].tolist()
+    recurrent = [] if layers is None else layers[layers["kind"] >= FIRST_RECURRENT][["inputs", "outputs"]].tolist()
     if len(recurrent):
         load_imported("recurrent")
+    if layers is not None and POOL in layers["kind"]:
+        load_imported("lists")
     sizes = [packed_size(*layer) + tile * record_size(*layer) for layer in recurrent]
     memory, previous = aligned_zeros(len(sizes), max(sizes, default=0)), np.zeros(tile, np.int64)
     values, deltas, per_sample = aligned_zeros(*shape), aligned_zeros(*shape), aligned_zeros(shape[1])

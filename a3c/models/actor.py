@@ -6,6 +6,7 @@ from a3c.models.held_noise import HeldNoise
 from a3c.models.network import ArrayForward, PolicyNetwork
 from a3c.models.precision import wide_layers
 from a3c.support.trees import take
+from a3c.vector.actions import ActionRows
 from a3c.vector.step_buffer import StepBuffer
 
 
@@ -21,7 +22,7 @@ class Actor:
         self.log_probs = np.zeros((steps, width), np.float32)
         self.state = policy.initial_state(width)
         self._held_noise, self._holds_noise = HeldNoise(buffer, rng), False
-        self._wide_layers = wide_layers(policy)
+        self._wide_layers, self._action_rows = wide_layers(policy), ActionRows(policy.spaces.action)
 
     def act(self, row: int) -> None:
         """Act on that row's observations: record the actions, set `buffer.env_actions`, and advance the state."""
@@ -36,7 +37,7 @@ class Actor:
         if self._holds_noise:
             self._held_noise.apply(noise, row)
         actions, self.log_probs[row] = distribution.from_noise(outputs, take(buffer.action_masks, row), noise)
-        self.actions[row], buffer.env_actions[...] = actions, distribution.to_env(actions)
+        self.actions[row], buffer.env_actions[...] = actions, self._action_rows.pack(distribution.to_env(actions))
 
     def _hold_weights(self, is_held: bool) -> None:
         """A worker gets new weights only between rollouts."""

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
 from a3c.experience import Rollout
-from a3c.models.distributions import Gaussian
 from a3c.models.encoders import Convolutions, build_encoder
+from a3c.models.item_lists import Pointers
 from a3c.models.layers import has_hooks, initialized, mlp
 from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import ObservationNormalizer, RunningMoments
@@ -18,7 +18,8 @@ from a3c.models.precision import WideLinear
 from a3c.models.recurrent import Recurrent, pack_episodes
 from a3c.models.user_network import build_network, check_network
 from a3c.support.trees import Array, Tree, map_tree, take
-from a3c.vector.spaces import Spaces
+from a3c.vector.lists import ListSettings
+from a3c.vector.spaces import Spaces, item_choices_in
 
 
 class Scored(NamedTuple):
@@ -126,22 +127,27 @@ class ActorCritic(PolicyNetwork):
         masked: bool = False,
         network: nn.Module | None = None,
     ) -> None:
-        super().__init__(Spaces(observation_space, action_space, masked))
-        config, head_size = config or ModelConfig(), self.distribution.head_size
+        config = config or ModelConfig()
+        lists = ListSettings.of(config)
+        super().__init__(Spaces(*lists.apply(observation_space, action_space), masked))
+        self.list_settings, head_size = lists, self.distribution.head_size
         observation_space = self.spaces.observation
         self.normalizer = ObservationNormalizer(observation_space, config)
         self.return_moments = RunningMoments()
         self.network = build_network(self.spaces, config) if network is None else network
-        needs_log_std = isinstance(self.distribution, Gaussian)
+        log_stds = self.distribution.gaussian_axes
         if self.network is None:
             self.policy_trunk = Trunk(observation_space, config, config.hidden)
             self.value_trunk = None if config.shared else Trunk(observation_space, config, config.value_widths)
-            self.policy_head = initialized(nn.Linear(self.policy_trunk.size, head_size), gain=0.01)
+            picks = item_choices_in(self.spaces.action)
+            self.pointers = Pointers(self.spaces, self.distribution.heads, config.item_hidden) if picks else None
+            outputs = head_size if self.pointers is None else sum(self.pointers.sizes)
+            self.policy_head = initialized(nn.Linear(self.policy_trunk.size, outputs), gain=0.01)
             self.value_head = initialized(nn.Linear(self.trunks[-1].size, 1), gain=1.0)
             self.state_size = sum(trunk.recurrent.state_size for trunk in self.trunks if trunk.recurrent)
-        else:
-            needs_log_std &= check_network(self.network, self.spaces, self.distribution, config) == head_size
-        self.log_std = nn.Parameter(torch.full((head_size,), config.log_std_init)) if needs_log_std else None
+        elif check_network(self.network, self.spaces, self.distribution, config) > head_size:
+            log_stds = 0
+        self.log_std = nn.Parameter(torch.full((log_stds,), config.log_std_init)) if log_stds else None
 
     @property
     def trunks(self) -> list[Trunk]:
@@ -153,7 +159,7 @@ class ActorCritic(PolicyNetwork):
         if self.network is not None:
             outputs, values = self.network(inputs)
             return self._with_log_std(outputs), values.flatten(), outputs.new_zeros(outputs.shape[0], 0)
-        return self._from_features([trunk(inputs) for trunk in self.trunks], state)
+        return self._from_features([trunk(inputs) for trunk in self.trunks], state, inputs)
 
     def encode(self, observations: Tree) -> list[Encoded]:
         """Run the first part of `forward` on N observations, in each trunk."""
@@ -161,13 +167,15 @@ class ActorCritic(PolicyNetwork):
         return [trunk.encode(inputs) for trunk in self.trunks]
 
     def from_encoded(self, encoded: list[Encoded], state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """Run the rest of `forward`, on the result of `encode`."""
-        return self._from_features(self._hidden(encoded), state)
+        """Run the rest of `forward`, on the result of `encode`. No action may pick from a list."""
+        return self._from_features(self._hidden(encoded), state, None)
 
     def _hidden(self, encoded: list[Encoded]) -> list[Tensor]:
         return [trunk.from_encoded(own) for trunk, own in zip(self.trunks, encoded, strict=True)]
 
-    def _from_features(self, features: list[Tensor], state: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _from_features(
+        self, features: list[Tensor], state: Tensor | None, inputs: Tree
+    ) -> tuple[Tensor, Tensor, Tensor]:
         if state is None:
             state = features[0].new_zeros(len(features[0]), self.state_size)
         if self.state_size:
@@ -178,7 +186,7 @@ class ActorCritic(PolicyNetwork):
                 features[index] = outputs[0]
                 following.append(own_state)
             state = torch.cat(following, 1)
-        return self._policy(features[0]), self._value(features[-1]), state
+        return self._policy(features[0], inputs), self._value(features[-1]), state
 
     def _has_own_forward(self) -> bool:
         """Return whether a user has changed `forward`. If so, no shortcut may run a part of it alone."""
@@ -190,7 +198,8 @@ class ActorCritic(PolicyNetwork):
         if self.state_size or self._has_own_forward():
             outputs, _, state = self(observations, state)
             return outputs, state
-        return self._policy(self.policy_trunk(self.normalizer(observations))), state
+        inputs = self.normalizer(observations)
+        return self._policy(self.policy_trunk(inputs), inputs), state
 
     def state_values(self, observations: Tree, state: Tensor) -> Tensor:
         values: Tensor = self(observations, state)[1]
@@ -217,8 +226,9 @@ class ActorCritic(PolicyNetwork):
         elif self._has_own_forward():
             outputs, values, end_values = self._step_through(rollout)
         else:
-            features = self._unroll_trunks(rollout, observations, encoded, ends)
-            outputs = self._policy(features[0][: rollout.size])
+            inputs = self.normalizer(observations) if encoded is None else None
+            features = self._unroll_trunks(rollout, inputs, encoded, ends)
+            outputs = self._policy(features[0][: rollout.size], inputs)
             values, end_values = self._value(features[-1]).tensor_split([rollout.size])
         actions, masks = self.rows(rollout.actions), self.rows(rollout.action_masks)
         next_values = next_values_of(rollout, values.numpy(force=True), end_values.numpy(force=True))
@@ -249,16 +259,10 @@ class ActorCritic(PolicyNetwork):
         last_values = self(seen(rollout.observations, -1), state)[1]
         return torch.cat(outputs), torch.cat(values), torch.cat([last_values, *final_values])
 
-    def _unroll_trunks(
-        self, rollout: Rollout, observations: Tree, encoded: list[Encoded] | None, ends: Tree
-    ) -> list[Tensor]:
+    def _unroll_trunks(self, rollout: Rollout, inputs: Tree, encoded: list[Encoded] | None, ends: Tree) -> list[Tensor]:
         """Return each recurrent trunk's features for the rollout's steps, followed by those for `ends`."""
         packing = pack_episodes(rollout.done, rollout.truncated)
-        if encoded is None:
-            observations = self.normalizer(observations)
-            rows = [trunk(observations) for trunk in self.trunks]
-        else:
-            rows = self._hidden(encoded)
+        rows = [trunk(inputs) for trunk in self.trunks] if encoded is None else self._hidden(encoded)
         ends, states = self.normalizer(ends), self.tensor(rollout.initial_state).chunk(len(self.trunks), 1)
         features = []
         for trunk, own_rows, state in zip(self.trunks, rows, states, strict=True):
@@ -268,11 +272,13 @@ class ActorCritic(PolicyNetwork):
             features.append(trunk.recurrent.unroll(torch.cat([own_rows, end_rows]), state, packing))
         return features
 
-    def _policy(self, features: Tensor) -> Tensor:
-        return self._with_log_std(self.policy_head(features))
+    def _policy(self, features: Tensor, inputs: Tree) -> Tensor:
+        """Return the distribution's inputs. `inputs` are the normalised observations, whose items a pointer scores."""
+        outputs = self.policy_head(features)
+        return self._with_log_std(outputs if self.pointers is None else self.pointers(outputs, inputs))
 
     def _with_log_std(self, outputs: Tensor) -> Tensor:
-        return outputs if self.log_std is None else torch.cat([outputs, self.log_std.expand_as(outputs)], 1)
+        return outputs if self.log_std is None else torch.cat([outputs, self.log_std.expand(outputs.shape[0], -1)], 1)
 
     def _value(self, features: Tensor) -> Tensor:
         values: Tensor = self.value_head(features)

@@ -6,6 +6,7 @@ graph, is in torch.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from torch.nn import functional
 
 from a3c.errors import InputError
 from a3c.support.trees import Array, ArraySpec
+from a3c.vector.actions import action_parts, is_mixed, join_action, slices_of
+from a3c.vector.masks import choice_count, mask_columns
 from a3c.vector.spaces import bounded_axes
 
 # Finite, so that a masked choice adds 0 * logit to the entropy and not NaN.
 MASKED_LOGIT = -1e30
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+_LEAST_UNIFORM = 2.0**-54  # the quantile of 0 would be infinite
 
 
 class Distribution(ABC):
@@ -30,6 +34,13 @@ class Distribution(ABC):
     """The number of logits, or of means for a Gaussian."""
     action_spec: ArraySpec
     """The shape and type of a drawn action in a rollout."""
+    gaussian_axes = 0
+    """The number of log standard deviations, which follow the head's outputs."""
+
+    @property
+    def heads(self) -> list[slice]:
+        """Where the head's outputs have each part of the action."""
+        return [slice(0, self.head_size)]
 
     @abstractmethod
     def noise(self, count: int, rng: np.random.Generator) -> Array:
@@ -60,7 +71,7 @@ class Distribution(ABC):
         """Return the most likely actions."""
 
     @abstractmethod
-    def to_env(self, actions: Array) -> Array:
+    def to_env(self, actions: Array) -> Any:
         """Convert drawn actions to the env's own shape, range and type."""
 
 
@@ -107,10 +118,9 @@ class MultiCategorical(Distribution):
 
     def __init__(self, space: spaces.MultiDiscrete) -> None:
         self.space = space
-        ends = np.cumsum(space.nvec.ravel()).tolist()
-        self.parts = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        self.head_size = ends[-1]
-        self.action_spec = ArraySpec((len(ends),), np.int64)
+        self.parts = slices_of(space.nvec.ravel().tolist())
+        self.head_size = self.parts[-1].stop
+        self.action_spec = ArraySpec((len(self.parts),), np.int64)
 
     def _split(self, outputs: Any, masks: Any) -> list[tuple[Categorical, Any, Any]]:
         return [
@@ -193,7 +203,7 @@ class Gaussian(Distribution):
 
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
-        self.head_size = math.prod(space.shape)
+        self.head_size = self.gaussian_axes = math.prod(space.shape)
         self.action_spec = ArraySpec((self.head_size,), np.float32)
         self.low, self.high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
         bounded, nearest_zero = bounded_axes(space), np.clip(0, self.low, self.high)
@@ -225,6 +235,83 @@ class Gaussian(Distribution):
         return scaled.reshape(-1, *self.space.shape).astype(self.space.dtype)
 
 
+class Mixed(Distribution):
+    """Independent parts, for a Dict or Tuple space. A drawn action is one row, with the parts in the space's order.
+
+    The outputs are the logits of the discrete parts, as in a mask. The means of the Box parts follow, and then their
+    log standard deviations.
+    """
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.space, self.parts = space, list(map(distribution_for, action_parts(space)))
+        self.axes = slices_of(math.prod(part.action_spec.shape) for part in self.parts)
+        self.action_spec = ArraySpec((self.axes[-1].stop,), np.float32)
+        self._logits = mask_columns(space)
+        self._means = slices_of((part.gaussian_axes for part in self.parts), choice_count(space))
+        self.head_size, self.gaussian_axes = self._means[-1].stop, sum(part.gaussian_axes for part in self.parts)
+
+    @property
+    def heads(self) -> list[slice]:
+        each = zip(self.parts, self._logits, self._means, strict=True)
+        return [means if part.gaussian_axes else logits for part, logits, means in each]
+
+    def _split(self, outputs: Any, masks: Any) -> Iterator[tuple[Distribution, Any, Any, slice]]:
+        """Yield each part with its own outputs and masks, and the columns that it has in a drawn action."""
+        for part, head, axes in zip(self.parts, self.heads, self.axes, strict=True):
+            if part.gaussian_axes:
+                means = range(head.start, head.stop)
+                yield part, outputs[:, [*means, *(mean + self.gaussian_axes for mean in means)]], None, axes
+            else:
+                yield part, outputs[:, head], None if masks is None else masks[:, head], axes
+
+    def noise(self, count: int, rng: np.random.Generator) -> Array:
+        # All parts of a step draw from one row of uniform numbers, so that a rollout can draw its noise at once.
+        uniform = torch.from_numpy(rng.random((count, self.axes[-1].stop)))
+        for part, axes in zip(self.parts, self.axes, strict=True):
+            if isinstance(part, Gaussian | Bernoulli):
+                quantile = torch.special.ndtri if isinstance(part, Gaussian) else torch.logit
+                uniform[:, axes] = quantile(uniform[:, axes].clamp(min=_LEAST_UNIFORM))
+        return uniform.numpy()
+
+    def scales(self) -> Array:
+        return np.hstack([part.scales() for part in self.parts])
+
+    def from_noise(self, outputs: Array, masks: Array | None, noise: Array) -> tuple[Array, Array]:
+        drawn = [part.from_noise(own, mask, noise[:, axes]) for part, own, mask, axes in self._split(outputs, masks)]
+        actions, log_probs = zip(*drawn, strict=True)
+        return np.column_stack(actions).astype(np.float32), np.sum(log_probs, 0)
+
+    def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        scored = [
+            part.log_prob_and_entropy(own, _as_drawn_by(part, actions[:, axes]), mask)
+            for part, own, mask, axes in self._split(outputs, masks)
+        ]
+        log_probs, entropies = zip(*scored, strict=True)
+        return torch.stack(log_probs).sum(0), torch.stack(entropies).sum(0)
+
+    def probabilities(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        parts = self._split(outputs, masks)
+        tables = [part.probabilities(own, mask) for part, own, mask, _ in parts if not part.gaussian_axes]
+        return torch.cat(tables, 1) if tables else super().probabilities(outputs, masks)
+
+    def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        modes = [part.mode(own, mask).float() for part, own, mask, _ in self._split(outputs, masks)]
+        return torch.cat([mode[:, None] if mode.dim() == 1 else mode for mode in modes], 1)
+
+    def by_part(self, actions: Tensor) -> list[tuple[Distribution, Tensor]]:
+        """Return each part with its own actions, as it would have drawn them alone."""
+        return [(part, _as_drawn_by(part, actions[:, axes])) for part, axes in zip(self.parts, self.axes, strict=True)]
+
+    def to_env(self, actions: Array) -> Any:
+        parts = self.by_part(torch.from_numpy(actions))
+        return join_action(self.space, [part.to_env(own.numpy()) for part, own in parts])
+
+
+def _as_drawn_by(part: Distribution, columns: Tensor) -> Tensor:
+    actions = columns.reshape(-1, *part.action_spec.shape)
+    return actions.long() if part.action_spec.dtype is np.int64 else actions
+
+
 def _shifted_by(starts: Array) -> Array:
     """Return the `scales` that only add `starts`."""
     return np.stack(np.broadcast_arrays(starts, 1.0, -np.inf, np.inf))
@@ -235,6 +322,8 @@ def _masked(logits: Tensor, masks: Tensor | None) -> Tensor:
 
 
 def distribution_for(space: Space[Any]) -> Distribution:
+    if is_mixed(space):
+        return Mixed(space)
     if isinstance(space, spaces.Discrete):
         return Categorical(int(space.n), int(space.start))
     if isinstance(space, spaces.MultiDiscrete):

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from a3c.config.sections import ModelConfig
 from a3c.errors import InputError
+from a3c.models.item_lists import ListEncoder
 from a3c.models.layers import has_hooks, initialized
 from a3c.models.normalization import ObservationNormalizer
 from a3c.models.patches import as_fractions, convolve_distinct
@@ -20,6 +21,7 @@ from a3c.models.precision import MixedPrecision, runs_plainly
 from a3c.support.importing import import_callable
 from a3c.support.memory import keep_freed_memory
 from a3c.support.trees import Tree, map_tree
+from a3c.vector.list_spaces import ItemList
 from a3c.vector.spaces import grid_axes, is_image, named_parts, observation_spec
 
 # (channels, kernel, stride, padding) of each convolution. "nature" is the network of Mnih et al. (2015).
@@ -184,6 +186,8 @@ def make_or_copy(make: Callable[..., Any], /, *arguments: Any, **keywords: Any) 
 
 
 def _built_in(space: Space[Any], config: ModelConfig) -> nn.Module:
+    if isinstance(space, ItemList):
+        return ListEncoder(space, config.item_hidden)
     if isinstance(space, spaces.Dict):
         return Concatenated({key: _built_in(part, config) for key, part in space.spaces.items()})
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):

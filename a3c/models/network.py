@@ -13,6 +13,7 @@ from a3c.errors import InputError
 from a3c.models.distributions import Distribution, distribution_for
 from a3c.support.memory import as_one_block, move_into, shared_zeros
 from a3c.support.trees import Array, Tree, map_tree
+from a3c.vector.lists import ListSettings
 from a3c.vector.spaces import Spaces
 
 ArrayForward: TypeAlias = Callable[[Tree, Array], tuple[Array, Array]]
@@ -29,6 +30,7 @@ class PolicyNetwork(nn.Module):
     """
 
     state_size: int = 0
+    list_settings = ListSettings()
     _weights: list[Tensor] | None = None  # cached, since walking the modules costs as much as a small update
     _flat: tuple[list[int], Array] | None = None  # the weights' addresses after `flatten`, and its result
 

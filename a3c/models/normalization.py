@@ -7,8 +7,10 @@ from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
+from a3c.models.item_lists import items_in_use
 from a3c.support.trees import Tree
-from a3c.vector.spaces import grid_axes, is_image
+from a3c.vector.list_spaces import ITEMS, ItemList
+from a3c.vector.spaces import children_of, grid_axes, is_image
 
 CLIP = 10.0
 _IMAGES_PER_UPDATE = 16
@@ -93,18 +95,36 @@ class GridMoments(RunningMoments):
         super().update(self.cells(samples))
 
 
+class ItemMoments(RunningMoments):
+    """Standardises the items of a list by one set of statistics, wherever they stand. Padding does not count."""
+
+    def __init__(self, space: ItemList, epsilon: float, sparse: bool) -> None:
+        super().__init__((space.features,), epsilon, sparse)
+        self.shape = space.capacity, space.features
+
+    def update(self, samples: Tree) -> None:
+        items, exists = items_in_use(samples)
+        if exists.any():
+            super().update(items[exists])
+
+    def forward(self, values: Tree) -> Tree:
+        return values | {ITEMS: super().forward(values[ITEMS])}
+
+
 class ObservationNormalizer(nn.Module):
-    """Standardises the Box parts of an observation; categories pass through."""
+    """Standardises the Box parts and the lists of an observation; categories pass through."""
 
     def __init__(self, space: Space[Any], config: ModelConfig) -> None:
         super().__init__()
         enabled = config.normalize_observations
-        parts = space.spaces if enabled and isinstance(space, spaces.Dict) else {}
+        parts = children_of(space) if enabled and not isinstance(space, ItemList) else {}
         self.keys = list(parts)
         self.parts = nn.ModuleList(ObservationNormalizer(part, config) for part in parts.values())
         is_box = enabled and isinstance(space, spaces.Box) and (config.normalize_images or not is_image(space))
         self.moments: RunningMoments | None = None
-        if is_box and config.convolves_grids and (axes := grid_axes(space)):
+        if enabled and isinstance(space, ItemList):
+            self.moments = ItemMoments(space, config.normalize_epsilon, config.normalize_sparse)
+        elif is_box and config.convolves_grids and (axes := grid_axes(space)):
             self.moments = GridMoments(space.shape or (), axes, config.normalize_epsilon)
         elif is_box and is_image(space):
             self.moments = ImageMoments(space.shape or (), config.normalize_epsilon)

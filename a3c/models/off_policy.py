@@ -15,7 +15,7 @@ from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
 from a3c.support.trees import Array, Tree
-from a3c.vector.spaces import Spaces, bounded_axes, has_image
+from a3c.vector.spaces import Spaces, bounded_axes, has_image, lists_in
 
 
 class ClippedGaussian(Gaussian):
@@ -168,6 +168,8 @@ def _check_supported(spaces: Spaces, config: ModelConfig) -> None:
         raise InputError(f"off-policy algorithms need bounds on every action axis, and this env has {spaces.action}")
     if has_image(spaces.observation):
         raise InputError("off-policy algorithms do not learn from images; observe the env's state, or use ppo")
+    if lists_in(spaces.observation):
+        raise InputError("off-policy algorithms do not read lists; use ppo, or env.arrays_only=true to leave them out")
     if config.grid_filters:
         raise InputError("model.grid_filters: off-policy algorithms build their own MLPs; set it to 0")
     for key in ("recurrent", "encoder", "network"):

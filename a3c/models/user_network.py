@@ -5,10 +5,10 @@ from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
 from a3c.errors import InputError
-from a3c.models.distributions import Distribution, Gaussian
+from a3c.models.distributions import Distribution
 from a3c.models.encoders import make_or_copy, try_module
 from a3c.support.importing import import_callable
-from a3c.vector.spaces import Spaces
+from a3c.vector.spaces import Spaces, item_choices_in
 
 
 def build_network(spaces: Spaces, config: ModelConfig) -> nn.Module | None:
@@ -32,6 +32,8 @@ def check_network(network: nn.Module, spaces: Spaces, distribution: Distribution
         raise InputError(f"{name} is not a torch module")
     if config.recurrent:
         raise InputError("model.recurrent: a network of your own cannot have it; use model.encoder instead")
+    if item_choices_in(spaces.action):
+        raise InputError("model.choose_from: a network of your own cannot have it; use model.encoder instead")
     try:
         result = try_module(network, spaces.observation, config)
     except (TypeError, RuntimeError, AttributeError, IndexError) as error:
@@ -39,7 +41,7 @@ def check_network(network: nn.Module, spaces: Spaces, distribution: Distribution
     if any(tensor.is_floating_point() and tensor.dtype != torch.float32 for tensor in network.state_dict().values()):
         raise InputError(f"{name} must have float32 weights")
     size = distribution.head_size
-    widths = (size, 2 * size) if isinstance(distribution, Gaussian) else (size,)
+    widths = sorted({size, size + distribution.gaussian_axes})
     parts = result if isinstance(result, tuple | list) else [result]
     shapes = [list(part.shape) if isinstance(part, Tensor) else type(part).__name__ for part in parts]
     if shapes not in [[[2, width], value] for width in widths for value in ([2], [2, 1])]:

@@ -20,6 +20,7 @@ from a3c.runtime.episode_totals import EpisodeTotals
 from a3c.support.trees import Array, ArraySpec, Tree, leaves, map_tree, put, take
 from a3c.vector import EnvBatch, EnvFactory, EnvSource, env_source
 from a3c.vector.calls import EnvCall
+from a3c.vector.masks import choice_count
 from a3c.vector.offsets import with_offsets_subtracted
 from a3c.vector.spaces import observation_spec
 from a3c.vector.step_buffer import StepBuffer
@@ -61,7 +62,7 @@ class Worker:
     ) -> None:
         if not isinstance(env, EnvSource):
             named, factory = (EnvConfig(id=env), None) if isinstance(env, str) else (EnvConfig(), env)
-            env = env_source(named, factory, compiled=compiled)
+            env = env_source(named, factory, compiled=compiled, lists=require_policy_network(model).list_settings)
         self.policy = require_policy_network(model).acting_copy()
         self.compiled, self._trainer = compiled, trainer
         self.source, self.width, self.steps, self.recorders = env, envs, steps, recorders
@@ -72,21 +73,21 @@ class Worker:
 
     def rollout_spec(self) -> Tree:
         """Return the shape and type of each field of this worker's rollouts."""
-        steps, width, distribution = self.steps, self.width, self.policy.distribution
+        steps, width, spaces = self.steps, self.width, self.policy.spaces
 
         def over(length: int, specs: Tree) -> Tree:
             return map_tree(lambda spec: ArraySpec((length, width, *spec.shape), spec.dtype), specs)
 
-        observation = observation_spec(self.policy.spaces.observation)
+        observation = observation_spec(spaces.observation)
         number, flag = ArraySpec((), np.float32), ArraySpec((), np.bool_)
         per_step = {
             "final_observations": observation,
-            "actions": distribution.action_spec,
+            "actions": self.policy.distribution.action_spec,
             "log_probs": number,
             "rewards": number,
             "terminated": flag,
             "truncated": flag,
-            "action_masks": ArraySpec((distribution.head_size,), np.bool_) if self.policy.spaces.masked else None,
+            "action_masks": ArraySpec((choice_count(spaces.action),), np.bool_) if spaces.masked else None,
             "extras": {name: spec for recorder in self.recorders for name, spec in recorder.fields.items()},
         }
         return {

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,18 +16,19 @@ import torch
 from torch import Tensor, nn
 
 from a3c.errors import InputError, TrainingError
-from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
+from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, Mixed, MultiCategorical
 from a3c.models.network import PolicyNetwork
 from a3c.policy import Policy, way_of_acting
 from a3c.serving.loading import policy_in_use
-from a3c.support.trees import Array, Tree, leaves, map_tree
+from a3c.support.trees import Array, Keys, Tree, leaves, map_tree
 from a3c.tracking.checkpoints import config_in
 from a3c.tracking.files import write_atomically
 from a3c.training.task import task_of
 from a3c.training.task_parts import ExportHead
-from a3c.vector.masks import MASK_KEY, MaskCheck
+from a3c.vector.actions import split_action
+from a3c.vector.masks import MASK_KEY, choice_count, mask_check
 from a3c.vector.offsets import offset_tree
-from a3c.vector.spaces import observation_spec, sample_observations
+from a3c.vector.spaces import Spaces, keyed_parts, observation_spec, sample_observations
 
 OPSET = 18
 _TRACED_BATCH = 3  # torch.export takes a size of 0 or 1 for a constant
@@ -73,14 +74,23 @@ class _GreedyPolicy(nn.Module):
         if state is None:
             state = torch.zeros(inputs[0].shape[0], 0)
         if network.spaces.mask_in_observation:
-            masks = (observations[MASK_KEY] != 0).reshape(inputs[0].shape[0], -1)
-            masks = masks if masks.shape[1] == network.distribution.head_size else masks[:, 1::2]  # (off, on) pairs
+            masks = _masks_within(observations, network.spaces)
         observations = map_tree(
             lambda offset, part: (part - offset).float() if offset.numel() else part, self.offsets, observations
         )
         outputs, state = network.policy_outputs(observations, state)
         actions = _to_env(network.distribution, network.distribution.mode(outputs, masks))
-        return actions, *[state] * bool(network.state_size), *(head(actions) for head in self.heads.values())
+        return *actions, *[state] * bool(network.state_size), *(head(*actions) for head in self.heads.values())
+
+
+def _masks_within(observations: Tree, spaces: Spaces) -> Tensor:
+    """Do `MaskCheck.rows` in torch, for the masks that are part of the observations."""
+    count = next(leaves(observations)).shape[0]
+    rows = torch.ones(count, choice_count(spaces.action), dtype=torch.bool)
+    for mask, check, columns in mask_check(spaces.action).by_part(observations[MASK_KEY]):
+        allowed = (mask != 0).reshape(count, -1)
+        rows[:, columns] = allowed[:, check.entries_among(allowed.shape[1])]
+    return rows
 
 
 def _split_inputs(network: PolicyNetwork, inputs: list[Any]) -> tuple[Tree, Any, Any]:
@@ -91,8 +101,14 @@ def _split_inputs(network: PolicyNetwork, inputs: list[Any]) -> tuple[Tree, Any,
     return observations, masks, next(remaining, None)
 
 
-def _to_env(distribution: Distribution, actions: Tensor) -> Tensor:
-    """Do `Distribution.to_env` in torch. Every kind of integer comes out as int64, which all runtimes can hold."""
+def _to_env(distribution: Distribution, actions: Tensor) -> list[Tensor]:
+    """Do `Distribution.to_env` in torch, and return each part of the actions."""
+    parts = distribution.by_part(actions) if isinstance(distribution, Mixed) else [(distribution, actions)]
+    return [_part_to_env(*part) for part in parts]
+
+
+def _part_to_env(distribution: Distribution, actions: Tensor) -> Tensor:
+    """Every kind of integer comes out as int64, which all runtimes can hold."""
     if isinstance(distribution, Categorical):
         return actions + distribution.start
     assert isinstance(distribution, MultiCategorical | Bernoulli | Gaussian)
@@ -107,20 +123,20 @@ def _to_env(distribution: Distribution, actions: Tensor) -> Tensor:
     return actions.reshape(-1, *distribution.space.shape).long()
 
 
-def _paths(tree: Tree, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+def _keys_in(tree: Tree, keys: Keys = ()) -> Iterator[Keys]:
     if isinstance(tree, dict):
         for key, branch in tree.items():
-            yield from _paths(branch, (*path, str(key)))
+            yield from _keys_in(branch, (*keys, key))
     else:
-        yield path
+        yield keys
 
 
-def _names(observations: Tree) -> list[str]:
-    """Return each observation part's input name: its keys joined by dots, or quoted where two names would clash."""
-    paths = list(_paths(observations, ()))
-    dotted = [".".join(("observation", *path)) for path in paths]
+def _names(whole: str, parts: Iterable[Keys]) -> list[str]:
+    """Return each part's name in the graph: its keys joined by dots, or quoted where two names would clash."""
+    paths = [list(map(str, keys)) for keys in parts]
+    dotted = [".".join((whole, *path)) for path in paths]
     return [
-        name if dotted.count(name) == 1 else "observation" + "".join(f"[{json.dumps(key)}]" for key in path)
+        name if dotted.count(name) == 1 else whole + "".join(f"[{json.dumps(key)}]" for key in path)
         for name, path in zip(dotted, paths, strict=True)
     ]
 
@@ -130,12 +146,13 @@ def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:
     spaces, rng = network.spaces, np.random.default_rng(count)
     batch = sample_observations(spaces.observation, count, rng)
     batch = map_tree(lambda offset, part: offset + part if offset.size else part, offset_tree(spaces), batch)
-    masks = MaskCheck(spaces.action).random_rows(count, rng) if spaces.masked else None
-    if spaces.mask_in_observation:
-        assert masks is not None
-        rows = masks if masks.size == batch[MASK_KEY].size else np.stack([np.ones_like(masks), masks], -1)
-        batch[MASK_KEY], masks = rows.reshape(batch[MASK_KEY].shape).astype(batch[MASK_KEY].dtype), None
-    inputs = dict(zip(_names(batch), leaves(batch), strict=True))
+    masks = mask_check(spaces.action).random_rows(count, rng) if spaces.masked else None
+    if masks is not None and spaces.mask_in_observation:
+        for mask, check, columns in mask_check(spaces.action).by_part(batch[MASK_KEY]):
+            mask[...] = 1
+            (rows := mask.reshape(count, -1))[:, check.entries_among(rows.shape[1])] = masks[:, columns]
+        masks = None
+    inputs = dict(zip(_names("observation", _keys_in(batch)), leaves(batch), strict=True))
     if masks is not None:
         inputs[MASK_KEY] = masks
     if network.state_size:
@@ -145,13 +162,14 @@ def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:
 
 def _convert(network: PolicyNetwork, heads: dict[str, ExportHead]) -> bytes:
     inputs, batch = _sample_inputs(network, _TRACED_BATCH), torch.export.Dim("batch")
+    actions = _names("action", (keys for keys, _ in keyed_parts(network.spaces.action)))
     try:
         with _quiet():
             program = torch.onnx.export(
                 _GreedyPolicy(network, heads).eval(),
                 ([torch.from_numpy(array) for array in inputs.values()],),
                 input_names=list(inputs),
-                output_names=["action", *["next_state"] * bool(network.state_size), *heads],
+                output_names=[*actions, *["next_state"] * bool(network.state_size), *heads],
                 dynamic_shapes=([{0: batch} for _ in inputs],),
                 opset_version=OPSET,
                 verbose=False,
@@ -203,8 +221,9 @@ def _checked_session(model: bytes, policy: Policy, heads: dict[str, ExportHead])
     for inputs, outputs in zip(batches, results, strict=True):
         observations, masks, state = _split_inputs(policy.network, list(inputs.values()))
         actions, state = policy.act(observations, state, masks)
-        further = [head(torch.from_numpy(actions)).numpy() for head in heads.values()]
-        pairs = list(zip(outputs, [actions, *[state] * bool(state.size), *further], strict=True))
+        actions = split_action(policy.network.spaces.action, actions)
+        further = [head(*map(torch.from_numpy, actions)).numpy() for head in heads.values()]
+        pairs = list(zip(outputs, [*actions, *[state] * bool(state.size), *further], strict=True))
         agreed += [
             all(np.allclose(got[row], expected[row], _TOLERANCE, _TOLERANCE) for got, expected in pairs)
             for row in range(len(outputs[0]))

@@ -1,12 +1,16 @@
 """Helpers for trees, in which observations and rollouts are held. A tree is an array, or a dict of trees."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy.typing as npt
 
 Array: TypeAlias = npt.NDArray[Any]
 Tree: TypeAlias = Any
+Keys: TypeAlias = tuple[Any, ...]
+"""The keys that lead to a part of a tree or of a nested space. The whole has none."""
 
 
 class ArraySpec(NamedTuple):
@@ -27,6 +31,10 @@ def leaves(tree: Tree) -> Iterator[Any]:
             yield from leaves(value)
     elif tree is not None:
         yield tree
+
+
+def part_at(tree: Tree, keys: Keys) -> Tree:
+    return reduce(getitem, keys, tree)
 
 
 def take(tree: Tree, index: Any) -> Tree:

@@ -13,7 +13,7 @@ from a3c.config.stored import FORMAT_VERSION, stored_config
 from a3c.config.validation import differences, is_within
 from a3c.support.importing import is_portable
 from a3c.training.task import Task
-from a3c.vector.spaces import has_grid, has_image
+from a3c.vector.spaces import has_grid, has_image, lists_in
 
 logger = logging.getLogger("a3c")
 _ALGORITHMS_KEYS = ("algo_settings", "model", "optim", "loss", "reward", *ALGORITHM_SECTIONS)
@@ -75,6 +75,7 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> dict[str, st
     rules[""] = [
         *task.keys.idle(),
         (not has_image(seen), "model.cnn model.stacked_frames model.precision", "the observations hold no image"),
+        (not lists_in(seen), "model.item_hidden model.max_items", "the observations hold no list"),
         (not has_grid(seen), "model.grid_filters", "the observations hold no small grid"),
         (getattr(policy, "value_trunk", True) is None, "model.value_hidden", "model.shared is true"),
         (getattr(policy, "log_std", True) is None, "model.log_std_init", "the model has no such weight"),

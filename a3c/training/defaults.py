@@ -15,7 +15,7 @@ from a3c.training.auto.planning import Plan
 from a3c.training.continuing import adapted_keys, open_keys
 from a3c.training.sizing import MAX_AUTO_WORKERS, batch_size, resolve_worker_count
 from a3c.vector.source import ProbeResult
-from a3c.vector.spaces import has_grid, has_image
+from a3c.vector.spaces import has_grid, has_image, lists_in
 
 _RECURRENT_STEPS = 20  # as in the A3C paper; gradients reach no further back than the rollout
 
@@ -159,6 +159,7 @@ def _describe_run(config: Config, algorithm: Algorithm, probe: ProbeResult) -> s
     reason = " (the env spends its time waiting)" if probe.is_io_bound and count > 1 else ""
     layers = [model.encoder or (f"{model.cnn} CNN" if has_image(probe.spaces.observation) else None)]
     layers += ["grid convolution" if model.convolves_grids and has_grid(probe.spaces.observation) else None]
+    layers += ["list encoder" if lists_in(probe.spaces.observation) and not model.encoder else None]
     layers += [f"{'x'.join(map(str, model.hidden))} {model.activation}" if model.hidden else None, model.recurrent]
     scaled = {"observations": model.normalize_observations, "rewards": config.reward.normalize}
     normalised = " and ".join(name for name, is_on in scaled.items() if is_on)

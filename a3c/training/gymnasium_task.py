@@ -29,7 +29,7 @@ from a3c.training.playing import (
 )
 from a3c.training.task import EvaluationRequest, Task
 from a3c.training.task_parts import Display, KeyRules, PartOf, listed_figures
-from a3c.vector import EnvBatch, EnvFactory, EnvSource, env_source
+from a3c.vector import EnvBatch, EnvFactory, EnvSource, run_source
 from a3c.vector.spaces import require_same_spaces
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ _ENVS_AT_ONCE = 32
 
 
 class GymnasiumKeys(KeyRules):
-    of_evaluation = ("env",)
+    of_evaluation = ("env", "model.max_items")
     of_score = ("env.id", "env.kwargs", "env.wrappers", "eval.kwargs")
 
 
@@ -95,7 +95,7 @@ class GymnasiumTask(Task):
             raise InputError(f"data.path is only read when env.id is {' or '.join(TASKS)}")
         super().open(env, render)
         own = config.env.model_copy(update={"kwargs": config.env.kwargs | config.eval.kwargs})
-        self.episode_source = env_source(own, env, compiled=config.compiled)
+        self.episode_source = run_source(config.model_copy(update={"env": own}), env)
         if config.eval.kwargs:
             trained_on = self.source.probe().spaces
             try:
@@ -140,7 +140,7 @@ class GymnasiumTask(Task):
     def _evaluate(self, policy: Policy, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]:
         if request.data is not None:
             self.inputs.data_key()
-        source = env_source(self.config.env, request.env, compiled=self.config.compiled)
+        source = run_source(self.config, request.env)
         require_same_spaces(policy.network.spaces, source.probe().spaces, str(checkpoint))
         max_steps, width = request.max_steps or MAX_EPISODE_STEPS, min(_ENVS_AT_ONCE, self.config.workers.envs)
         progress = PlayProgress(request.episodes, max_steps)
@@ -164,7 +164,7 @@ class GymnasiumTask(Task):
     def _film(
         self, policy: Policy, request: EvaluationRequest, progress: PlayProgress, max_steps: int
     ) -> list[Episode]:
-        source = env_source(self.config.env, request.env, render=True, compiled=self.config.compiled)
+        source = run_source(self.config, request.env, render=True)
         source.probe()
         with closing(open_video(Path(request.video or ""))) as writer, closing(source.open(1)) as envs:
 

@@ -20,6 +20,7 @@ from a3c.support.trees import Tree, map_tree
 from a3c.support.user_text import brief
 from a3c.tracking.checkpoints import config_in, restore_weights
 from a3c.training.task import Task, task_of
+from a3c.vector.masks import choice_count
 from a3c.vector.source import ProbeResult
 from a3c.vector.spaces import Spaces, require_same_spaces, sample_observations
 
@@ -62,7 +63,7 @@ def restart_foreign_statistics(network: PolicyNetwork, probe: ProbeResult) -> No
     for name, module in policy.network.named_modules():
         if type(module) is RunningMoments:
             module.register_forward_pre_hook(partial(look, name))
-    masks = np.ones((1, network.distribution.head_size), np.bool_) if network.spaces.masked else None
+    masks = np.ones((1, choice_count(network.spaces.action)), np.bool_) if network.spaces.masked else None
     policy.act(probe.observations, None, masks)
     for name in foreign:
         network.get_buffer(f"{name}.count").zero_()

@@ -108,9 +108,9 @@ class Task(Component, ABC):
 
     def open(self, env: EnvFactory | None = None, render: bool = False) -> None:
         """Read and check the inputs, and set `source`. `env` is the factory that `train()` was given, if any."""
-        from a3c.vector import env_source  # reading a config must not import Gymnasium
+        from a3c.vector import run_source  # reading a config must not import Gymnasium
 
-        self.source = env_source(self.config.env, env, render=render, compiled=self.config.compiled)
+        self.source = run_source(self.config, env, render=render)
 
     @abstractmethod
     def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:

@@ -126,9 +126,9 @@ class Inputs(Part[OwnTask]):
 
     def gather(self) -> list[Path]:
         """Import the user's modules that the envs need, and list the files that a run reads."""
-        from a3c.vector import env_source
+        from a3c.vector import run_source
 
-        env_source(self.config.env, compiled=self.config.compiled).probe()
+        run_source(self.config).probe()
         return []
 
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from a3c.errors import InputError
 from a3c.support.trees import Array, Tree, put, take
+from a3c.vector.actions import ActionRows, unstack_actions
 from a3c.vector.calls import EnvCall
 from a3c.vector.checks import UnknownCategoryError, observation_check, one_number
 from a3c.vector.mask_lookup import find_mask_source, mask_method
-from a3c.vector.masks import MASK_KEY, MaskCheck, MaskSource
+from a3c.vector.masks import MASK_KEY, MaskSource, mask_check
 from a3c.vector.spaces import Spaces, supported_space
 from a3c.vector.step_buffer import Step, StepBuffer
 
@@ -51,7 +52,8 @@ class EnvBatch(ABC):
         """Start an episode in every env, and return the first observations and action masks."""
 
     @abstractmethod
-    def step(self, actions: Array) -> Step: ...
+    def step(self, actions: Any) -> Step:
+        """Step each env. `actions` is an array [count, ...], or for a Dict or Tuple space a dict or tuple of those."""
 
     def stepper(self, buffer: StepBuffer, compiled: bool = False) -> Callable[[int], None]:
         """Return a function `step(row)` that takes `buffer.env_actions` and writes the results to that row.
@@ -59,12 +61,13 @@ class EnvBatch(ABC):
         `compiled` says that the kernels have been loaded, and that an env which has one should use it.
         """
         views, env_actions, step_into = buffer.views(), buffer.env_actions, self._step_into
-        return lambda row: step_into(env_actions.copy(), views[row])
+        unpack = ActionRows(buffer.spaces.action).unpack
+        return lambda row: step_into(unpack(env_actions), views[row])
 
     def check(self) -> None:  # noqa: B027
         """Make any checks that this kind of env needs before a run. It is called on a batch of one."""
 
-    def _step_into(self, actions: Array, out: Step) -> None:
+    def _step_into(self, actions: Any, out: Step) -> None:
         step = self.step(actions)
         put(out.observations, ..., step.observations)
         out.rewards[:], out.terminated[:], out.truncated[:] = step.rewards, step.terminated, step.truncated
@@ -101,7 +104,6 @@ class LoopedEnvs(EnvBatch):
         self.observation_space = supported_space(self.declared_space)
         self._check = observation_check(self.observation_space)
         self.action_space = envs[0].action_space
-        self._is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
 
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
         # The buffer is float64, so that a large offset can still be subtracted without rounding.
@@ -128,25 +130,24 @@ class LoopedEnvs(EnvBatch):
     def _find_masks(self, info: dict[str, Any]) -> None:
         self.mask_source = find_mask_source(self.envs[0], self.observation_space, self.action_space, info)
         if self.mask_source is not None:
-            self._mask_check = MaskCheck(self.action_space, self.mask_source)
+            self._mask_check = mask_check(self.action_space, self.mask_source)
             self._mask_methods = list(map(mask_method, self.envs))
             self._latest = self._latest._replace(action_masks=np.ones((self.count, self._mask_check.size), np.bool_))
 
-    def step(self, actions: Array) -> Step:
+    def step(self, actions: Any) -> Step:
         self._step_into(actions, self._latest)
         return self._latest
 
-    def _step_into(self, actions: Array, out: Step) -> None:
+    def _step_into(self, actions: Any, out: Step) -> None:
         self._step_envs(range(self.count), actions, out)
         if out.action_masks is not None and self.mask_source:
             self._mask_check.require_a_choice(out.action_masks)
 
-    def _step_envs(self, indices: Iterable[int], actions: Array, out: Step) -> None:
+    def _step_envs(self, indices: Iterable[int], actions: Any, out: Step) -> None:
         observations, rewards, terminated, truncated, finals, masks, infos, _ = out
         assert infos is not None
         is_plain, check = masks is None and isinstance(observations, np.ndarray), self._check
-        # Python ints make most envs faster than NumPy scalars do.
-        each_action = actions.tolist() if self._is_discrete else actions
+        each_action = unstack_actions(self.action_space, actions)
         for index in indices:
             result = (env := self.envs[index]).step(each_action[index])
             if len(result) != 5:

@@ -20,8 +20,11 @@ from a3c.vector.compiled.batch import batch_of
 from a3c.vector.compiled.env import CompiledEnv
 from a3c.vector.indices import free_indices
 from a3c.vector.layers import layers_of
+from a3c.vector.list_envs import ListEnvs
+from a3c.vector.lists import ListSettings
 from a3c.vector.mask_lookup import with_reachable_mask
 from a3c.vector.normalizers import without_normalizers
+from a3c.vector.spaces import lists_in, supported_space
 
 EnvFactory: TypeAlias = Callable[..., Any]
 """A function that returns a new env, or a vector env if it has a parameter named `num_envs`."""
@@ -42,6 +45,8 @@ class Options(NamedTuple):
     keeps_normalizers: bool
     compiles: bool
     """Whether a `CompiledEnv` is compiled."""
+    lists: ListSettings | None = ListSettings()
+    """How the lists in an observation are read, or None if they are left out."""
 
 
 def find_env(env_id: str | None) -> EnvSpec | EnvFactory:
@@ -151,7 +156,10 @@ def looped_over(made: Sequence[gym.Env[Any, Any]], options: Options, held: ExitS
         envs.append(with_reachable_mask(env))
     if len(envs) > 1 and envs[0].unwrapped is envs[1].unwrapped:
         raise InputError(SAME_ENV)
-    batch = batch_of(envs, options.compiles)
+    if options.lists and lists_in(supported_space(envs[0].observation_space, reads_lists=True)):
+        batch: LoopedEnvs = ListEnvs(envs, options.lists)
+    else:
+        batch = batch_of(envs, options.compiles)
     batch.held, batch.replaced_wrappers = held.pop_all(), replaced
     return batch
 

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import Space, spaces
 
 from a3c.errors import InputError
+from a3c.support.trees import Keys, part_at
+from a3c.vector.actions import is_continuous
 from a3c.vector.layers import layers_of, restacked
 from a3c.vector.masks import MASK_KEY, MaskSource, choice_count
+from a3c.vector.spaces import children_of
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
@@ -25,10 +26,10 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
 def find_mask_source(env: Any, observation: Space[Any], action: Space[Any], info: dict[str, Any]) -> MaskSource | None:
     """Return where the env gives its masks, judged by its spaces and the `info` of a reset."""
     if MASK_KEY in info:
-        if isinstance(action, spaces.Box):
+        if is_continuous(action):
             raise InputError(f'info["{MASK_KEY}"] cannot apply to a Box action space')
         return "info"
-    if isinstance(action, spaces.Box):
+    if is_continuous(action):
         return None
     method = mask_method(env)
     if path_to_mask(observation) == (MASK_KEY,) and not isinstance(getattr(method, "__self__", None), _ExposesMask):
@@ -36,12 +37,9 @@ def find_mask_source(env: Any, observation: Space[Any], action: Space[Any], info
     return "method" if method else None
 
 
-def path_to_mask(space: Space[Any]) -> tuple[Any, ...] | None:
+def path_to_mask(space: Space[Any]) -> Keys | None:
     """Return the keys that lead to the part `action_mask`, if there is one at the top or only one further down."""
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return None
-    parts = space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
-    if MASK_KEY in parts:
+    if MASK_KEY in (parts := children_of(space)):
         return (MASK_KEY,)
     paths = [(key, *path) for key, part in parts.items() if (path := path_to_mask(part))]
     return paths[0] if len(paths) == 1 else None
@@ -50,12 +48,12 @@ def path_to_mask(space: Space[Any]) -> tuple[Any, ...] | None:
 class _ExposesMask(gym.ObservationWrapper[Any, Any, Any]):
     """Offers the part of the observation at `path` as `action_masks()`."""
 
-    def __init__(self, env: gym.Env[Any, Any], path: tuple[Any, ...]) -> None:
+    def __init__(self, env: gym.Env[Any, Any], path: Keys) -> None:
         super().__init__(env)
         self._path = path
 
     def observation(self, observation: Any) -> Any:
-        self._mask = reduce(getitem, self._path, observation)
+        self._mask = part_at(observation, self._path)
         return observation
 
     def action_masks(self) -> Any:
@@ -65,11 +63,11 @@ class _ExposesMask(gym.ObservationWrapper[Any, Any, Any]):
 def with_reachable_mask(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
     """Give the env an `action_masks()` if its observation's mask is nested, or a wrapper flattens or stacks it."""
     layers, size = layers_of(env), choice_count(env.action_space)
-    if isinstance(env.action_space, spaces.Box) or mask_method(env):
+    if is_continuous(env.action_space) or mask_method(env):
         return env
     for index, layer in reversed(list(enumerate(layers))):
         if (path := path_to_mask(layer.observation_space)) and layer.action_space == env.action_space:
-            part = reduce(getitem, path, layer.observation_space)
+            part = part_at(layer.observation_space, path)
             if isinstance(part, spaces.Box | spaces.MultiBinary) and math.prod(part.shape) != size and index:
                 continue
             if index == len(layers) - 1 and path == (MASK_KEY,):

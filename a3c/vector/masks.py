@@ -1,13 +1,20 @@
-"""Convert and check action masks. `mask_lookup.py` finds where an env gives them."""
+"""Convert and check action masks. `mask_lookup.py` finds where an env gives them.
+
+A mask is stored as one row, which holds the choices of the action's discrete parts side by side.
+"""
 
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from a3c.errors import InputError
-from a3c.support.trees import Array
+from a3c.support.trees import Array, Keys
+from a3c.vector.actions import action_parts, is_mixed, join_action, slices_of
+from a3c.vector.list_spaces import ItemChoice
+from a3c.vector.spaces import children_of, keyed_parts, name_of
 
 MASK_KEY = "action_mask"
 MaskSource: TypeAlias = Literal["info", "method", "observation"]
@@ -16,38 +23,48 @@ _NAMES = {"info": f'info["{MASK_KEY}"]', "method": "action_masks()", "observatio
 
 def choice_count(space: Space[Any]) -> int:
     """Return the number of entries in a mask for this action space."""
-    return sum(part_sizes(space)) or math.prod(space.shape or ())
+    return mask_columns(space)[-1].stop  # type: ignore[no-any-return]
+
+
+def mask_columns(space: Space[Any]) -> list[slice]:
+    """Return where a mask's row has each of the `action_parts`. A Box has no columns."""
+    return slices_of(
+        math.prod(part.shape) if isinstance(part, spaces.MultiBinary) else sum(part_sizes(part))
+        for part in action_parts(space)
+    )
 
 
 def part_sizes(space: Space[Any]) -> list[int]:
-    """Return the number of choices in each part of a Discrete or MultiDiscrete action. MultiBinary has no parts."""
+    """Return the number of choices on each axis of a Discrete or MultiDiscrete space. Other spaces have none."""
     if isinstance(space, spaces.Discrete):
         return [int(space.n)]
     return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
 
 
+def mask_check(space: Space[Any], source: MaskSource | None = None) -> "MaskCheck":
+    """Return the check of the masks for that action space. Its errors name the `source`."""
+    name = f"the env's {_NAMES[source]}" if source else "the action mask"
+    return MixedMaskCheck(space, name) if is_mixed(space) else MaskCheck(space, name)
+
+
 class MaskCheck:
     """Converts an env's masks to boolean rows, and refuses a mask that is malformed or allows no action."""
 
-    def __init__(self, space: Space[Any], source: MaskSource | None = None) -> None:
-        self._space, self._name = space, f"the env's {_NAMES[source]}" if source else "the action mask"
+    def __init__(self, space: Space[Any], name: str) -> None:
+        self._space, self._name = space, name
         self.size, sizes = choice_count(space), part_sizes(space)
         self._part_starts = np.cumsum([0, *sizes[:-1]]) if sizes else None
 
     def rows(self, masks: Any, count: int) -> Array:
         """Return `masks` as booleans [count, choices]. A MultiDiscrete's may be a tuple of one array a part."""
-        if isinstance(masks, dict):
-            masks = tuple(masks.values())
         if isinstance(masks, np.ndarray) and masks.dtype == object and masks.shape == (count,):
             # Gymnasium's vector envs collect lists and tuples like this, with None for an env that gave no mask.
             allowed = np.ones((1, self.size), np.bool_)
             return np.concatenate([allowed if mask is None else self.rows(mask, 1) for mask in masks])
-        if isinstance(masks, tuple) or (isinstance(masks, list) and count == 1):
-            masks = np.hstack([np.reshape(part, (count, -1)) for part in masks] or [np.zeros((count, 0))])
-        given = np.asarray(masks)
+        given = self._as_array(masks, count)
         if given.dtype.kind not in "biuf":
             raise InputError(f"{self._name} must hold booleans, and is {masks!r:.100}")
-        if self._part_starts is None and given.size == 2 * count * self.size:
+        if isinstance(self._space, spaces.MultiBinary) and given.size == 2 * count * self.size:
             return self._from_pairs(given.reshape(count, -1, 2) != 0)
         if given.size != count * self.size:
             raise InputError(
@@ -57,6 +74,21 @@ class MaskCheck:
             raise InputError(f"{self._name} holds {given.min()}; it must be 1 where an action is allowed, and else 0")
         rows: Array = given.reshape(count, -1) != 0
         return rows
+
+    def _as_array(self, masks: Any, count: int) -> Array:
+        if isinstance(self._space, ItemChoice):
+            return np.array([self._fitted(np.ravel(mask)) for mask in ([masks] if count == 1 else masks)])
+        if isinstance(masks, dict):
+            masks = tuple(masks.values())
+        if isinstance(masks, tuple) or (isinstance(masks, list) and count == 1):
+            return np.hstack([np.reshape(part, (count, -1)) for part in masks] or [np.zeros((count, 0))])
+        return np.asarray(masks)
+
+    def _fitted(self, mask: Array) -> Array:
+        """Fit a mask for the items of a list to the list's capacity. That of an empty list leaves the choice open."""
+        fitted = np.zeros(self.size, mask.dtype) if len(mask) else np.ones(self.size, np.bool_)
+        fitted[: len(mask)] = mask[: self.size]
+        return fitted
 
     def _from_pairs(self, pairs: Array) -> Array:
         """Convert sb3-contrib's MultiBinary masks, which say of each switch whether it may be off and on."""
@@ -80,9 +112,24 @@ class MaskCheck:
         self.require_a_choice(rows := self.rows(masks, count))
         return rows
 
-    def first_allowed(self, row: Array) -> Array:
+    def by_part(self, masks: Any) -> Iterator[tuple[Any, "MaskCheck", slice]]:
+        """Yield each array in `masks`, with the check that reads it and the columns that it fills in a row."""
+        if not isinstance(masks, dict):
+            yield masks, self, slice(0, self.size)
+            return
+        for mask, columns in zip(masks.values(), slices_of(part_sizes(self._space)), strict=True):
+            yield mask, MaskCheck(spaces.Discrete(columns.stop - columns.start), self._name), columns
+
+    def entries_among(self, width: int) -> slice:
+        """Return which of the `width` entries of an env's mask stand for the choices."""
+        has_pairs = isinstance(self._space, spaces.MultiBinary) and width == 2 * self.size
+        return slice(1, None, 2) if has_pairs else slice(self.size)
+
+    def first_allowed(self, row: Array) -> Any:
         """Return an action that the mask allows, in the env's own form."""
         space = self._space
+        if isinstance(space, spaces.Box):
+            return np.clip(np.zeros(space.shape, space.dtype), space.low, space.high)
         if self._part_starts is None:
             return np.zeros(space.shape or (), space.dtype)
         assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
@@ -95,3 +142,67 @@ class MaskCheck:
         if self._part_starts is not None:
             rows[:, self._part_starts] |= ~np.logical_or.reduceat(rows, self._part_starts, axis=1)
         return rows
+
+
+class MixedMaskCheck(MaskCheck):
+    """The masks of a Dict or Tuple action are nested as it is. A part that has no mask, or None, is free.
+
+    One array stands for all the discrete parts side by side.
+    """
+
+    def __init__(self, space: Space[Any], name: str) -> None:
+        super().__init__(space, name)
+        self._parts = {
+            keys: (MaskCheck(part, name_of(keys, name)), columns)
+            for (keys, part), columns in zip(keyed_parts(space), mask_columns(space), strict=True)
+        }
+
+    def _as_array(self, masks: Any, count: int) -> Array:
+        if not self._is_nested(self._space, masks):
+            return np.asarray(masks)
+        rows = np.ones((count, self.size), np.bool_)
+        for keys, mask, is_given in self._given(masks, self._space, ()):
+            check, columns = self._parts[keys]
+            np.copyto(rows[:, columns], check.rows(mask, count), where=np.reshape(is_given, (-1, 1)))
+        return rows
+
+    def by_part(self, masks: Any) -> Iterator[tuple[Any, MaskCheck, slice]]:
+        if self._is_nested(self._space, masks):
+            yield from ((mask, *self._parts[keys]) for keys, mask, _ in self._given(masks, self._space, ()))
+        else:
+            yield from super().by_part(masks)
+
+    def _given(self, masks: Any, space: Space[Any], keys: Keys) -> Iterator[tuple[Keys, Any, Any]]:
+        """Yield the keys of each part that has a mask, that mask, and which envs of a vector env gave it."""
+        name = name_of(keys, self._name)
+        if not self._is_nested(space, masks):
+            raise InputError(f"{name} must hold a mask for each part of {space}, and is {masks!r:.100}")
+        given, children = dict(masks if isinstance(masks, Mapping) else enumerate(masks)), children_of(space)
+        for key, mask in given.items():
+            if key not in children and not (str(key).startswith("_") and str(key)[1:] in given):
+                raise InputError(f"{name} has {key!r}, and the action's parts are {', '.join(map(repr, children))}")
+            if key not in children or mask is None:
+                continue
+            if is_mixed(children[key]):
+                yield from self._given(mask, children[key], (*keys, key))
+            elif isinstance(children[key], spaces.Box):
+                raise InputError(f"{name}[{key!r}] cannot apply to a Box; leave that part out, or make it None")
+            else:
+                yield (*keys, key), mask, given.get(f"_{key}", True)
+
+    @staticmethod
+    def _is_nested(space: Space[Any], masks: Any) -> bool:
+        is_listed = isinstance(masks, tuple | list) and not any(map(np.isscalar, masks))
+        return isinstance(masks, Mapping) or (
+            is_listed and isinstance(space, spaces.Tuple) and len(masks) == len(space)
+        )
+
+    def require_a_choice(self, rows: Array) -> None:
+        for check, columns in self._parts.values():
+            check.require_a_choice(rows[:, columns])
+
+    def first_allowed(self, row: Array) -> Any:
+        return join_action(self._space, [check.first_allowed(row[columns]) for check, columns in self._parts.values()])
+
+    def random_rows(self, count: int, rng: np.random.Generator) -> Array:
+        return np.hstack([check.random_rows(count, rng) for check, _ in self._parts.values()])

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial, reduce
-from operator import getitem
+from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import SyncVectorEnv
 
 from a3c.errors import InputError
-from a3c.support.trees import Array, Tree, map_tree, put
+from a3c.support.trees import Array, Tree, map_tree, part_at, put
+from a3c.vector.actions import is_continuous
 from a3c.vector.batch import LATE_MASK, NO_FRAMES, EnvBatch
 from a3c.vector.calls import EnvCall
 from a3c.vector.checks import observation_check
 from a3c.vector.infos import FinalInfos
 from a3c.vector.layers import AnyVectorEnv, vector_layers_of
 from a3c.vector.mask_lookup import find_mask_source, path_to_mask
-from a3c.vector.masks import MASK_KEY, MaskCheck
+from a3c.vector.masks import MASK_KEY, mask_check
 from a3c.vector.spaces import observation_spec, supported_space
 from a3c.vector.step_buffer import Step, StepBuffer
 from a3c.vector.vector_traits import (
@@ -54,9 +53,9 @@ class NativeEnvs(EnvBatch):
         self._check(observations)
         self._mask_method, self._mask_path = vector_mask_method(self.env), path_to_mask(self.observation_space)
         self.mask_source = find_mask_source(self.env, self.observation_space, self.action_space, info)
-        if (self._mask_method or self._mask_path) and not isinstance(self.action_space, spaces.Box):
+        if (self._mask_method or self._mask_path) and not is_continuous(self.action_space):
             self.mask_source = self.mask_source or "method"
-        self._mask_check = MaskCheck(self.action_space, self.mask_source)
+        self._mask_check = mask_check(self.action_space, self.mask_source)
         return self._as_tree(observations), self._checked(self._masks(observations, info, self.count))
 
     def _seeded_reset(self, seed: int) -> tuple[Any, dict[str, Any]]:
@@ -71,7 +70,7 @@ class NativeEnvs(EnvBatch):
         if masks is None and self._mask_method:
             masks = self._mask_method()
         elif masks is None and self._mask_path:
-            masks = reduce(getitem, self._mask_path, observations)
+            masks = part_at(observations, self._mask_path)
         if masks is None:
             return np.ones((count, self._mask_check.size), np.bool_)
         rows = self._mask_check.rows(masks, count)

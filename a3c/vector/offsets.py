@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from a3c.support.trees import Array, Tree, leaves, map_tree
+from a3c.support.trees import Array, Tree, leaves, map_tree, part_at
 from a3c.vector.batch import EnvBatch
 from a3c.vector.calls import EnvCall
-from a3c.vector.spaces import Offsets, Spaces, is_image, named_parts, observation_spec
+from a3c.vector.list_spaces import ITEMS, LENGTH, ItemList
+from a3c.vector.spaces import Offsets, Spaces, is_image, keyed_parts, observation_spec
 from a3c.vector.step_buffer import Step
 
 _LARGEST_RATIO = 1e4
@@ -39,9 +40,18 @@ def find_offsets(space: Space[Any], observations: Sequence[Tree]) -> Offsets:
 
 
 def _by_part(space: Space[Any], observations: Sequence[Tree]) -> tuple[list[Space[Any]], list[Array]]:
-    by_part = zip(*map(leaves, observations), strict=True)
-    samples = [np.array([np.ravel(each) for each in values], np.float64) for values in by_part]
-    return [part for _, part in named_parts(space)], samples
+    """Return the leaves of the space, and each one's samples as rows. Each item of a list is a sample of its own."""
+    parts, samples = list[Space[Any]](), list[Array]()
+    for keys, part in keyed_parts(space):
+        values = [part_at(observation, keys) for observation in observations]
+        if isinstance(part, ItemList):
+            items = np.concatenate([each[ITEMS][0, : each[LENGTH][0]] for each in values], dtype=np.float64)
+            samples += [items if len(items) else np.zeros((1, part.features)), np.zeros((1, 1))]
+            parts += part.spaces.values()
+        else:
+            samples.append(np.array([np.ravel(each) for each in values], np.float64))
+            parts.append(part)
+    return parts, samples
 
 
 def _may_be_rounded(part: Space[Any], samples: Array) -> bool:
@@ -53,10 +63,13 @@ def _may_be_rounded(part: Space[Any], samples: Array) -> bool:
 
 
 def offset_tree(env_spaces: Spaces) -> Tree:
-    """Return the offsets as a tree like the observation's. A part that has no offset gets an empty array."""
+    """Return the offsets as a tree like the observation's. A part that has no offset gets an empty array.
+
+    The items of a list get one row, which they all share.
+    """
     specs = observation_spec(env_spaces.observation)
     offsets = iter(env_spaces.offsets or [() for _ in leaves(specs)])
-    return map_tree(lambda spec: np.reshape(offset := next(offsets), spec.shape if offset else 0), specs)
+    return map_tree(lambda spec: np.reshape(offset := next(offsets), (-1, *spec.shape[1:]) if offset else 0), specs)
 
 
 def subtract_offset(offset: Array, values: Any) -> Any:
@@ -80,7 +93,7 @@ class _OffsetEnvs(EnvBatch):
         observations, masks = self._envs.reset(seed)
         return self._subtracted(observations), masks
 
-    def step(self, actions: Array) -> Step:
+    def step(self, actions: Any) -> Step:
         step = self._envs.step(actions)
         finals = self._subtracted(step.final_observations)
         return step._replace(observations=self._subtracted(step.observations), final_observations=finals)

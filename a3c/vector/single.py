@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from a3c.errors import InputError
+from a3c.vector.actions import stack_actions
 from a3c.vector.layers import AnyVectorEnv
 from a3c.vector.restarting import reseeded_pool
 from a3c.vector.vector_traits import (
@@ -55,7 +56,7 @@ class SingleEnv(gym.Env[Any, Any]):
         return _first(observations), _first_info(infos)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        actions = np.asarray([action], self.action_space.dtype)
+        actions = stack_actions(self.action_space, [action])
         observations, rewards, terminated, truncated, infos = checked_step(self._vector.step(actions), 1)
         if terminated[0] or truncated[0]:
             if (finals := final_observations_in(infos)) is not None:  # it has reset in this step, whatever it declares

@@ -10,26 +10,31 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from a3c.config import Config
 from a3c.config.sections import EnvConfig, as_call
 from a3c.errors import InputError
 from a3c.support.importing import import_callable
 from a3c.support.trees import Array, Tree
+from a3c.vector.actions import stack_actions
 from a3c.vector.batch import OLD_API, EnvBatch
 from a3c.vector.checks import fractional_parts
+from a3c.vector.list_envs import ListEnvs
+from a3c.vector.lists import ListSettings, unlinked_choices
 from a3c.vector.making import EnvFactory, Options, find_env, make_looped, with_checked_time_limit
 from a3c.vector.making_vectors import make_registered_vector, make_vector, takes_num_envs
-from a3c.vector.masks import MaskCheck
+from a3c.vector.masks import mask_check
 from a3c.vector.native import NativeEnvs
 from a3c.vector.offsets import find_offsets, outgrows_float32
-from a3c.vector.spaces import Spaces, unsupported_parts
+from a3c.vector.spaces import Spaces, is_text, lists_in, unsupported_parts
 from a3c.vector.waiting import spends_its_time_waiting
 
 logger = logging.getLogger("a3c")
 _MOST_STARTS, _SECONDS_FOR_STARTS = 8, 0.1
+_UNLINKED = "note: the agent does not see the order of a list. If an action picks one of its items, set %s"
+_LIMITS_OF_LISTS = ". A Sequence is read if it lies within no other, in an ordinary env or a SyncVectorEnv"
 
 
 class ProbeResult(NamedTuple):
@@ -57,6 +62,8 @@ class EnvSource:
     """Whether `env.end_on_life_loss` applies."""
     remarks: tuple[str, ...] = ()
     """Warnings about the env, which `probe` logs."""
+    arrays_only: bool = False
+    """Whether the parts of an observation that cannot be read are left out. Otherwise, `probe` refuses them."""
 
     def open(self, count: int) -> EnvBatch:
         envs = self.make(count, **self.arrays)
@@ -70,6 +77,10 @@ class EnvSource:
             raise InputError(f"cannot make the env from env.id and env.kwargs: {error}") from error
         with closing(opened) as envs:
             Spaces(envs.observation_space, envs.action_space)
+            if not self.arrays_only:
+                _require_readable(envs)
+            if warn and (settings := unlinked_choices(envs.observation_space, envs.action_space)):
+                logger.warning(_UNLINKED, " or ".join(settings))  # before a step, which may fail for that reason
             start, masks = deepcopy(envs.reset(seed=0))
             try:
                 stepped, is_io_bound = _first_steps(envs, masks)
@@ -86,7 +97,7 @@ class EnvSource:
             spaces = Spaces(
                 envs.observation_space,
                 envs.action_space,
-                masked=masks is not None,
+                masked=masks is not None and not (isinstance(envs, ListEnvs) and envs.mask_source is None),
                 mask_in_observation=envs.mask_source == "observation",
                 offsets=find_offsets(envs.observation_space, seen),
             )
@@ -110,7 +121,7 @@ def _first_steps(envs: EnvBatch, masks: Array | None) -> tuple[Tree, bool]:
 
     def step() -> None:
         nonlocal masks
-        result = envs.step(np.asarray([_some_action(envs.action_space, masks)]))
+        result = envs.step(stack_actions(envs.action_space, [_some_action(envs.action_space, masks)]))
         masks = result.action_masks
         if not first:
             first.append(deepcopy(result.observations))
@@ -119,23 +130,44 @@ def _first_steps(envs: EnvBatch, masks: Array | None) -> tuple[Tree, bool]:
     return first[0], is_io_bound
 
 
+def _unread_parts(envs: EnvBatch) -> dict[str, gym.Space[Any]]:
+    reads_lists = bool(lists_in(envs.observation_space))
+    return {} if envs.declared_space is None else unsupported_parts(envs.declared_space, reads_lists)
+
+
+def _require_readable(envs: EnvBatch) -> None:
+    """Refuse to train an agent that is blind to a part of its observation. Text is usually meant for people."""
+    for name, part in _unread_parts(envs).items():
+        if not is_text(part):
+            raise InputError(
+                f"the agent cannot read {name}, which is {part!s:.200}. Convert it in one of env.wrappers, or set "
+                "env.arrays_only=true to train without it" + _LIMITS_OF_LISTS * isinstance(part, gym.spaces.Sequence)
+            )
+
+
 def _remarks(envs: EnvBatch, observations: Tree) -> Iterator[str]:
-    if envs.declared_space is not None and (parts := unsupported_parts(envs.declared_space)):
+    if parts := [f"{name} ({type(part).__name__})" for name, part in _unread_parts(envs).items()]:
         yield f"the agent does not see {', '.join(parts)}; to show it, convert it in one of env.wrappers"
     yield from fractional_parts(envs.observation_space, observations)
 
 
 def _some_action(space: gym.Space[Any], masks: Array | None) -> Any:
     space.seed(0)
-    return space.sample() if masks is None else MaskCheck(space).first_allowed(masks[0])
+    return space.sample() if masks is None else mask_check(space).first_allowed(masks[0])
 
 
 def env_source(
-    config: EnvConfig, factory: EnvFactory | None = None, *, render: bool = False, compiled: bool | str = "auto"
+    config: EnvConfig,
+    factory: EnvFactory | None = None,
+    *,
+    render: bool = False,
+    compiled: bool | str = "auto",
+    lists: ListSettings | None = None,
 ) -> EnvSource:
     """Return the source of the envs that `config` names or `factory` makes.
 
     With `render`, they can draw frames. `compiled` is the config's key: if it is false, a `CompiledEnv` runs in Python.
+    `lists` holds the model's settings for the lists in an observation.
     """
     found = factory or find_env(config.id)
     wrappers = [
@@ -144,11 +176,13 @@ def env_source(
     config = config.model_copy(update={"kwargs": with_checked_time_limit(config.kwargs)})
     kwargs: dict[str, Any] = config.kwargs | ({"render_mode": "rgb_array"} if render else {})
     # The spec is sent and not its id, because a spawned worker does not inherit Gymnasium's registry.
-    options = Options(config.keep_normalizers, compiles=config.native and compiled is not False)
-    looped = EnvSource(partial(make_looped, found, kwargs, wrappers, options))
+    compiles = config.native and compiled is not False
+    options = Options(config.keep_normalizers, compiles, None if config.arrays_only else lists or ListSettings())
+    source = partial(EnvSource, arrays_only=config.arrays_only)
+    looped = source(partial(make_looped, found, kwargs, wrappers, options))
     if not isinstance(found, EnvSpec):
         is_vector = takes_num_envs(found, kwargs)
-        return EnvSource(partial(make_vector, found, kwargs, wrappers, options)) if is_vector else looped
+        return source(partial(make_vector, found, kwargs, wrappers, options)) if is_vector else looped
     if str(found.entry_point).startswith("ale_py"):
         from a3c.vector.atari import frameskip_remarks, suits_vector_env
 
@@ -160,8 +194,13 @@ def env_source(
         return EnvSource(partial(_make_atari, found, config, render), has_lives=True, remarks=remarks)
     is_wrapped = wrappers or found.additional_wrappers
     if found.vector_entry_point and not is_wrapped and ((config.native and not render) or not found.entry_point):
-        return EnvSource(partial(make_registered_vector, found, kwargs, options))
+        return source(partial(make_registered_vector, found, kwargs, options))
     return looped
+
+
+def run_source(config: Config, factory: EnvFactory | None = None, *, render: bool = False) -> EnvSource:
+    """Return the source of a run's envs, with all that its config says about them."""
+    return env_source(config.env, factory, render=render, compiled=config.compiled, lists=ListSettings.of(config.model))
 
 
 def _make_atari(spec: EnvSpec, config: EnvConfig, render: bool, count: int) -> EnvBatch:

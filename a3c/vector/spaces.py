@@ -1,6 +1,6 @@
 """Which spaces are supported, and how they are stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from a3c.errors import InputError
-from a3c.support.trees import Array, ArraySpec, Tree, leaves, map_tree
+from a3c.support.trees import Array, ArraySpec, Keys, Tree, map_tree
+from a3c.vector.list_spaces import USUAL_CAPACITY, ItemChoice, ItemList
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _GRID_SIDES = range(5, 33)
@@ -20,9 +21,9 @@ class Spaces:
     """What a policy needs to know of its env: the spaces, and how masks and observations reach it.
 
     Args:
-        observation: The observation space. Empty and unsupported parts are dropped, and a Tuple becomes a Dict with the
-            keys 0, 1, ...
-        action: The action space: Discrete, MultiDiscrete, MultiBinary or Box.
+        observation: The observation space. Empty and unsupported parts are dropped, a Tuple becomes a Dict with the
+            keys 0, 1, ..., and a Sequence becomes a Dict of its padded `items` and its `length`.
+        action: The action space: Discrete, MultiDiscrete, MultiBinary or Box, alone or within Dicts and Tuples.
         masked: Whether the env gives action masks.
         mask_in_observation: Whether the masks are the observation's part `action_mask`, where the policy finds them
             itself.
@@ -37,13 +38,16 @@ class Spaces:
     offsets: Offsets = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "observation", supported_space(self.observation))
-        if not isinstance(self.action, _ARRAY_SPACES):
-            raise InputError(
-                f"the action space {type(self.action).__name__} is not supported: "
-                "use Discrete, MultiDiscrete, MultiBinary or Box"
-            )
-        if isinstance(self.action, spaces.Box) and self.masked:
+        object.__setattr__(self, "observation", supported_space(self.observation, reads_lists=True))
+        parts = list(keyed_parts(self.action)) or [((), self.action)]
+        for keys, part in parts:
+            if not isinstance(part, _ARRAY_SPACES) or 0 in (part.shape or ()):
+                place = f" of {name_of(keys, 'action')}" if keys else ""
+                raise InputError(
+                    f"the action space {part}{place} is not supported: "
+                    "use Discrete, MultiDiscrete, MultiBinary or Box, alone or within a Dict or Tuple"
+                )
+        if self.masked and all(isinstance(part, spaces.Box) for _, part in parts):
             raise InputError("an action mask cannot apply to a Box action space")
 
     def to_json(self) -> dict[str, Any]:
@@ -58,42 +62,107 @@ class Spaces:
         return cls(*both, values["masked"], values.get("mask_in_observation", False), offsets)
 
 
-def supported_space(space: Space[Any]) -> Space[Any]:
+def supported_space(space: Space[Any], reads_lists: bool = False) -> Space[Any]:
     """Return the observation space without its empty and unsupported parts.
 
-    A Tuple becomes a Dict with the keys 0, 1, ..., so the same keys also index the env's own observations.
+    A Tuple becomes a Dict with the keys 0, 1, ..., so the same keys also index the env's own observations. With
+    `reads_lists`, a Sequence becomes an `ItemList`.
     """
-    if (found := _supported_or_none(space)) is None:
+    if (found := _supported_or_none(space, reads_lists)) is None:
         kinds = ", ".join(f"{name} is {_kind(part)}" for name, part in named_parts(space)) or "it is empty"
         raise InputError(
             f"the observation space holds nothing to learn from: {kinds}. "
-            "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or within a Dict or Tuple"
+            "Use Box, Discrete, MultiDiscrete or MultiBinary, alone or within a Dict, Tuple or Sequence"
         )
     return found
 
 
-def _supported_or_none(space: Space[Any]) -> Space[Any] | None:
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return space if isinstance(space, _ARRAY_SPACES) and 0 not in (space.shape or ()) else None
-    kept = [(key, found) for key, part in _items(space) if (found := _supported_or_none(part)) is not None]
-    return spaces.Dict(kept) if kept else None
+def _supported_or_none(space: Space[Any], reads_lists: bool) -> Space[Any] | None:
+    if isinstance(space, ItemList) or (isinstance(space, _ARRAY_SPACES) and 0 not in (space.shape or ())):
+        return space
+    if isinstance(space, spaces.Sequence) and reads_lists:
+        item = _supported_or_none(space.feature_space, reads_lists=False)
+        return None if item is None else ItemList(item, USUAL_CAPACITY, space.stack)
+    found = [(key, _supported_or_none(part, reads_lists)) for key, part in children_of(space).items()]
+    return spaces.Dict(kept) if (kept := [(key, part) for key, part in found if part is not None]) else None
 
 
-def unsupported_parts(space: Space[Any]) -> list[str]:
-    return [f"{name} ({_kind(part)})" for name, part in named_parts(space) if not isinstance(part, _ARRAY_SPACES)]
+def unsupported_parts(space: Space[Any], reads_lists: bool, name: str = "observation") -> dict[str, Space[Any]]:
+    """Return the parts that `supported_space` leaves out because of their kind, by name."""
+    found: dict[str, Space[Any]] = {}
+    for part_name, part in named_parts(space, name):
+        if isinstance(part, spaces.Sequence) and reads_lists:
+            found |= unsupported_parts(part.feature_space, False, f"{part_name}[i]")
+        elif not isinstance(part, _ARRAY_SPACES):
+            found[part_name] = part
+    return found
+
+
+def is_text(space: Space[Any]) -> bool:
+    """Return whether the space holds only strings, as a `Text`, a list of them, or MiniGrid's mission does."""
+    if isinstance(space, spaces.Sequence):
+        return all(is_text(part) for _, part in named_parts(space.feature_space))
+    return space.dtype is not None and space.dtype.kind in "US"
 
 
 def named_parts(space: Space[Any], name: str = "observation") -> Iterator[tuple[str, Space[Any]]]:
     """Yield the name and the space of each leaf of a nested space, in the order of a tree's leaves."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in _items(space):
-            yield from named_parts(part, f"{name}[{key!r}]")
+        for key, part in children_of(space).items():
+            yield from named_parts(part, name_of((key,), name))
     else:
         yield name, space
 
 
-def _items(space: "spaces.Dict | spaces.Tuple[Any]") -> list[tuple[Any, Space[Any]]]:
-    return list(space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces))
+def keyed_parts(space: Space[Any], keys: Keys = ()) -> Iterator[tuple[Keys, Space[Any]]]:
+    """Yield the keys and the space of each leaf of a nested space. An `ItemList` counts as one leaf."""
+    if isinstance(space, spaces.Dict | spaces.Tuple) and not isinstance(space, ItemList):
+        for key, part in children_of(space).items():
+            yield from keyed_parts(part, (*keys, key))
+    else:
+        yield keys, space
+
+
+def children_of(space: Space[Any]) -> dict[Any, Space[Any]]:
+    """Return the spaces directly within a Dict or Tuple, by their keys."""
+    if isinstance(space, spaces.Dict):
+        return space.spaces
+    return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
+
+
+def name_of(keys: Keys, whole: str = "observation") -> str:
+    return whole + "".join(f"[{key!r}]" for key in keys)
+
+
+def replace_parts(space: Space[Any], new: Mapping[Keys, Space[Any]]) -> Space[Any]:
+    """Return the space with the `new` parts in place of those that have their keys."""
+    if not new or () in new:
+        return new.get((), space)
+    children = [
+        (key, replace_parts(child, {keys[1:]: part for keys, part in new.items() if keys[0] == key}))
+        for key, child in children_of(space).items()
+    ]
+    return spaces.Dict(children) if isinstance(space, spaces.Dict) else spaces.Tuple(part for _, part in children)
+
+
+def lists_in(space: Space[Any]) -> dict[Keys, ItemList]:
+    return {keys: part for keys, part in keyed_parts(space) if isinstance(part, ItemList)}
+
+
+def item_choices_in(space: Space[Any]) -> dict[Keys, ItemChoice]:
+    return {keys: part for keys, part in keyed_parts(space) if isinstance(part, ItemChoice)}
+
+
+def with_capacities(
+    observation: Space[Any], action: Space[Any], capacities: Mapping[Keys, int]
+) -> tuple[Space[Any], Space[Any]]:
+    """Return the spaces with these capacities for their lists, and as many choices for the actions that pick."""
+    lists = {keys: ItemList(old.item, capacities[keys], old.is_stacked) for keys, old in lists_in(observation).items()}
+    choices = {
+        keys: ItemChoice(capacities[old.list_keys], int(old.start), old.list_keys)
+        for keys, old in item_choices_in(action).items()
+    }
+    return replace_parts(observation, lists), replace_parts(action, choices)
 
 
 def _kind(space: Space[Any]) -> str:
@@ -177,6 +246,12 @@ def _sample(space: Any, rng: np.random.Generator) -> Tree:
 
 
 def _to_json(space: Space[Any]) -> dict[str, Any]:
+    if isinstance(space, ItemList):
+        return {"type": "List", "item": _to_json(space.item), "capacity": space.capacity, "stack": space.is_stacked}
+    if isinstance(space, ItemChoice):
+        return {"type": "ItemChoice", "n": int(space.n), "start": int(space.start), "list": list(space.list_keys)}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": list(map(_to_json, space.spaces))}
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "spaces": [[key, _to_json(part)] for key, part in space.spaces.items()]}
     if isinstance(space, spaces.Discrete):
@@ -194,6 +269,12 @@ def _to_json(space: Space[Any]) -> dict[str, Any]:
 
 def _from_json(values: dict[str, Any]) -> Space[Any]:
     match values["type"]:
+        case "List":
+            return ItemList(_from_json(values["item"]), values["capacity"], values["stack"])
+        case "ItemChoice":
+            return ItemChoice(values["n"], values["start"], tuple(values["list"]))
+        case "Tuple":
+            return spaces.Tuple(map(_from_json, values["spaces"]))
         case "Dict":
             return spaces.Dict([(key, _from_json(part)) for key, part in values["spaces"]])
         case "Discrete":
@@ -207,8 +288,11 @@ def _from_json(values: dict[str, Any]) -> Space[Any]:
 
 
 def require_same_spaces(trained_on: Spaces, found: Spaces, agent: str, exactly: bool = True) -> None:
-    """Refuse an env that the agent does not fit. Without `exactly`, it may have other action bounds, or no masks."""
-    same_actions = trained_on.action == found.action if exactly else _layout(trained_on.action) == _layout(found.action)
+    """Refuse an env that the agent does not fit. Without `exactly`, it may have other action bounds, or no masks.
+
+    Its lists may always have other capacities, since no weight depends on them.
+    """
+    same_actions = _layout(trained_on.action, exactly) == _layout(found.action, exactly)
     if not same_actions or _layout(trained_on.observation) != _layout(found.observation):
         raise InputError(
             f"{agent} does not fit the env: it was trained on observations {trained_on.observation} and actions "
@@ -218,9 +302,15 @@ def require_same_spaces(trained_on: Spaces, found: Spaces, agent: str, exactly: 
         raise InputError(f"{agent} was trained with action masks, and this env gives none")
 
 
-def _layout(space: Space[Any]) -> list[Any]:
+def _layout(space: Space[Any], with_bounds: bool = False) -> list[Any]:
     """List what each number of a space stands for: the names and order of the parts, their shapes and categories."""
-    return [
-        (name, spec, part if isinstance(part, spaces.Discrete | spaces.MultiDiscrete) else None)
-        for (name, part), spec in zip(named_parts(space), leaves(observation_spec(space)), strict=True)
-    ]
+
+    def meaning(part: Space[Any]) -> Any:
+        if isinstance(part, ItemList):
+            return _layout(part.item)
+        if isinstance(part, ItemChoice):
+            return part.list_keys, part.start
+        has_categories = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
+        return observation_spec(part), part if has_categories or with_bounds else None
+
+    return [(keys, meaning(part)) for keys, part in keyed_parts(space)]

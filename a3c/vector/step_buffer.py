@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from a3c.support.trees import Array, Tree, map_tree, take
+from a3c.vector.actions import ActionRows
 from a3c.vector.infos import FinalInfos
 from a3c.vector.masks import choice_count
 from a3c.vector.spaces import Spaces, observation_spec
@@ -34,8 +35,9 @@ class StepBuffer:
 
     def __init__(self, env_spaces: Spaces, steps: int, width: int, floats: type = np.float32) -> None:
         self.spaces, action = env_spaces, env_spaces.action
-        self.env_actions = np.zeros((width, *(action.shape or ())), action.dtype)
-        """The actions for the next step, in the env's own shape, range and type."""
+        spec = ActionRows(action).spec
+        self.env_actions = np.zeros((width, *spec.shape), spec.dtype)
+        """The actions for the next step, in the env's own range, as `ActionRows` holds them."""
         specs = observation_spec(env_spaces.observation, floats)
         self.observations, self.final_observations = (
             map_tree(lambda spec, rows=rows: np.zeros((rows, width, *spec.shape), spec.dtype), specs)

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 import a3c
 from a3c.algorithms.base import resolve
 from a3c.vector import Spaces
+from a3c.vector.actions import action_parts, split_action
 from tests.episodic.helpers import build
+from tests.structured.envs import NESTED
 
 OBSERVATIONS = {
     "scalar": spaces.Box(-3, 3, ()),
@@ -33,6 +35,8 @@ ACTIONS = {
     "multibinary": spaces.MultiBinary(3),
     "box": spaces.Box(np.float32([-1, 0, 10]), np.float32([1, 0.5, 14])),
     "integer box": spaces.Box(0, 9, (1,), np.int32),
+    "mixed": NESTED,
+    "boxes": spaces.Tuple([spaces.Box(0, 1, (2,)), spaces.Box(-5, 0, (1,))]),
 }
 
 # Around the edges of a block of rows, a vector and a tile.
@@ -76,14 +80,21 @@ class Random(gym.Env):
         return self._show()
 
     def step(self, action):
-        assert self.action_space.contains(action)
+        parts = split_action(self.action_space, action)
+        assert all(
+            np.asarray(value) in part for part, value in zip(action_parts(self.action_space), parts, strict=True)
+        )
         observation, info = self._show()
         terminated, truncated = self.np_random.random(2) < self.ending
-        return observation, 0.1 * float(np.mean(action)) + self.np_random.normal(), terminated, truncated, info
+        reward = 0.1 * float(np.mean(list(map(np.mean, parts)))) + self.np_random.normal()
+        return observation, reward, terminated, truncated, info
 
     def _show(self):
         info, space = {}, self.action_space
-        if self.masked:
+        if self.masked and space is NESTED:
+            job, switches = self.np_random.permutation(3) != 1, self.np_random.random(2) < 0.7
+            info["action_mask"] = {"job": job, "tools": (switches, None, None)}
+        elif self.masked:
             sizes = space.nvec.ravel() if isinstance(space, spaces.MultiDiscrete) else [space.n]
             info["action_mask"] = tuple(self.np_random.permutation(size) % 3 != 1 for size in sizes)
         return self._draw(self.observation_space), info

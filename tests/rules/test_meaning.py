@@ -13,7 +13,7 @@ import a3c
 from a3c.config.sections import EnvConfig
 from a3c.serving.onnx_export import export_policy
 from a3c.vector import env_source
-from a3c.vector.masks import MaskCheck
+from a3c.vector.masks import mask_check
 from tests.release.helpers import contents
 from tests.rules.envs import Forbidden, Level
 from tests.tiny_envs import Constant
@@ -116,7 +116,7 @@ def test_a_mask_that_turns_all_false_in_mid_run_is_named(untuned):
 
 
 def test_masks_of_several_parts():
-    parts, switches = MaskCheck(spaces.MultiDiscrete([2, 3])), MaskCheck(spaces.MultiBinary(2))
+    parts, switches = mask_check(spaces.MultiDiscrete([2, 3])), mask_check(spaces.MultiBinary(2))
     for mask in (([1, 0], [0, 0, 1]), [[1, 0], [0, 0, 1]], [1, 0, 0, 0, 1]):
         assert parts(mask, 1).tolist() == [[True, False, False, False, True]]
     assert switches([0, 0], 1).tolist() == [[False, False]]

@@ -18,7 +18,6 @@ from a3c.bindings.policies import describe_policy
 from a3c.experience import Rollout
 from a3c.kernels import actor_critic as stages
 from a3c.kernels import policy_gradient as updates
-from a3c.kernels.distributions import Actions
 from a3c.kernels.optimizers import LOSS, deferred_step
 from a3c.kernels.simd import LANES
 from a3c.kernels.thread_team import ThreadTeam
@@ -40,11 +39,10 @@ class CompiledBackend(Backend):
         self._described = model = describe_policy(self.policy)
         self._optimizer = kernel_optimizer(self.gradient_step)
         layers, critic = for_learning(model.acting, model.value), np.concatenate([model.shared, model.value])
-        actions, weights = Actions(model.distribution, model.ends), flat(self.policy.weights())
-        self._model = stages.Model(model.inputs.features, layers, critic, weights, actions, model.outputs, model.rows)
+        axes, weights = model.axes, flat(self.policy.weights())
+        self._model = stages.Model(model.inputs.features, layers, critic, weights, axes, model.outputs, model.rows)
         self._policy_alone = self._model._replace(layers=for_learning(model.acting), critic=critic[:0])
-        no_actions = actions._replace(ends=model.ends[:0])
-        self._value_alone = self._model._replace(layers=for_learning(model.value), actions=no_actions)
+        self._value_alone = self._model._replace(layers=for_learning(model.value), axes=axes[:0])
         are_apart = not (len(model.shared) or self.policy.state_size)
         self._has_twin_trunks = are_apart and _are_alike(model.acting, model.value)
         self._teams: dict[int, Teams] = {}
@@ -118,7 +116,7 @@ class CompiledBackend(Backend):
 
     def _steps(self, observations: Array, actions: Array, masks: Array | None, log_probs: Array) -> stages.Steps:
         size, model = len(log_probs), self._described
-        actions, estimates = _checked(actions, (size, len(model.ends))), np.zeros((4, size), np.float32)
+        actions, estimates = _checked(actions, (size, len(model.axes))), np.zeros((4, size), np.float32)
         return stages.Steps(
             observations, actions, model.mask_rows(masks, size), log_probs, estimates, _NO_STATE, _NO_FLAGS
         )

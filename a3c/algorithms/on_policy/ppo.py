@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, flatdim
+from gymnasium.spaces import Space, flatdim
 from pydantic import Field
 from torch import Tensor
 from torch.optim import Optimizer
@@ -21,6 +21,7 @@ from a3c.experience import Rollout
 from a3c.kernels import tables
 from a3c.models.actor_critic import ActorCritic
 from a3c.support.trees import Array
+from a3c.vector.actions import is_continuous
 from a3c.vector.spaces import Spaces, has_grid, has_image
 
 _KL_MARGIN = 1.5  # Spinning Up and Stable-Baselines3 use the same margin, so a `target_kl` carries over
@@ -54,7 +55,7 @@ _FOR_IMAGES = {
 }
 
 
-def _for_box_actions(actions: Box) -> dict[str, Any]:
+def _for_box_actions(actions: Space[Any]) -> dict[str, Any]:
     """Explore and update more gently where an action has many axes, since the noise and the change add up over them.
 
     With wide noise on every joint, a robot loses reward at each step, and so learns to end its episodes at once.
@@ -117,7 +118,7 @@ class PPO(ActorCriticAlgorithm):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        by_action = _for_box_actions(spaces.action) if isinstance(spaces.action, Box) else _FOR_DISCRETE_ACTIONS
+        by_action = _for_box_actions(spaces.action) if is_continuous(spaces.action) else _FOR_DISCRETE_ACTIONS
         if has_image(spaces.observation):
             return super().defaults(spaces) | _DEFAULTS | _FOR_IMAGES
         return super().defaults(spaces) | _DEFAULTS | by_action | (_FOR_GRIDS if has_grid(spaces.observation) else {})

@@ -12,7 +12,7 @@ from a3c.training.auto.images import for_images
 from a3c.training.auto.off_policy import for_replay
 from a3c.training.auto.on_policy import affordable_steps, for_vectors
 from a3c.training.auto.recipe import Decision, Situation, about, duration
-from a3c.vector.spaces import Spaces, bounded_axes, has_grid, has_image
+from a3c.vector.spaces import Spaces, bounded_axes, has_grid, has_image, lists_in
 
 _COSTLY_STEP_SECONDS = 25e-6
 _FEW_STEPS = {"dqn": 100_000, "sac": 500_000}
@@ -48,6 +48,8 @@ def _choose_algorithm(situation: Situation) -> tuple[str, str]:
         return "ppo", "it learns every kind of action"
     if has_image(spaces.observation) or has_grid(spaces.observation):
         return "ppo", "it has the convolutions that these observations need"
+    if lists_in(spaces.observation):
+        return "ppo", "it reads lists"
     unread = {algo: _unread_keys(situation.config, algo) for algo in ("ppo", replaying)}
     for algo, other in (("ppo", replaying), (replaying, "ppo")):
         if unread[other] and not unread[algo]:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gymnasium.spaces import Box, flatdim
+from gymnasium.spaces import flatdim
 
 from a3c.config import Config
 from a3c.config.validation import is_within, values_by_key
 from a3c.tracking.budget import Budget
 from a3c.training.auto.study import Study
 from a3c.training.sizing import MAX_AUTO_WORKERS
+from a3c.vector.actions import is_continuous
 from a3c.vector.source import ProbeResult
 
 _SHARE_OF_PEAK = 0.6  # what the kernels reach of the speed of a bare matrix product
@@ -71,7 +72,7 @@ class Situation:
 
     @property
     def is_continuous(self) -> bool:
-        return isinstance(self.probe.spaces.action, Box)
+        return is_continuous(self.probe.spaces.action)
 
     @property
     def threads(self) -> int:

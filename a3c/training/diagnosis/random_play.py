@@ -17,8 +17,9 @@ from a3c.support.trees import Array, Tree, leaves
 from a3c.training.diagnosis.random_policy import RandomPolicy
 from a3c.training.playing import DIAGNOSIS_SEED, ShouldContinue
 from a3c.vector import EnvBatch, EnvSource
+from a3c.vector.actions import ActionRows, action_parts, split_action
 from a3c.vector.masks import part_sizes
-from a3c.vector.spaces import named_parts
+from a3c.vector.spaces import lists_in, named_parts
 
 USUAL_STEPS = 4000
 """The size of sample that the tests of an env were designed for. A smaller one makes them miss more."""
@@ -32,7 +33,7 @@ class RandomPlay:
     """N consecutive steps of one env under a random policy. An episode that ends is reset in the same step."""
 
     observations: Array | None
-    """[N + 1, features], with categories one-hot. It is None for images and other very wide observations."""
+    """[N + 1, features], with categories one-hot. It is None for lists, images and other very wide observations."""
     checksums: Array
     """[N + 1]. They are equal where the observations are."""
     actions: Array | None
@@ -93,11 +94,12 @@ def play_randomly(
     observation, masks = env.reset(seeds.env)
     policy, seen, taken = RandomPolicy(env.action_space, seeds.actions), _Rows(env.observation_space), []
     rewards, ended, episode_ends, seconds = list[float](), list[bool](), list[int](), 0.0
+    rows, parts = ActionRows(env.action_space), action_parts(env.action_space)
     seen.add(observation)
     while not rewards or (not is_enough(len(rewards), len(episode_ends)) and should_continue()):
-        taken.append(pair := policy.draw(2, masks))
-        began = time.perf_counter()
-        step = env.step(pair[:1].copy())  # the env may change its action in place
+        taken.append(pair := rows.pack(policy.draw(2, masks)))
+        action, began = rows.unpack(pair[:1]), time.perf_counter()
+        step = env.step(action)
         seconds += time.perf_counter() - began
         seen.add(step.observations)
         masks = step.action_masks
@@ -106,7 +108,9 @@ def play_randomly(
         if ended[-1] and (step.game_over is None or step.game_over[0]):
             episode_ends.append(len(rewards))
     starts = [0, *episode_ends]
-    actions, spares = (_features([env.action_space], [each]) for each in np.swapaxes(taken, 0, 1))
+    actions, spares = (
+        _features(parts, split_action(env.action_space, rows.unpack(each))) for each in np.swapaxes(taken, 0, 1)
+    )
     return RandomPlay(
         observations=seen.features(),
         checksums=np.array(seen.checksums),
@@ -129,11 +133,12 @@ def checksum(observation: Tree) -> int:
 
 
 class _Rows:
-    """Keeps a checksum of each observation, and a copy too unless they are very wide."""
+    """Keeps a checksum of each observation, and a copy too unless they are very wide or hold lists."""
 
     def __init__(self, space: Space[Any]) -> None:
         self._spaces = [part for _, part in named_parts(space)]
-        self._parts: list[list[Array]] = [[] for _ in self._spaces] if _fits(self._spaces) else []
+        self._keeps_rows = _fits(self._spaces) and not lists_in(space)  # an item's place in its list means nothing
+        self._parts: list[list[Array]] = [[] for _ in self._spaces] if self._keeps_rows else []
         self.checksums: list[int] = []
 
     def add(self, observation: Tree) -> None:
@@ -142,7 +147,7 @@ class _Rows:
             rows.append(np.array(part[0]))
 
     def features(self) -> Array | None:
-        return _features(self._spaces, list(map(np.array, self._parts)))
+        return _features(self._spaces, list(map(np.array, self._parts))) if self._keeps_rows else None
 
 
 def _fits(parts: list[Space[Any]]) -> bool:

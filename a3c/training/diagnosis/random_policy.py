@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from a3c.support.trees import Array, Tree
-from a3c.vector.masks import choice_count, part_sizes
+from a3c.support.trees import Array, Tree, take
+from a3c.vector.actions import action_parts, join_action, slices_of
+from a3c.vector.masks import mask_columns, part_sizes
 from a3c.vector.spaces import bounded_axes
 
 
@@ -18,23 +19,35 @@ class RandomPolicy:
     """
 
     def __init__(self, space: Space[Any], seed: int) -> None:
-        self._space, self._rng = space, np.random.default_rng(seed)
-        self._choices, ends = choice_count(space), np.cumsum(part_sizes(space)).tolist()
-        self._parts = list(map(slice, [0, *ends], ends))
+        self._space, rng = space, np.random.default_rng(seed)
+        parts = zip(action_parts(space), mask_columns(space), strict=True)
+        self._parts = [(_RandomPart(part, rng), columns) for part, columns in parts]
+
+    def initial_state(self, count: int) -> Array:
+        return np.zeros((count, 0), np.float32)
+
+    def act(self, observations: Tree, state: Array, action_masks: Array | None) -> tuple[Any, Array]:
+        return self.draw(len(state), action_masks), state
+
+    def draw(self, count: int, masks: Array | None) -> Any:
+        """Return `count` actions in the env's own form. `masks` has a row for each, or one for all."""
+        values = [part.draw(count, take(masks, np.s_[:, columns])) for part, columns in self._parts]
+        return join_action(self._space, values)
+
+
+class _RandomPart:
+    """Draws one of the `action_parts`."""
+
+    def __init__(self, space: Space[Any], rng: np.random.Generator) -> None:
+        self._space, self._rng = space, rng
+        self._choices, self._parts = spaces.flatdim(space), slices_of(part_sizes(space))
         if isinstance(space, spaces.Box):
             self._bounded = bounded_axes(space)
             self._low, self._high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
             self._origin = np.where(self._bounded, self._low, np.clip(0, self._low, self._high))
             self._span = np.where(self._bounded, self._high, self._origin) - self._origin
 
-    def initial_state(self, count: int) -> Array:
-        return np.zeros((count, 0), np.float32)
-
-    def act(self, observations: Tree, state: Array, action_masks: Array | None) -> tuple[Array, Array]:
-        return self.draw(len(state), action_masks), state
-
     def draw(self, count: int, masks: Array | None) -> Array:
-        """Return `count` actions in the env's own form. `masks` has a row for each, or one for all."""
         space, uniform = self._space, self._rng.random((count, self._choices))
         shape = count, *(space.shape or ())
         if isinstance(space, spaces.Box):

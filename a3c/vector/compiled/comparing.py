@@ -13,7 +13,7 @@ import numpy as np
 from a3c.errors import InputError
 from a3c.support.trees import Array
 from a3c.vector.compiled.env import CompiledEnv
-from a3c.vector.masks import MaskCheck
+from a3c.vector.masks import mask_check
 from a3c.vector.step_buffer import Step
 
 _STEPS, _SECONDS = 1000, 0.5
@@ -32,7 +32,7 @@ def compare_forms(
         action = (
             space.sample()
             if masks is None
-            else MaskCheck(space).first_allowed(masks[0] * (1 + rng.random(masks.shape[1])))
+            else mask_check(space).first_allowed(masks[0] * (1 + rng.random(masks.shape[1])))
         )
         state, age, generator = env.state.copy(), env._age.copy(), env.np_random.bit_generator.state
         expected = _results(env, in_python(np.asarray([action])))
