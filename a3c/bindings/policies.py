@@ -61,7 +61,7 @@ def describe_policy(policy: PolicyNetwork) -> Description:
     policy.forget_weights()
     if any(map(_is_altered, policy.modules())) or has_replaced_methods(policy.distribution):
         raise Unsupported("the model has hooks")
-    actions = _describe_axes(policy.distribution), choice_count(policy.spaces.action)
+    actions = describe_axes(policy.distribution), choice_count(policy.spaces.action)
     layout = Layout(policy.weights())
     if isinstance(policy, SquashedActor | QNetwork):
         inputs = Inputs(policy.spaces.observation, policy.encoder, None, layout)
@@ -147,7 +147,7 @@ def _trunk(trunk: Trunk, layout: Layout, source: Rows, number: int) -> Rows:
     )
 
 
-def _describe_axes(distribution: Distribution) -> Array:
+def describe_axes(distribution: Distribution) -> Array:
     parts, rows = distribution.parts if type(distribution) is Mixed else [distribution], []
     for part, head in zip(parts, distribution.heads, strict=True):
         if type(part) not in _DISTRIBUTIONS:

@@ -25,7 +25,7 @@ _COMMANDS = {
     "walk-forward": (True, "retrain over rolling folds and seeds, and stitch the out-of-sample results"),
     "predict": (True, "give each ticker's target position for the next open"),
     "sweep": (True, "run a wandb sweep file locally"),
-    "export": (False, "write the greedy policy as ONNX"),
+    "export": (False, "write the greedy policy as ONNX or as C"),
 }
 _TRAINING_COMMANDS = ("train", "walk-forward", "sweep")
 

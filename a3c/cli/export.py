@@ -1,15 +1,15 @@
-"""`a3c export` writes a trained policy as ONNX."""
+"""`a3c export` writes a trained policy as ONNX or as C."""
 
 import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
-    parser.add_argument("--out", required=True, metavar="FILE.onnx", help="the file to write")
+    parser.add_argument("--out", required=True, metavar="FILE", help="the file to write, which ends in .onnx or .c")
 
 
 def run(args: argparse.Namespace) -> int:
-    from a3c.serving.onnx_export import export_policy
+    from a3c.serving.export import export_policy
 
     signature = export_policy(args.run_dir, args.out)
     print(f"Wrote {args.out}")

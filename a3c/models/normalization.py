@@ -18,6 +18,10 @@ _CONSTANT_SHARE_OF_EPSILON, _CONSTANT_SHARE_OF_MEAN = 1e-6, 1e-8
 """An input counts as constant if its variance is far below epsilon, or within its mean's rounding error."""
 
 
+def has_varied(mean: Any, variance: Any, epsilon: float) -> Any:
+    return variance > _CONSTANT_SHARE_OF_EPSILON * epsilon + (_CONSTANT_SHARE_OF_MEAN * mean) ** 2
+
+
 class RunningMoments(nn.Module):
     """Tracks the mean and variance of all samples so far. Calling it standardises values and clips them.
 
@@ -56,7 +60,8 @@ class RunningMoments(nn.Module):
         return (self.variance + self.epsilon).sqrt()
 
     def has_varied(self) -> Tensor:
-        return self.variance > _CONSTANT_SHARE_OF_EPSILON * self.epsilon + (_CONSTANT_SHARE_OF_MEAN * self.mean) ** 2
+        varied: Tensor = has_varied(self.mean, self.variance, self.epsilon)
+        return varied
 
     def forward(self, values: Tensor) -> Tensor:
         # The weights of an input that has never varied are untrained, so they must not get a value, however large.

@@ -3,12 +3,10 @@
 import io
 import json
 import logging
-import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,17 +16,14 @@ from torch import Tensor, nn
 from a3c.errors import InputError, TrainingError
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, Mixed, MultiCategorical
 from a3c.models.network import PolicyNetwork
-from a3c.policy import Policy, way_of_acting
-from a3c.serving.loading import policy_in_use
-from a3c.support.trees import Array, Keys, Tree, leaves, map_tree
-from a3c.tracking.checkpoints import config_in
-from a3c.tracking.files import write_atomically
-from a3c.training.task import task_of
+from a3c.policy import Policy
+from a3c.serving.exported import Exported, action_names, observation_names
+from a3c.support.trees import Array, Tree, leaves, map_tree
 from a3c.training.task_parts import ExportHead
 from a3c.vector.actions import split_action
 from a3c.vector.masks import MASK_KEY, choice_count, mask_check
 from a3c.vector.offsets import offset_tree
-from a3c.vector.spaces import Spaces, keyed_parts, observation_spec, sample_observations
+from a3c.vector.spaces import Spaces, observation_spec, sample_observations
 
 OPSET = 18
 _TRACED_BATCH = 3  # torch.export takes a size of 0 or 1 for a constant
@@ -38,26 +33,13 @@ _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 _MIN_AGREEMENT = 0.95  # rounding may decide a near tie the other way
 
 
-def export_policy(run_dir: str | os.PathLike[str], out: str | os.PathLike[str]) -> dict[str, dict[str, str]]:
-    """Write the agent in a run folder or checkpoint to `out`. Returns the `inputs` and `outputs` with their types."""
+def to_onnx(policy: Policy, heads: dict[str, ExportHead]) -> Exported:
+    """Return the graph of `policy`, with the further outputs in `heads`."""
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
         raise InputError(f"export needs {', '.join(missing)}; add the extra: pip install 'a3c[onnx]'")
-    path = Path(out).expanduser()
-    if path.suffix != ".onnx" or path.is_dir():
-        raise InputError(f"--out must name a file that ends in .onnx, not {path}")
-    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"--out: {path.parent} is not a folder that can be written to")
-    policy, checkpoint = policy_in_use(Path(run_dir).expanduser(), greedy=True)
-    task = task_of(config_in(checkpoint, ()))
-    greedy, words = way_of_acting(checkpoint, None)
-    sampling = [] if greedy else [f"the graph acts greedily, and the run uses {words}"]
-    for warning in (*task.serving.export_warnings(), *sampling):
-        logging.getLogger("a3c").warning("warning: %s", warning)
-    model = _convert(policy.network, task.serving.export_heads())
-    session = _checked_session(model, policy, task.serving.export_heads())
-    write_atomically(path, model)
-    sides = {"inputs": session.get_inputs(), "outputs": session.get_outputs()}
-    return {side: {value.name: _describe(value) for value in values} for side, values in sides.items()}
+    model = _convert(policy.network, heads)
+    session = _checked_session(model, policy, heads)
+    return Exported(model, _described(session.get_inputs()), _described(session.get_outputs()))
 
 
 class _GreedyPolicy(nn.Module):
@@ -123,24 +105,6 @@ def _part_to_env(distribution: Distribution, actions: Tensor) -> Tensor:
     return actions.reshape(-1, *distribution.space.shape).long()
 
 
-def _keys_in(tree: Tree, keys: Keys = ()) -> Iterator[Keys]:
-    if isinstance(tree, dict):
-        for key, branch in tree.items():
-            yield from _keys_in(branch, (*keys, key))
-    else:
-        yield keys
-
-
-def _names(whole: str, parts: Iterable[Keys]) -> list[str]:
-    """Return each part's name in the graph: its keys joined by dots, or quoted where two names would clash."""
-    paths = [list(map(str, keys)) for keys in parts]
-    dotted = [".".join((whole, *path)) for path in paths]
-    return [
-        name if dotted.count(name) == 1 else whole + "".join(f"[{json.dumps(key)}]" for key in path)
-        for name, path in zip(dotted, paths, strict=True)
-    ]
-
-
 def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:
     """Return random values for the graph's inputs, by name. A part that has an offset is float64."""
     spaces, rng = network.spaces, np.random.default_rng(count)
@@ -152,7 +116,7 @@ def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:
             mask[...] = 1
             (rows := mask.reshape(count, -1))[:, check.entries_among(rows.shape[1])] = masks[:, columns]
         masks = None
-    inputs = dict(zip(_names("observation", _keys_in(batch)), leaves(batch), strict=True))
+    inputs = dict(zip(observation_names(spaces), leaves(batch), strict=True))
     if masks is not None:
         inputs[MASK_KEY] = masks
     if network.state_size:
@@ -162,14 +126,13 @@ def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:
 
 def _convert(network: PolicyNetwork, heads: dict[str, ExportHead]) -> bytes:
     inputs, batch = _sample_inputs(network, _TRACED_BATCH), torch.export.Dim("batch")
-    actions = _names("action", (keys for keys, _ in keyed_parts(network.spaces.action)))
     try:
         with _quiet():
             program = torch.onnx.export(
                 _GreedyPolicy(network, heads).eval(),
                 ([torch.from_numpy(array) for array in inputs.values()],),
                 input_names=list(inputs),
-                output_names=[*actions, *["next_state"] * bool(network.state_size), *heads],
+                output_names=[*action_names(network.spaces), *["next_state"] * bool(network.state_size), *heads],
                 dynamic_shapes=([{0: batch} for _ in inputs],),
                 opset_version=OPSET,
                 verbose=False,
@@ -236,6 +199,9 @@ def _checked_session(model: bytes, policy: Policy, heads: dict[str, ExportHead])
     return session
 
 
-def _describe(value: Any) -> str:
-    kind = value.type.removeprefix("tensor(").removesuffix(")")
-    return f"{_NUMPY_NAMES.get(kind, kind)} [{', '.join(map(str, value.shape))}]"
+def _described(values: Iterable[Any]) -> dict[str, str]:
+    described = {}
+    for value in values:
+        kind = value.type.removeprefix("tensor(").removesuffix(")")
+        described[value.name] = f"{_NUMPY_NAMES.get(kind, kind)} [{', '.join(map(str, value.shape))}]"
+    return described

@@ -180,7 +180,7 @@ class TradingServing(Serving):
 
     def export_warnings(self) -> Iterator[str]:
         if self.config.trading.volatility_target or self.config.trading.stop_loss:
-            yield "the volatility target and the stop-loss are not in the graph; the predict command applies them"
+            yield "the volatility target and the stop-loss are not exported; the predict command applies them"
 
 
 class PortfolioServing(TradingServing):

@@ -8,34 +8,13 @@ import torch
 from gymnasium import spaces
 
 import a3c
-from a3c.algorithms import algorithm_class
 from a3c.cli import main
-from a3c.serving.onnx_export import export_policy
-from a3c.tracking.checkpoints import save_checkpoint, snapshot
+from a3c.serving.export import export_policy
 from a3c.vector import Spaces
+from tests.export.agents import NORMALIZED, RANGES, VECTOR, saved_agent
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 pytest.importorskip("onnxscript", reason="needs the onnx extra")
-
-VECTOR = spaces.Box(-5, 5, (6,))
-RANGES = spaces.Box(np.float32([10, -3]), np.float32([20, -1]))
-NORMALIZED = {"model.normalize_observations": True}
-
-
-def saved_agent(folder, observation, action, overrides, masked=False):
-    """A checkpoint whose weights and statistics are far from their first values, so that its actions vary."""
-    config = a3c.load_config(None, {"env.id": "unused", "model.hidden": [16], "model.recurrent_size": 8} | overrides)
-    network = algorithm_class(config.algo).build_policy(config, Spaces(observation, action, masked))
-    for name, tensor in network.state_dict().items():
-        if name.endswith(("mean", "variance")):
-            tensor.uniform_(0.5, 4)
-        elif "head" in name and "weight" in name:
-            tensor.normal_()
-            tensor -= tensor.mean(1, keepdim=True)
-        elif "bias" in name:
-            tensor.normal_(0, 0.05)
-    save_checkpoint(path := folder / "agent.pt", snapshot(config, network, 0))
-    return path
 
 
 def exported(agent, folder):
@@ -175,7 +154,7 @@ def test_bad_arguments_are_refused(tmp_path, capsys, out, message):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(a3c.InputError, match=r"onnxscript.*a3c\[onnx\]"):
-        export_policy(tmp_path, tmp_path / "policy.onnx")
+        export_policy(saved_agent(tmp_path, VECTOR, RANGES, {}), tmp_path / "policy.onnx")
 
 
 def test_the_metadata_is_strict_json(tmp_path):

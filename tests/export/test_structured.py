@@ -8,7 +8,8 @@ from gymnasium import spaces
 
 import a3c
 from examples.job_shop import JOB, JobShop
-from tests.export.test_export import NORMALIZED, VECTOR, exported, saved_agent
+from tests.export.agents import NORMALIZED, VECTOR, saved_agent
+from tests.export.test_export import exported
 from tests.structured.envs import NESTED, Match
 
 

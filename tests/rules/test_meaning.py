@@ -11,7 +11,7 @@ from gymnasium import spaces, wrappers
 
 import a3c
 from a3c.config.sections import EnvConfig
-from a3c.serving.onnx_export import export_policy
+from a3c.serving.export import export_policy
 from a3c.vector import env_source
 from a3c.vector.masks import mask_check
 from tests.release.helpers import contents

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import a3c
-from a3c.serving.onnx_export import export_policy
+from a3c.serving.export import export_policy
 from a3c.trading.data.period import Period
 from a3c.trading.judging.lineage import why_not_held_out
 from a3c.trading.walk_forward import walk_forward
+from tests.export.c_policy import CPolicy
 from tests.release.helpers import FIXTURES
 from tests.trading.helpers import TINY, series
 
@@ -92,3 +93,4 @@ def test_a_run_that_fell_back_loads_and_exports_its_fallback(train, tmp_path, ca
     export_policy(run.run_dir, tmp_path / "policy.onnx")
     inputs = {"observation": observations} | ({"state": state} if state.size else {})
     assert set(onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(["action"], inputs)[0].ravel()) == {action}
+    assert CPolicy(run.run_dir, tmp_path)(observations[0]).tolist() == [action]
