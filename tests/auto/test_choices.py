@@ -103,6 +103,13 @@ def test_a_short_run_of_a_slow_env_is_not_spent_on_warming_up():
     assert values["dqn.random_steps"] + values["dqn.epsilon_steps"] < 600
 
 
+def test_a_robot_with_many_joints_tries_them_out_for_longer():
+    assert chosen().items() >= {"sac.random_steps": 10_000, "sac.n_steps": 1}.items()
+    assert chosen(given={"total_steps": 40_000})["sac.random_steps"] == 2048
+    assert "sac.n_steps" not in chosen(ends_early=True, given={"total_minutes": 1})
+    assert not {"sac.random_steps", "sac.n_steps"} & chosen(spaces.Box(-1, 1, (3,))).keys()
+
+
 def test_atari_gets_small_frames_unless_the_time_the_user_or_the_first_weights_say_otherwise():
     def side(**situation):
         return chosen(DISCRETE, FRAMES, 7e-4, has_lives=True, **situation).get("env.kwargs.img_width")

@@ -23,6 +23,7 @@ _UPDATES_FOR_A_BUDGET_OF_STEPS = 200_000
 _MOST_THREADS = 4
 _ENVS = 4
 _USUAL_RANDOM_STEPS, _USUAL_BUFFER_SIZE = 1000, 1_000_000
+_MANY_AXES, _RANDOM_STEPS_FOR_MANY_AXES = 4, 10_000
 _MOST_BUFFER_BYTES = 2**30  # every checkpoint holds the buffer
 
 
@@ -39,6 +40,8 @@ def for_replay(situation: Situation, algo: str) -> Iterator[Decision]:
     pace = (_within_minutes if situation.budget.is_timed else _within_steps)(situation, algo)
     yield from pace.decisions
     yield from _fit_to_steps(situation, algo, pace.steps)
+    if algo == "sac" and flatdim(situation.probe.spaces.action) >= _MANY_AXES and not situation.study.is_sparse:
+        yield from _for_many_axes(situation, pace.steps)
 
 
 def _within_steps(situation: Situation, algo: str) -> _Pace:
@@ -89,6 +92,15 @@ def _update_seconds(situation: Situation, algo: str, keys: dict[str, Any], threa
     ]
     flop = 2 * keys[f"{algo}.batch"] * sum(count * passes for count, passes in zip(weights, _PASSES[algo], strict=True))
     return situation.arithmetic_seconds(flop, threads) + _OVERHEAD_SECONDS
+
+
+def _for_many_axes(situation: Situation, steps: float) -> Iterator[Decision]:
+    """Keep a robot from settling on the first gait that it finds, such as sliding along on its back."""
+    random_steps = int(min(power_of_two(steps / 20, 1, math.inf), _RANDOM_STEPS_FOR_MANY_AXES))
+    if random_steps > _USUAL_RANDOM_STEPS:
+        yield Decision({"sac.random_steps": random_steps}, "an action has many axes, which take longer to try out")
+    if not situation.study.ends_early:
+        yield Decision({"sac.n_steps": 1}, "no episode ends early, so longer returns would only add the axes' noise")
 
 
 def _fit_to_steps(situation: Situation, algo: str, steps: float) -> Iterator[Decision]:
