@@ -1,13 +1,13 @@
 """`a3c evaluate` plays or backtests a trained agent."""
 
 import argparse
-from pathlib import Path
 
 from a3c.support.streams import only_results_on_stdout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run_dir", metavar="RUN_DIR", help="a run folder, or one of its checkpoints")
+    agents = "a run folder, one of its checkpoints, or module:function with env.id=ID"
+    parser.add_argument("run_dir", metavar="RUN_DIR", help=agents)
     parser.add_argument("--episodes", type=int, default=20, metavar="N", help="episodes to play (default 20)")
     parser.add_argument("--max-steps", type=int, metavar="N", help="cut longer episodes short (default 100,000)")
     acting = parser.add_mutually_exclusive_group()
@@ -30,12 +30,11 @@ def run(args: argparse.Namespace) -> int:
 
     request = EvaluationRequest(args.episodes, args.seed, None, args.video, args.data, args.max_steps)
     with only_results_on_stdout(args.json):
-        task, result = evaluate_by_task(
-            Path(args.run_dir).expanduser(), request, args.greedy, parse_overrides(args.overrides)
-        )
+        task, result = evaluate_by_task(args.run_dir, request, args.greedy, parse_overrides(args.overrides))
     if args.json:
         print(to_json(result))
         return 0
-    print(f"{result['checkpoint']}, trained for {result['env_steps']:,} steps, with {result['acting']}")
+    if "checkpoint" in result:
+        print(f"{result['checkpoint']}, trained for {result['env_steps']:,} steps, with {result['acting']}")
     task.display.print_evaluation(result)
     return 0

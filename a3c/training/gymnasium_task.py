@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -19,6 +19,7 @@ from a3c.training.playing import (
     CONCLUSION_SEED,
     MAX_EPISODE_STEPS,
     VALIDATION_SEED,
+    Agent,
     Episode,
     PlayProgress,
     info_means,
@@ -34,6 +35,7 @@ from a3c.vector.spaces import require_same_spaces
 
 if TYPE_CHECKING:
     from a3c.policy import Policy
+    from a3c.training.function_policy import FunctionPolicy
 
 logger = logging.getLogger("a3c")
 _ENVS_AT_ONCE = 32
@@ -135,20 +137,25 @@ class GymnasiumTask(Task):
 
     def evaluate(self, policy: Policy, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]:
         with closing(InlineEnvsGuard()) as guard, guard.marking():
-            return self._evaluate(policy, checkpoint, request)
+            source = run_source(self.config, request.env)
+            require_same_spaces(policy.network.spaces, source.probe().spaces, str(checkpoint))
+            return self._evaluate(lambda _: policy, source, min(_ENVS_AT_ONCE, self.config.workers.envs), request)
 
-    def _evaluate(self, policy: Policy, checkpoint: Path, request: EvaluationRequest) -> dict[str, Any]:
+    def evaluate_function(self, function: FunctionPolicy, request: EvaluationRequest) -> dict[str, Any]:
+        with closing(InlineEnvsGuard()) as guard, guard.marking():
+            return self._evaluate(function.playing, run_source(self.config, request.env), 1, request)
+
+    def _evaluate(
+        self, agent_on: Callable[[EnvBatch], Agent], source: EnvSource, width: int, request: EvaluationRequest
+    ) -> dict[str, Any]:
         if request.data is not None:
             self.inputs.data_key()
-        source = run_source(self.config, request.env)
-        require_same_spaces(policy.network.spaces, source.probe().spaces, str(checkpoint))
-        max_steps, width = request.max_steps or MAX_EPISODE_STEPS, min(_ENVS_AT_ONCE, self.config.workers.envs)
-        progress = PlayProgress(request.episodes, max_steps)
-        episodes = [] if request.video is None else self._film(policy, request, progress, max_steps)
+        progress = PlayProgress(request.episodes, max_steps := request.max_steps or MAX_EPISODE_STEPS)
+        episodes = [] if request.video is None else self._film(agent_on, request, progress, max_steps)
         for first in range(len(episodes), request.episodes, width):
             progress.begin(first)
-            with closing(source.open(min(width, request.episodes - first))) as envs:
-                episodes += play(policy, envs, request.seed + first, progress, max_steps)
+            with closing(source.open_checked(min(width, request.episodes - first))) as envs:
+                episodes += play(agent_on(envs), envs, request.seed + first, progress, max_steps)
         rewards, lengths = np.array([(episode.reward, episode.length) for episode in episodes]).T
         return {
             "episodes": request.episodes,
@@ -162,17 +169,16 @@ class GymnasiumTask(Task):
         }
 
     def _film(
-        self, policy: Policy, request: EvaluationRequest, progress: PlayProgress, max_steps: int
+        self, agent_on: Callable[[EnvBatch], Agent], request: EvaluationRequest, progress: PlayProgress, max_steps: int
     ) -> list[Episode]:
         source = run_source(self.config, request.env, render=True)
-        source.probe()
-        with closing(open_video(Path(request.video or ""))) as writer, closing(source.open(1)) as envs:
+        with closing(source.open_checked(1)) as envs, closing(open_video(Path(request.video or ""))) as writer:
 
             def add_frame() -> bool:
                 writer.append_data(envs.render())
                 return progress()
 
-            return play(policy, envs, request.seed, add_frame, max_steps)
+            return play(agent_on(envs), envs, request.seed, add_frame, max_steps)
 
 
 def _cut_short(count: int, steps: int) -> str:

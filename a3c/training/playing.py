@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from a3c.errors import InputError
 
 if TYPE_CHECKING:
     from a3c.policy import Policy
+    from a3c.support.trees import Array, Tree
     from a3c.vector import EnvBatch
 
 logger = logging.getLogger("a3c")
@@ -21,10 +22,19 @@ _PROGRESS_SECONDS = 5.0
 MAX_EPISODE_STEPS = 100_000  # a greedy policy can loop for ever in an env that has no time limit
 # These seeds are far from each other and from `evaluate`'s, so no policy is reported on the episodes that chose it.
 VALIDATION_SEED, CONCLUSION_SEED, DIAGNOSIS_SEED = 2**30, 2**30 + 2**29, 2**30 + 2**28
+IMITATION_SEED = 2**30 + 2**27
 ShouldContinue: TypeAlias = Callable[[], bool]
 """A function that is called before each step, and returns False to stop playing."""
 _FRAMES_PER_SECOND = 30
 _SUFFIXES = (".mp4", ".gif")
+
+
+class Agent(Protocol):
+    """Anything that can play episodes, as a `Policy` does."""
+
+    def initial_state(self, count: int, /) -> Array: ...
+
+    def act(self, observations: Tree, state: Array, action_masks: Array | None, /) -> tuple[Any, Array]: ...
 
 
 class Episode(NamedTuple):
@@ -36,7 +46,7 @@ class Episode(NamedTuple):
 
 
 def play(
-    policy: Policy, envs: EnvBatch, seed: int, should_continue: ShouldContinue, max_steps: int = MAX_EPISODE_STEPS
+    policy: Agent, envs: EnvBatch, seed: int, should_continue: ShouldContinue, max_steps: int = MAX_EPISODE_STEPS
 ) -> list[Episode]:
     """Play one episode in each env. Taking the first episodes to end instead would favour short ones.
 

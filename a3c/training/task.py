@@ -24,6 +24,7 @@ from a3c.training.task_parts import Display, Inputs, KeyRules, PartOf, Serving, 
 
 if TYPE_CHECKING:
     from a3c.policy import Policy
+    from a3c.training.function_policy import FunctionPolicy
     from a3c.vector import EnvFactory, EnvSource
 
 DEFAULT_EPISODES = 20
@@ -132,6 +133,12 @@ class Task(Component, ABC):
 
             require_same_spaces(policy.network.spaces, self.source.probe().spaces, str(checkpoint))
             return {tag: float(value) for tag, value in self.validate(policy, threading.Event()).items()}
+
+    def evaluate_function(self, function: FunctionPolicy, request: EvaluationRequest) -> dict[str, Any]:
+        """Return the result of `a3c.evaluate` for a user's function. The task has not been opened."""
+        raise InputError(
+            f"{self.config.env.id or self.config.task} is judged in its own way, which needs a trained run"
+        )
 
     def close(self) -> None:
         """Release what `open` and `validate` hold."""

@@ -17,7 +17,7 @@ from a3c.vector.calls import EnvCall
 from a3c.vector.checks import UnknownCategoryError, observation_check, one_number
 from a3c.vector.mask_lookup import find_mask_source, mask_method
 from a3c.vector.masks import MASK_KEY, MaskSource, mask_check
-from a3c.vector.spaces import Spaces, supported_space
+from a3c.vector.spaces import Spaces, own_form, supported_space
 from a3c.vector.step_buffer import Step, StepBuffer
 
 _NUMBERS = "reward", "terminated", "truncated"
@@ -64,6 +64,11 @@ class EnvBatch(ABC):
         unpack = ActionRows(buffer.spaces.action).unpack
         return lambda row: step_into(unpack(env_actions), views[row])
 
+    def as_given(self, observations: Tree, masks: Array | None) -> tuple[Any, Any]:
+        """Return the latest observation and mask of a batch of one, in the env's own form, for a user's function."""
+        observation = own_form(self.declared_space or self.observation_space, take(observations, 0))
+        return observation, None if masks is None else masks[0].copy()
+
     def check(self) -> None:  # noqa: B027
         """Make any checks that this kind of env needs before a run. It is called on a batch of one."""
 
@@ -104,6 +109,8 @@ class LoopedEnvs(EnvBatch):
         self.observation_space = supported_space(self.declared_space)
         self._check = observation_check(self.observation_space)
         self.action_space = envs[0].action_space
+        self._given_observation: Any = None
+        self._given_mask: Any = None
 
     def reset(self, seed: int) -> tuple[Tree, Array | None]:
         # The buffer is float64, so that a large offset can still be subtracted without rounding.
@@ -166,11 +173,18 @@ class LoopedEnvs(EnvBatch):
                 observation, info = env.reset()
             check(observation)
             if is_plain and not (info and MASK_KEY in info):
-                observations[index] = observation
+                observations[index] = self._given_observation = observation
             else:
                 self._write_observation(out, index, observation, info or {})
 
+    def as_given(self, observations: Tree, masks: Array | None) -> tuple[Any, Any]:
+        if self.is_native:  # compiled code has written straight to the arrays
+            return super().as_given(observations, masks)
+        is_unsaid = self._given_mask is None and self.mask_source and masks is not None
+        return self._given_observation, take(masks, 0) if is_unsaid else self._given_mask
+
     def _write_observation(self, out: Step, index: int, observation: Any, info: dict[str, Any]) -> None:
+        self._given_observation = observation
         put(out.observations, index, observation)
         if self.mask_source is None:
             if MASK_KEY in info:
@@ -180,6 +194,7 @@ class LoopedEnvs(EnvBatch):
             if mask is None and (method := self._mask_methods[index]):
                 mask = method()
             out.action_masks[index] = True if mask is None else self._mask_check.rows(mask, 1)
+            self._given_mask = mask
 
     def call(self, call: EnvCall) -> None:
         for env in self.envs:

@@ -24,6 +24,7 @@ class PaddedLists(gym.ObservationWrapper[Any, Any, Any]):
         self._padder = ListPadder(self.observation_space)
 
     def observation(self, observation: Any) -> Tree:
+        self.unpadded = observation
         return self._padder.pad(observation)
 
 
@@ -46,6 +47,9 @@ class ListEnvs(LoopedEnvs):
     def step(self, actions: Any) -> Step:
         step = super().step(actions)
         return step._replace(action_masks=self._within_lists(step.observations, step.action_masks))
+
+    def as_given(self, observations: Tree, masks: Array | None) -> tuple[Any, Any]:
+        return self.envs[0].get_wrapper_attr("unpadded"), super().as_given(observations, masks)[1]
 
     def _within_lists(self, observations: Tree, masks: Array | None) -> Array | None:
         if not self._picks:

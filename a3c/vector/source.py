@@ -69,13 +69,16 @@ class EnvSource:
         envs = self.make(count, **self.arrays)
         return envs if isinstance(envs, EnvBatch) else NativeEnvs(envs)
 
-    def probe(self, warn: bool = False) -> ProbeResult:
-        """Try one env here, so that a mistake shows before any worker starts. A run's own probe sets `warn`."""
+    def open_checked(self, count: int) -> EnvBatch:
+        """Open envs that have not been tried yet, so that a failure to make them is a mistake in the config."""
         try:
-            opened = self.open(1)
+            return self.open(count)
         except (gym.error.Error, TypeError, ImportError) as error:
             raise InputError(f"cannot make the env from env.id and env.kwargs: {error}") from error
-        with closing(opened) as envs:
+
+    def probe(self, warn: bool = False) -> ProbeResult:
+        """Try one env here, so that a mistake shows before any worker starts. A run's own probe sets `warn`."""
+        with closing(self.open_checked(1)) as envs:
             Spaces(envs.observation_space, envs.action_space)
             if not self.arrays_only:
                 _require_readable(envs)

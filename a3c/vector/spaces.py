@@ -229,6 +229,15 @@ def observation_spec(space: Space[Any], floats: type = np.float32) -> Tree:
     return ArraySpec(space.shape or (), np.uint8 if is_image(space) else floats)
 
 
+def own_form(space: Space[Any], stored: Tree) -> Any:
+    """Return a copy of one stored observation in the form and the types of the `space` that its env declares."""
+    if isinstance(space, spaces.Dict):
+        return {key: own_form(space[key], part) for key, part in stored.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(own_form(part, stored[key]) if key in stored else None for key, part in enumerate(space))
+    return int(stored) if isinstance(space, spaces.Discrete) else np.array(stored, space.dtype)
+
+
 def sample_observations(space: Space[Any], count: int, rng: np.random.Generator) -> Tree:
     """Return a batch of random observations from a `supported_space`, typed as `observation_spec` says."""
     space.seed(int(rng.integers(2**31)))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from a3c.training.diagnosis.findings import Finding, RunFacts, find_faults
 from a3c.training.diagnosis.random_play import USUAL_STEPS, RandomPlay, Seeds, play_randomly
 from a3c.training.diagnosis.random_policy import RandomPolicy
 from a3c.training.diagnosis.replaying import Replayer
-from a3c.training.playing import ShouldContinue, play
+from a3c.training.playing import Agent, ShouldContinue, play
 from a3c.vector import EnvBatch, EnvSource
 from a3c.vector.calls import EnvCall
 
@@ -98,7 +98,7 @@ class _Exam:
         sample = self._sample(meter)
         returns = sample.returns.tolist()
         if request.run.returns:
-            random = cast(Policy, RandomPolicy(self._env.action_space, _FURTHER_SEED))
+            random = RandomPolicy(self._env.action_space, _FURTHER_SEED)
             returns += self._returns(random, meter, played=len(returns))
         # The later parts are needed only by a run in doubt, which is worth about as much time again.
         seconds = max(request.usual.seconds, meter.seconds / 2)
@@ -119,7 +119,7 @@ class _Exam:
 
         return play_randomly(self._env, Seeds(), is_enough, meter)
 
-    def _returns(self, policy: Policy, meter: _Meter, played: int = 0) -> list[float]:
+    def _returns(self, policy: Agent, meter: _Meter, played: int = 0) -> list[float]:
         """Play whole episodes, until there are enough with those already `played`."""
         returns: list[float] = []
         while not self._has_enough(played + len(returns), meter) and meter():
