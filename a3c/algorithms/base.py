@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypeAlias
@@ -155,6 +155,10 @@ class Algorithm(Component, ABC):
         """Construct it for a run, with torch already seeded. It starts nothing, and may raise `InputError`."""
         policy = require_policy_network(cls.build_policy(config, spaces))
         return cls(policy.to(context.device).share_memory(), config, context)
+
+    def config_warnings(self) -> Iterable[str]:
+        """Say what the run's settings or its env keep the algorithm from doing. The run logs each as a warning."""
+        return ()
 
     def worker_trainer(self) -> WorkerTrainer | None:
         """Return a trainer if the workers are to learn from their own rollouts, in place of the learner."""

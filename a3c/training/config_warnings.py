@@ -26,6 +26,8 @@ def warn_of_config(config: Config, usual: Config, algorithm: Algorithm, task: Ta
         by_reason[reason].append(key)
     for reason, keys in by_reason.items():
         logger.warning("warning: %s %s no effect, because %s", ", ".join(keys), "have" if keys[1:] else "has", reason)
+    for text in algorithm.config_warnings():
+        logger.warning("warning: %s", text)
     for key, reference in user_code(config):
         if not is_portable(reference):
             logger.warning(

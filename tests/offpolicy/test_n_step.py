@@ -6,6 +6,7 @@ import torch
 
 from a3c.algorithms.base import resolve
 from a3c.tracking.checkpoints import copied
+from a3c.training.resolving import dry_run
 from tests.episodic.helpers import build
 from tests.offpolicy.helpers import SPACES, box_rollout
 
@@ -58,8 +59,8 @@ def test_each_reward_is_scaled_and_clipped_before_they_are_summed():
 
 
 @pytest.mark.parametrize("steps", [2, 3])
-def test_an_n_that_no_rollout_can_hold_is_reported(caplog, steps):
-    build_sac(3, {"rollout.steps": steps})
+def test_an_n_that_no_rollout_can_hold_is_reported(configure, caplog, steps):
+    dry_run(configure({"env.id": "Pendulum-v1", "algo": "sac", "sac.n_steps": 3, "rollout.steps": steps}), False)
     assert ("sac.n_steps counts as 2" in caplog.text) == (steps == 2)
 
 

@@ -1,6 +1,5 @@
 """What off-policy algorithms share: the replay buffer, the warm-up, the update budget, and checkpoints."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
@@ -32,7 +31,6 @@ from a3c.support.trees import Array
 from a3c.tracking.budget import Budget
 from a3c.vector import Spaces
 
-logger = logging.getLogger("a3c")
 _SEARCH_NOISE_STEPS = 100
 _ENOUGH_FINDS = 10
 _BATCHES_A_DRAW = 32  # NumPy takes little longer to sum the returns of many batches than of one
@@ -164,13 +162,15 @@ class OffPolicy(Algorithm):
         if spaces.masked and not cls.reads_masks:
             raise InputError(f"{config.algo} does not read action masks, and this env has them; use dqn, ppo or a3c")
         algorithm = super().build(config, spaces, context)
-        if algorithm.replay_settings.n_steps > config.rollout.steps:
-            key = f"{cls.section_of(OffPolicySettings)}.n_steps"
-            logger.warning("warning: %s counts as %d, since a return ends with its rollout", key, config.rollout.steps)
         # These two wait for a subclass's `__init__`, whose attributes they read.
         algorithm._first_values = values_of(algorithm)
         algorithm._set_exploration()
         return algorithm
+
+    def config_warnings(self) -> Iterable[str]:
+        section, steps = self.section_of(OffPolicySettings), self.config.rollout.steps
+        if self.replay_settings.n_steps > steps:
+            yield f"{section}.n_steps counts as {steps}, since a return ends with its rollout"
 
     @property
     def warm_up_steps(self) -> int:
@@ -232,7 +232,7 @@ class OffPolicy(Algorithm):
         """Make a gradient update on each row of `batches`, which holds indices of the replay buffer."""
         returns = self.n_step_returns.starting_at(batches.ravel(), self.learning_rewards)
         for start in range(0, batches.size, size := batches.shape[1]):
-            batch = returns if len(batches) == 1 else Returns._make(field[start : start + size] for field in returns)
+            batch = Returns._make(field[start : start + size] for field in returns)
             if (metrics := self.backend.learn(batch)) is None:
                 raise InputError(f"algo: {type(self).__name__}.learn must return a dict of metrics, which may be empty")
             self._latest |= metrics

@@ -83,7 +83,7 @@ class ReplayBuffer(RingBuffer):
     """
 
     def __init__(self, capacity: int, state_size: int, action_size: int, key: str) -> None:
-        self.state_size, self.input_size = state_size, state_size + action_size
+        self.state_size, self.action_size, self.input_size = state_size, action_size, state_size + action_size
         self._widths = [state_size, action_size, state_size, 1, 1]
         if (size := 4 * capacity * sum(self._widths)) > (limit := usable_memory()):
             needed, there_is = (f"{each / 2**30:,.1f} GB" for each in (size, limit))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from a3c.algorithms.off_policy.sparse_rewards import is_control_cost, without_control_cost
 from a3c.support.trees import Array
 from a3c.training.diagnosis.random_play import RandomPlay
-from a3c.training.diagnosis.regression import linear_errors, standardised
 
 _RARE_SHARE, _UNEXPLAINED_SHARE = 0.02, 0.005
 _LAST_REWARD_FACTOR = 10
@@ -30,15 +30,9 @@ def is_sparse(play: RandomPlay) -> bool:
         return False
     if not np.ptp(play.rewards) or play.actions is None:
         return not np.ptp(play.rewards)
-    errors = _errors_of_control_cost(play.actions, play.rewards)
+    errors = np.abs(without_control_cost(play.actions, play.rewards))
     is_usual = errors <= np.quantile(errors, 1 - _RARE_SHARE)  # a few finds would spoil the fit
-    actions, rewards = play.actions[is_usual], play.rewards[is_usual]
-    return not np.ptp(rewards) or bool(_errors_of_control_cost(actions, rewards).mean() < _UNEXPLAINED_SHARE)
-
-
-def _errors_of_control_cost(actions: Array, rewards: Array) -> Array:
-    costs = standardised(np.c_[actions, np.abs(actions), np.square(actions)])
-    return linear_errors(costs, standardised(rewards[:, None]))[:, 0]
+    return is_control_cost(play.actions[is_usual], play.rewards[is_usual], _UNEXPLAINED_SHARE)
 
 
 def pays_at_the_end(play: RandomPlay) -> bool:
