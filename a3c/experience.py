@@ -1,8 +1,9 @@
 """What workers send to the learner."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -146,6 +147,14 @@ class Recorder(Protocol):
         `rollout` is still being made: only its [T, B, ...] arrays hold anything, and its actions may be floats.
         Its masks have one more row, as its observations do.
         """
+
+
+@runtime_checkable
+class OpenedRecorder(Recorder, Protocol):
+    """A recorder that must be prepared for each new batch of envs."""
+
+    def opened(self, envs: Any, rng: np.random.Generator) -> AbstractContextManager[None]:
+        """Return the context in which the worker uses its `EnvBatch`. `rng` is seeded for this life of the worker."""
 
 
 Entry: TypeAlias = Rollout | TotalReward | TotalProfit | EpisodeInfos | WorkerUpdate | Timing

@@ -11,7 +11,7 @@ import torch
 
 from a3c.bindings.choice import Choice, choose
 from a3c.config import Config
-from a3c.config.base import Settings
+from a3c.config.base import IdleKeys, Settings
 from a3c.config.component import Component
 from a3c.errors import InputError
 from a3c.experience import Recorder, Rollout, WorkerUpdate
@@ -107,6 +107,8 @@ class Algorithm(Component, ABC):
     """Each worker runs a copy of these at every step, to add arrays to its rollouts."""
     large_buffers: Mapping[str, LargeBuffer] = {}
     """The parts of the state that checkpoints save and load without a copy, by their keys in `state_dict`."""
+    relabels_goals: bool = False
+    """Whether it learns from goals that were achieved, besides those that were desired."""
     choice: Choice
     """Which parts run compiled, and why the others do not."""
     compiled_backend: ClassVar[str] = ""
@@ -155,6 +157,10 @@ class Algorithm(Component, ABC):
         """Construct it for a run, with torch already seeded. It starts nothing, and may raise `InputError`."""
         policy = require_policy_network(cls.build_policy(config, spaces))
         return cls(policy.to(context.device).share_memory(), config, context)
+
+    def idle_keys(self) -> IdleKeys:
+        """Say which of its keys have no effect in this run. Setting one of them gets a warning."""
+        return ()
 
     def config_warnings(self) -> Iterable[str]:
         """Say what the run's settings or its env keep the algorithm from doing. The run logs each as a warning."""

@@ -116,6 +116,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
     from a3c.tracking.timing import shares_in_words
 
     reward = "no episode ended" if summary["mean_reward"] is None else f"mean reward {summary['mean_reward']:.4g}"
+    reward += f", success rate {summary['success_rate']:.0%}" if "success_rate" in summary else ""
     restarts = f", {summary['worker_restarts']} worker restarts" if summary["worker_restarts"] else ""
     cause = f" by a {summary['stopped_by']}" if "stopped_by" in summary else ""
     print(

@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from a3c.reporting.charts import BLUE, Chart, Figure, facing, is_number, line, thinned
+from a3c.tracking.rewards import SUCCESS_KEYS
 
 Records = Sequence[Mapping[str, Any]]
 TITLES = {
     "episode/reward_100": "Mean reward of the last 100 training episodes",
+    **{f"episode/{key}": "Success rate of the last 100 training episodes" for key in SUCCESS_KEYS},
     "eval/reward": "Mean reward in evaluation",
+    **{f"eval/{key}": "Success rate in evaluation" for key in SUCCESS_KEYS},
     "validation/sharpe": "Sharpe ratio on the validation dates",
     "episode/length": "Episode length",
     "train/entropy": "Policy entropy",
@@ -49,7 +52,8 @@ def learning_charts(histories: Sequence[History], marks: Mapping[str, list[Figur
     logged = {tag for history in histories for row in history.records for tag in row}
     own = sorted(tag for tag in logged - {*TITLES, *_REPEATING} if not tag.startswith(_LEFT_TO_TENSORBOARD))
     charts = []
-    for tag in [*list(TITLES)[:4], *own, *list(TITLES)[4:]]:
+    of_episodes = list(TITLES).index("episode/length") + 1
+    for tag in [*list(TITLES)[:of_episodes], *own, *list(TITLES)[of_episodes:]]:
         lines = []
         for label, records, colour, dash in histories:
             if points := curve(records, tag):

@@ -53,6 +53,7 @@ class RunPage:
         ending = {"solved": "Solved", "finished": "Finished", "stopped": "Stopped"}.get(summary["status"], "Failed")
         reward = summary.get("mean_reward")
         result = "before any episode ended" if reward is None else f"with a mean reward of {reward:,.2f}"
+        result += f" and a success rate of {summary['success_rate']:.0%}" if "success_rate" in summary else ""
         return f"{ending} after {summary.get('env_steps', 0):,} env steps, {result}."
 
     def facts(self) -> dict[str, str]:

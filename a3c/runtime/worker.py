@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from a3c.bindings.choice import choose
 from a3c.config.schema import Compiled
 from a3c.config.sections import EnvConfig
 from a3c.errors import NonFiniteError
-from a3c.experience import Entry, Recorder, Rollout, Timing
+from a3c.experience import Entry, OpenedRecorder, Recorder, Rollout, Timing
 from a3c.models.actor import Actor
 from a3c.models.network import PolicyNetwork, require_policy_network
 from a3c.runtime.episode_totals import EpisodeTotals
@@ -28,7 +29,7 @@ from a3c.vector.step_buffer import StepBuffer
 _FROM_ENVS = ("rewards", "terminated", "truncated")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _LARGEST_OBSERVATION = 1e18  # variances and losses square it
-_SET_BY_OPEN = ("_envs", "_step", "_actor", "_heartbeat", "_on_step", "_buffer", "_staging")
+_SET_BY_OPEN = ("_envs", "_held", "_step", "_actor", "_heartbeat", "_on_step", "_buffer", "_staging")
 
 
 class Worker:
@@ -117,6 +118,11 @@ class Worker:
         rng, compiled = np.random.default_rng(seed), choose(self.compiled, self.policy).acting
         self.weights = self.policy.flatten()
         self._envs = with_offsets_subtracted(self.source.open(self.width), self.policy.spaces)
+        self._held = ExitStack()
+        self._held.callback(self._envs.close)
+        for recorder in self.recorders:
+            if isinstance(recorder, OpenedRecorder):
+                self._held.enter_context(recorder.opened(self._envs, rng.spawn(1)[0]))
         self._buffer = buffer = StepBuffer(self.policy.spaces, self.steps, self.width)
         observations, masks = self._envs.reset(env_seed := int(rng.integers(2**30)))
         if calls:  # a method may need an episode to have begun, and may itself change how the next one begins
@@ -189,8 +195,8 @@ class Worker:
     def close(self) -> None:
         if self._trainer:
             self._trainer.close()
-        if hasattr(self, "_envs"):
-            self._envs.close()
+        if hasattr(self, "_held"):
+            self._held.close()
 
     def _collect(self) -> float:
         """Take a rollout's steps, and return the seconds spent in the envs."""

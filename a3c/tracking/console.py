@@ -34,7 +34,7 @@ class ConsoleProgress:
             self._task = self._bar.add_task("starting", total=1)
             cleanup.enter_context(self._bar)
 
-    def show(self, env_steps: int, train_seconds: float, mean_reward: float | None) -> None:
+    def show(self, env_steps: int, train_seconds: float, reward: float | None, success: float | None = None) -> None:
         now, gap = time.monotonic(), _BAR_EVERY_SECONDS if self._bar else _LINE_EVERY_SECONDS
         env_steps = int(min(env_steps, self._budget.steps)) if train_seconds else 0
         are_first_steps = env_steps and not self._shown_steps and (self._bar or train_seconds > _FIRST_LINE_SHARE * gap)
@@ -43,7 +43,7 @@ class ConsoleProgress:
         self._shown_at, self._shown_steps = now, env_steps
         progress = min(self._budget.progress(env_steps, train_seconds), 1)
         if env_steps:
-            text = self._figures(env_steps, train_seconds, progress, mean_reward)
+            text = self._figures(env_steps, train_seconds, progress, _score(reward, success))
         else:
             awaited = "waiting for the envs' first steps" if train_seconds else "starting the envs"
             text = f"{awaited}  {_clock_time(now - self._began)}"
@@ -52,14 +52,21 @@ class ConsoleProgress:
         else:
             print(text, file=self._stream, flush=True)
 
-    def _figures(self, env_steps: int, train_seconds: float, progress: float, mean_reward: float | None) -> str:
+    def _figures(self, env_steps: int, train_seconds: float, progress: float, state: str) -> str:
         rate, limit = env_steps / train_seconds, self._budget.steps
         total = f"/{limit:,}" if math.isfinite(limit) and not self._bar else ""
-        state = "reward -" if mean_reward is None else f"reward {mean_reward:.4g}"
         if (wait := (self._first_update_at - env_steps) / rate) > _LINE_EVERY_SECONDS:
             state = f"first update in {_clock_time(wait)}"
         left = _clock_time(train_seconds / progress - train_seconds)
         return f"{env_steps:,}{total} steps  {rate:,.{0 if rate >= 10 else 1}f} steps/s  {state}  {left} left"
+
+
+def _score(reward: float | None, success: float | None) -> str:
+    return (
+        "reward -"
+        if reward is None
+        else f"reward {reward:.4g}" + ("" if success is None else f"  success {success:.0%}")
+    )
 
 
 def _clock_time(seconds: float) -> timedelta:

@@ -1,7 +1,7 @@
 """Keep the statistics of finished episodes, and decide when the task is solved."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from statistics import fmean, pstdev
 from typing import Any
@@ -10,6 +10,13 @@ from a3c.experience import EpisodeInfos, TotalProfit, TotalReward
 
 WINDOW = 100
 _DEVIATION_WINDOW = 20
+SUCCESS_KEYS = "is_success", "success"
+
+
+def success_in(info_means: Mapping[str, float]) -> dict[str, float]:
+    """Return the entry `success_rate` if the means of the episodes' last infos hold one, and else no entry."""
+    rates = [info_means[key] for key in SUCCESS_KEYS if 0 <= info_means.get(key, -1) <= 1]
+    return {"success_rate": rates[0]} if rates else {}
 
 
 class RewardTracker:
@@ -66,6 +73,12 @@ class RewardTracker:
         """The mean return of the last 100 episodes, or None before the first has ended."""
         recent = self._recent.copy()  # another thread may be adding
         return fmean(recent) if recent else None
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of the last 100 episodes that succeeded, or None if the env does not say."""
+        flags = {key: self._infos[key].copy() for key in SUCCESS_KEYS if self._infos.get(key)}
+        return success_in({key: fmean(values) for key, values in flags.items()}).get("success_rate")
 
     @property
     def recent_rewards(self) -> list[float]:

@@ -76,6 +76,7 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> dict[str, st
     rules = {f"{name}.": section.idle_keys() for name, section in config if isinstance(section, Section)}
     rules[""] = [
         *task.keys.idle(),
+        *algorithm.idle_keys(),
         (not has_image(seen), "model.cnn model.stacked_frames model.precision", "the observations hold no image"),
         (not lists_in(seen), "model.item_hidden model.max_items", "the observations hold no list"),
         (not has_grid(seen), "model.grid_filters", "the observations hold no small grid"),

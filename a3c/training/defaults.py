@@ -143,6 +143,10 @@ class Defaults:
         values = values_by_key(self.config)
         lines = [_describe_run(self.config, algorithm, self._probe)] if self._open & self.origins.keys() else []
         lines += [f"  {key} is {str(values[key]).lower()}, to suit {leader}" for key, leader in self.followed.items()]
+        if algorithm.relabels_goals:
+            lines.append("  the env has goals, so replayed steps are relabelled with those that were achieved")
+        elif self._probe.spaces.has_goals and algorithm.may_see_rewards:
+            lines.append("  the env's goals are not relabelled in hindsight, as they are by default in sac and dqn")
         return lines + [
             f"  {key} does the work of the env's {wrapper}; use the trained policy on the env without that wrapper"
             for key, wrapper in self._probe.replaced_wrappers.items()

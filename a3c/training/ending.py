@@ -12,7 +12,7 @@ from typing import Any
 from a3c.errors import TIME_LIMIT_ADVICE
 from a3c.policy import policy_of
 from a3c.runtime.learner import Learner
-from a3c.tracking.rewards import WINDOW
+from a3c.tracking.rewards import WINDOW, success_in
 from a3c.training.monitor import Monitor
 from a3c.training.playing import Episode, info_values, mean_figures, play_many
 from a3c.training.task import Task
@@ -82,6 +82,7 @@ def summary_of(monitor: Monitor, ending: dict[str, str]) -> dict[str, Any]:
         "train_seconds": counters.train_seconds,
         "steps_per_second": counters.env_steps / counters.train_seconds if counters.train_seconds else 0.0,
         "mean_reward": tracker.mean_reward,
+        **success_in(tracker.info_means()),
         "episodes": tracker.episodes,
         "episode": tracker.info_means(),
         "worker_restarts": monitor.worker_restarts,

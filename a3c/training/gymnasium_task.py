@@ -15,6 +15,7 @@ from a3c.config import Config
 from a3c.config.registry import TASKS
 from a3c.errors import TIME_LIMIT_ADVICE, InputError
 from a3c.runtime.local.orphans import InlineEnvsGuard
+from a3c.tracking.rewards import success_in
 from a3c.training.playing import (
     CONCLUSION_SEED,
     MAX_EPISODE_STEPS,
@@ -47,7 +48,11 @@ class GymnasiumKeys(KeyRules):
 
 
 class GymnasiumDisplay(Display):
-    headline_values: ClassVar = {"mean_reward": "training reward", "eval/reward": "evaluation reward"}
+    headline_values: ClassVar = {
+        "mean_reward": "training reward",
+        "success_rate": "training success rate",
+        "eval/reward": "evaluation reward",
+    }
 
     def print_conclusion(self, summary: Mapping[str, Any]) -> None:
         super().print_conclusion(summary)
@@ -59,6 +64,8 @@ class GymnasiumDisplay(Display):
             f"Mean reward {result['mean_reward']:.6g} (standard deviation {result['std_reward']:.3g}) "
             f"over {result['episodes']} episodes of {result['mean_length']:.0f} steps on average"
         )
+        if "success_rate" in result:
+            print(f"Success rate {result['success_rate']:.0%}")
         if result["info"]:
             print(f"Means of the last info: {listed_figures(result['info'])}")
         if result["cut_short"]:
@@ -164,6 +171,7 @@ class GymnasiumTask(Task):
             "mean_length": float(lengths.mean()),
             "cut_short": sum(episode.is_cut_short for episode in episodes),
             "max_steps": max_steps,
+            **success_in(info_means(episodes)),
             "info": info_means(episodes),
             "rewards": rewards.tolist(),
         }

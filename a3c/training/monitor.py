@@ -156,7 +156,7 @@ class Monitor:
         learner, checkpoint, counters = self.learner, start.checkpoint, start.checkpoint["counters"]
         algorithm, state = learner.algorithm, checkpoint["algorithm"]
         # The state may be mapped from the file, and only the large buffers promise to copy what they keep.
-        algorithm.load_state_dict(copied(state, [state[name] for name in algorithm.large_buffers]))
+        algorithm.load_state_dict(copied(state, [state[name] for name in algorithm.large_buffers if name in state]))
         learner.tracker.load_state_dict(checkpoint["tracker"])
         learner.counters = Counters(**counters | {"time_spent": TimeSpent(**counters["time_spent"])})
         self._earlier_restarts = checkpoint["worker_restarts"]

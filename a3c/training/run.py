@@ -179,7 +179,8 @@ def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> No
             if stop is not None and stop.is_set():
                 learner.stop.set()
             if progress:
-                progress.show(learner.steps_taken, learner.clock.seconds, learner.tracker.mean_reward)
+                tracker = learner.tracker
+                progress.show(learner.steps_taken, learner.clock.seconds, tracker.mean_reward, tracker.success_rate)
 
         on_poll()
         learner.run(on_poll)

@@ -72,6 +72,10 @@ class EnvBatch(ABC):
     def check(self) -> None:  # noqa: B027
         """Make any checks that this kind of env needs before a run. It is called on a batch of one."""
 
+    def gymnasium_envs(self) -> Sequence[Any]:
+        """Return the envs that it steps, or its one vector env, with their wrappers. It is empty if it has neither."""
+        return ()
+
     def _step_into(self, actions: Any, out: Step) -> None:
         step = self.step(actions)
         put(out.observations, ..., step.observations)
@@ -195,6 +199,9 @@ class LoopedEnvs(EnvBatch):
                 mask = method()
             out.action_masks[index] = True if mask is None else self._mask_check.rows(mask, 1)
             self._given_mask = mask
+
+    def gymnasium_envs(self) -> Sequence[Any]:
+        return self.envs
 
     def call(self, call: EnvCall) -> None:
         for env in self.envs:

@@ -1,6 +1,6 @@
 """Natively vectorised envs behind the `EnvBatch` interface."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -106,6 +106,9 @@ class NativeEnvs(EnvBatch):
             if final is not None:
                 put(dense, index, final)
         return dense
+
+    def gymnasium_envs(self) -> Sequence[Any]:
+        return [self.env]
 
     def call(self, call: EnvCall) -> None:
         call.make(partial(method_of, self.env))

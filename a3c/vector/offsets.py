@@ -98,6 +98,9 @@ class _OffsetEnvs(EnvBatch):
         finals = self._subtracted(step.final_observations)
         return step._replace(observations=self._subtracted(step.observations), final_observations=finals)
 
+    def gymnasium_envs(self) -> Sequence[Any]:
+        return self._envs.gymnasium_envs()
+
     def call(self, call: EnvCall) -> None:
         self._envs.call(call)
 

@@ -29,7 +29,7 @@ from a3c.vector.vector_traits import (
 
 class SingleEnv(gym.Env[Any, Any]):
     def __init__(self, vector: AnyVectorEnv) -> None:
-        self._vector, self._mode = vector, autoreset_mode(vector)
+        self.vector, self._mode = vector, autoreset_mode(vector)
         self.observation_space, self.action_space = vector.single_observation_space, vector.single_action_space
         self._next_start: tuple[Any, dict[str, Any]] | None = None
         """The observations and infos with which the env has already begun its next episode."""
@@ -40,10 +40,10 @@ class SingleEnv(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         start, actions, self._next_start, self._ignored_actions = self._next_start, self._ignored_actions, None, None
-        if seed is not None and is_from("envpool", self._vector):
-            self._vector, seed, actions = reseeded_pool(self._vector, seed), None, None
+        if seed is not None and is_from("envpool", self.vector):
+            self.vector, seed, actions = reseeded_pool(self.vector, seed), None, None
         if seed is None and actions is not None:
-            observations, _, terminated, truncated, infos = checked_step(self._vector.step(actions), 1)
+            observations, _, terminated, truncated, infos = checked_step(self.vector.step(actions), 1)
             if terminated[0] or truncated[0]:
                 raise InputError(
                     "the vector env declares next-step autoreset, but the step after an episode's end ended one too. "
@@ -52,12 +52,12 @@ class SingleEnv(gym.Env[Any, Any]):
         elif seed is None and start:
             observations, infos = start
         else:
-            observations, infos = checked_reset(self._vector.reset(seed=seed))
+            observations, infos = checked_reset(self.vector.reset(seed=seed))
         return _first(observations), _first_info(infos)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = stack_actions(self.action_space, [action])
-        observations, rewards, terminated, truncated, infos = checked_step(self._vector.step(actions), 1)
+        observations, rewards, terminated, truncated, infos = checked_step(self.vector.step(actions), 1)
         if terminated[0] or truncated[0]:
             if (finals := final_observations_in(infos)) is not None:  # it has reset in this step, whatever it declares
                 self._next_start = observations, infos
@@ -67,13 +67,13 @@ class SingleEnv(gym.Env[Any, Any]):
         return _first(observations), rewards[0], terminated[0], truncated[0], _first_info(infos)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return method_of(self._vector, name)
+        return method_of(self.vector, name)
 
     def render(self) -> Any:
-        return first_frame(self._vector)
+        return first_frame(self.vector)
 
     def close(self) -> None:
-        self._vector.close()
+        self.vector.close()
 
 
 def _first(batch: Any) -> Any:

@@ -21,6 +21,7 @@ from a3c.support.trees import Array, Tree
 from a3c.vector.actions import stack_actions
 from a3c.vector.batch import OLD_API, EnvBatch
 from a3c.vector.checks import fractional_parts
+from a3c.vector.goals.finding import find_goals
 from a3c.vector.list_envs import ListEnvs
 from a3c.vector.lists import ListSettings, unlinked_choices
 from a3c.vector.making import EnvFactory, Options, find_env, make_looped, with_checked_time_limit
@@ -103,6 +104,7 @@ class EnvSource:
                 masked=masks is not None and not (isinstance(envs, ListEnvs) and envs.mask_source is None),
                 mask_in_observation=envs.mask_source == "observation",
                 offsets=find_offsets(envs.observation_space, seen),
+                goals=find_goals(envs, partial(_some_actions, envs.action_space)),
             )
             if warn:
                 envs.check()
@@ -124,7 +126,7 @@ def _first_steps(envs: EnvBatch, masks: Array | None) -> tuple[Tree, bool]:
 
     def step() -> None:
         nonlocal masks
-        result = envs.step(stack_actions(envs.action_space, [_some_action(envs.action_space, masks)]))
+        result = envs.step(_some_actions(envs.action_space, masks))
         masks = result.action_masks
         if not first:
             first.append(deepcopy(result.observations))
@@ -154,9 +156,10 @@ def _remarks(envs: EnvBatch, observations: Tree) -> Iterator[str]:
     yield from fractional_parts(envs.observation_space, observations)
 
 
-def _some_action(space: gym.Space[Any], masks: Array | None) -> Any:
+def _some_actions(space: gym.Space[Any], masks: Array | None) -> Any:
+    """Return a batch of one action, which the masks allow."""
     space.seed(0)
-    return space.sample() if masks is None else mask_check(space).first_allowed(masks[0])
+    return stack_actions(space, [space.sample() if masks is None else mask_check(space).first_allowed(masks[0])])
 
 
 def env_source(

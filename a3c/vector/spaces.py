@@ -1,8 +1,8 @@
 """Which spaces are supported, and how they are stored."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -14,6 +14,18 @@ from a3c.vector.list_spaces import USUAL_CAPACITY, ItemChoice, ItemList
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _GRID_SIDES = range(5, 33)
 Offsets: TypeAlias = tuple[tuple[float, ...], ...]
+
+
+class Goals(NamedTuple):
+    """Where an env shows its goals, as columns of the observation when it is flattened and its categories one-hot."""
+
+    desired: range = range(0)
+    achieved: tuple[int, ...] = ()
+    """For each column of the desired goal, the column that shows the same of the achieved goal."""
+    has_terminations: bool = False
+    """Whether the env has `compute_terminated`."""
+    obstacle: str | None = None
+    """Why the goals cannot be relabelled, or None if they can."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class Spaces:
             itself.
         offsets: For each part of the observation, the values that are subtracted before a network sees it. They keep
             large values precise in float32.
+        goals: The env's goals, if it has any. Only training reads them, so checkpoints do not hold them.
     """
 
     observation: Space[Any]
@@ -36,6 +49,7 @@ class Spaces:
     masked: bool = False
     mask_in_observation: bool = False
     offsets: Offsets = ()
+    goals: Goals | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation", supported_space(self.observation, reads_lists=True))
@@ -49,6 +63,11 @@ class Spaces:
                 )
         if self.masked and all(isinstance(part, spaces.Box) for _, part in parts):
             raise InputError("an action mask cannot apply to a Box action space")
+
+    @property
+    def has_goals(self) -> bool:
+        """Whether the env has goals that can be relabelled in hindsight."""
+        return self.goals is not None and self.goals.obstacle is None
 
     def to_json(self) -> dict[str, Any]:
         values = {"observation": _to_json(self.observation), "action": _to_json(self.action), "masked": self.masked}

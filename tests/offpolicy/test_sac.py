@@ -42,7 +42,7 @@ def test_a_ring_keeps_the_latest_rows_in_any_capacity():
 def test_a_time_limit_is_bootstrapped_from_the_final_observation():
     sac = build(TINY, SPACES)
     sac.remember(box_rollout([[2, 4, 6]], truncated=[(0, 1)], terminated=[(0, 2)]))
-    states, _, next_states, rewards, continues = sac.replay.columns(sac.replay.draw(50, sac.rng), "cpu")
+    states, _, next_states, rewards, continues = sac.replay.columns(sac.replay[sac.replay.draw(50, sac.rng)], "cpu")
     seen = torch.column_stack([rewards, states, next_states, continues]).unique(dim=0)
     assert seen.tolist() == [[2, 0, 0, 1, 0, 1], [4, 0, 1, -1, -1, 1], [6, 0, 2, -1, -1, 0]]
 

@@ -49,8 +49,8 @@ class Backend:
 
     def batch(self, returns: Returns) -> ReplayBatch:
         replay, policy = self.algorithm.replay, self.policy
-        states, actions, *_ = replay.columns(returns.rows, policy.device)
-        _, _, next_states, _, continues = replay.columns(returns.last_rows, policy.device)
+        rows = replay.spanning(returns.rows, returns.last_rows) if returns.transitions is None else returns.transitions
+        states, actions, next_states, _, continues = replay.columns(rows, policy.device)
         actions = actions if self.algorithm.action_space is gym_spaces.Box else actions[:, 0].long()
         rewards, discounts = policy.tensor(returns.rewards), policy.tensor(returns.discounts) * continues[:, 0]
         return ReplayBatch(policy.normalize(states), actions, policy.normalize(next_states), rewards, discounts)

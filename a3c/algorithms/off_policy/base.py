@@ -14,12 +14,13 @@ from torch import Tensor, nn
 from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
 from a3c.algorithms.off_policy.attributes import parts_of, restore_attributes, save_attributes, values_of
 from a3c.algorithms.off_policy.backend import Backend, ReplayBatch
-from a3c.algorithms.off_policy.n_step import NStepReturns, Returns
+from a3c.algorithms.off_policy.hindsight.relabelling import Hindsight
+from a3c.algorithms.off_policy.n_step import NStepReturns
 from a3c.algorithms.off_policy.replay import ReplayBuffer
 from a3c.algorithms.off_policy.replay_rewards import ReplayRewards
 from a3c.algorithms.off_policy.sparse_rewards import EXACTLY, NEARLY, count_finds, pays_only_for_actions
 from a3c.config import Config
-from a3c.config.base import Float, Int, Settings
+from a3c.config.base import Float, Fraction, IdleKeys, Int, Settings
 from a3c.config.sections import OptimConfig
 from a3c.errors import InputError
 from a3c.experience import Rollout
@@ -53,6 +54,8 @@ class OffPolicySettings(Settings):
     """The most steps for which exploration noise is held, after the random steps."""
     n_steps: Int = Field(default=1, ge=1, le=1000)
     """Rewards that a target sums before it bootstraps. There are fewer at the end of an episode or of a rollout."""
+    hindsight: Fraction = 0.8
+    """In an env with goals, the share of each batch that gets a goal which its episode achieved later; 0 is none."""
     updates_per_step: Float = Field(default=1.0, gt=0, le=1000)
     """Gradient updates for each env step after the random ones. It may be a fraction."""
     asynchronous: bool = False
@@ -62,9 +65,10 @@ class OffPolicySettings(Settings):
 class OffPolicy(Algorithm):
     """The base of algorithms that learn from a replay buffer. A subclass builds its networks, and defines `learn`.
 
-    This class stores the transitions, acts randomly during the warm-up, scales the rewards, and calls `learn` as often
-    as the settings say. Checkpoints hold every attribute that is a tensor or has a `state_dict`, such as a module or
-    an optimiser, and those in a list, tuple or dict. They also hold each number or array that learning has changed.
+    This class stores the transitions, acts randomly during the warm-up, scales the rewards, relabels any goals, and
+    calls `learn` as often as the settings say. Checkpoints hold every attribute that is a tensor or has a `state_dict`,
+    such as a module or an optimiser, and those in a list, tuple or dict. They also hold each number or array that
+    learning has changed.
 
     Args:
         policy: The network that `build_policy` made. Its `body` maps states to actions, or to the actions' values.
@@ -91,6 +95,13 @@ class OffPolicy(Algorithm):
         self.replay_rewards = ReplayRewards(config.reward, self.replay)
         self.n_step_returns = NStepReturns(settings.buffer_size, settings.n_steps, config.loss.gamma)
         self.large_buffers = {"replay": self.replay}
+        self.hindsight: Hindsight | None = None
+        if settings.hindsight and policy.spaces.has_goals and self.may_see_rewards:
+            self.hindsight = hindsight = Hindsight(
+                policy.spaces, settings.hindsight, self.replay, self.replay_rewards, settings.n_steps, config.loss.gamma
+            )
+            self.relabels_goals, self.recorders = True, [hindsight.labeller]
+            self.large_buffers = {"replay": self.replay, **hindsight.labels}
         self.rng = np.random.default_rng([config.seed, *b"sac"])  # the suffix separates it from the run's other streams
         self.gradient_updates = 0
         self._optimizers: list[GradientStep] = []
@@ -167,10 +178,18 @@ class OffPolicy(Algorithm):
         algorithm._set_exploration()
         return algorithm
 
+    def idle_keys(self) -> IdleKeys:
+        key = f"{self.section_of(OffPolicySettings)}.hindsight"
+        yield not self.may_see_rewards, key, f"{self.config.algo} must not act on the env's compute_reward"
+        yield self.policy.spaces.goals is None, key, "the observations have no achieved_goal and desired_goal"
+
     def config_warnings(self) -> Iterable[str]:
         section, steps = self.section_of(OffPolicySettings), self.config.rollout.steps
         if self.replay_settings.n_steps > steps:
             yield f"{section}.n_steps counts as {steps}, since a return ends with its rollout"
+        goals = self.policy.spaces.goals
+        if goals and goals.obstacle and self.replay_settings.hindsight and self.may_see_rewards:
+            yield f"the env's goals are not relabelled in hindsight, because {goals.obstacle}"
 
     @property
     def warm_up_steps(self) -> int:
@@ -210,6 +229,9 @@ class OffPolicy(Algorithm):
         rewards = self.replay_rewards.to_store(self.rewards_to_store(rollout, states, actions))
         self.n_step_returns.add(done, self.replay.count)
         self.replay.add(states, actions, next_states, rewards, rollout.terminated.ravel())
+        if self.hindsight:
+            self.hindsight.add(rollout)
+            states = self.hindsight.with_achieved_goals(states, next_states)
         self.backend.update_moments(states)
 
     def rewards_to_store(self, rollout: Rollout, states: Array, actions: Array) -> Array:
@@ -231,9 +253,10 @@ class OffPolicy(Algorithm):
     def learn_from(self, batches: Array) -> None:
         """Make a gradient update on each row of `batches`, which holds indices of the replay buffer."""
         returns = self.n_step_returns.starting_at(batches.ravel(), self.learning_rewards)
+        if self.hindsight:
+            returns = self.hindsight.mixed_into(returns, self.rng)
         for start in range(0, batches.size, size := batches.shape[1]):
-            batch = Returns._make(field[start : start + size] for field in returns)
-            if (metrics := self.backend.learn(batch)) is None:
+            if (metrics := self.backend.learn(returns.part(slice(start, start + size)))) is None:
                 raise InputError(f"algo: {type(self).__name__}.learn must return a dict of metrics, which may be empty")
             self._latest |= metrics
             self.gradient_updates += 1
@@ -250,6 +273,8 @@ class OffPolicy(Algorithm):
         """Go on acting randomly if there is nothing to learn from yet. Without updates, those steps cost little."""
         settings, count = self.replay_settings, self.replay.count
         is_allowed = count < settings.random_steps + settings.search_steps and progress < _SEARCH_SHARE_OF_RUN
+        if self.hindsight and self.hindsight.has_signal:
+            return
         # A dense reward may be small beside the control cost, as in Reacher, and can still be learned from at once.
         if is_allowed and self._has_sparse_rewards(EXACTLY) and count_finds(self.replay) < _ENOUGH_FINDS:
             self._searched_steps = min(int(_SEARCH_GROWTH * count) - settings.random_steps, settings.search_steps)
@@ -289,12 +314,15 @@ class OffPolicy(Algorithm):
             "links": self.n_step_returns.links.state_dict(),
             "rng": self.rng.bit_generator.state,
             **self.replay_rewards.state_dict(),
+            **(self.hindsight.state_dict() if self.hindsight else {}),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         restore_attributes(self, state, self.policy.device)
         if "links" in state:  # runs from before n-step returns have none
             self.n_step_returns.links.load_state_dict(state["links"])
+        if self.hindsight:
+            self.hindsight.load_state_dict(state)
         self.gradient_updates, self._updates_owed = state["gradient_updates"], state["updates_owed"]
         self.rng.bit_generator.state = state["rng"]
         earlier_factor = self.replay_rewards.load_state_dict(state, self.context.run_dir)

@@ -37,7 +37,10 @@ class CompiledDQN(DQNBackend):
 
     def learn(self, returns: Returns) -> dict[str, float]:
         dqn, size = self.algorithm, len(returns.rows)
-        batch, team = kernel.Batch(dqn.replay.data, *returns, self._masks), self._teams.fitting(size, size)
+        # The kernel finds a mask and a next state by the same index.
+        masks = self._masks[returns.last_rows] if returns.transitions is not None and self._masks.size else self._masks
+        batch = kernel.Batch(*returns.located(dqn.replay.data), returns.rewards, returns.discounts, masks)
+        team = self._teams.fitting(size, size)
         loss, norm = team.run(kernel.update, self._network, batch, self._optimizer(), dqn.config.dqn.tau)
         require_finite(loss, norm, dqn.optimizer.name)
         totals = team.totals()

@@ -61,7 +61,7 @@ class CompiledSAC(Backend):
     def learn(self, returns: Returns) -> dict[str, float]:
         sac, size = self.algorithm, len(returns.rows)
         noise, trains_actor, tau = sac.plan_update(size)
-        batch = kernel.Batch(sac.replay.data, *returns, noise)
+        batch = kernel.Batch(*returns.located(sac.replay.data), returns.rewards, returns.discounts, noise)
         settings = kernel.Settings(float(sac.target_entropy), trains_actor, tau)
         team = self._teams.fitting(size, 2 * size)
         optimizers = kernel.Optimizers(*(optimizer() for optimizer in self._optimizers))

@@ -79,7 +79,7 @@ class DQN(OffPolicy):
         self.next_masks: RingBuffer | None = None
         if policy.spaces.masked:
             self.next_masks = RingBuffer(config.dqn.buffer_size, (policy.action_size,), np.bool_)
-            self.recorders = [NextMasks(policy.action_size)]
+            self.recorders = [*self.recorders, NextMasks(policy.action_size)]
             self.large_buffers = {**self.large_buffers, "next_masks": self.next_masks}
 
     @classmethod

@@ -20,6 +20,18 @@ class Returns(NamedTuple):
     """The discounted sums of the k rewards."""
     discounts: Array
     """gamma to the power k."""
+    transitions: Array | None = None
+    """Rows to learn from in place of the stored ones, as after relabelling. Each spans its k steps."""
+
+    def part(self, entries: slice) -> "Returns":
+        return Returns._make(None if field is None else field[entries] for field in self)
+
+    def located(self, stored: Array) -> tuple[Array, Array, Array]:
+        """Return the array that holds the transitions, given the buffer's, and their `rows` and `last_rows` in it."""
+        if self.transitions is None:
+            return stored, self.rows, self.last_rows
+        places = np.arange(len(self.rows))
+        return self.transitions, places, places
 
 
 class NStepReturns:
@@ -46,11 +58,18 @@ class NStepReturns:
 
     def starting_at(self, rows: Array, rewards_at: Callable[[Array], Array]) -> Returns:
         """Return the returns of those `rows`. `rewards_at` gives the rewards to learn from, for any rows."""
+        chains, lengths = self.chains(rows)
+        return Returns(rows, chains[-1], *self.discounted(rewards_at(chains.ravel()).reshape(chains.shape), lengths))
+
+    def chains(self, rows: Array) -> tuple[Array, Array]:
+        """Return the [n, N] rows that follow on from `rows`, and each chain's length. A short one repeats its last."""
         if len(self._offsets) == 1:
-            return Returns(rows, rows, np.asarray(rewards_at(rows), np.float32), self._powers[1:].repeat(len(rows)))
+            return rows[None], np.ones(len(rows), np.int64)
         following, spacing = self.links.data.take(rows, 0).T
         offsets = np.minimum(self._offsets, following)
-        chains = (rows + offsets * spacing) % len(self.links.data)
-        weights = self._powers[:-1, None] * (offsets == self._offsets)
-        rewards = (rewards_at(chains.ravel()).reshape(chains.shape) * weights).sum(0, dtype=np.float32)
-        return Returns(rows, chains[-1], rewards, self._powers[offsets[-1] + 1])
+        return (rows + offsets * spacing) % len(self.links.data), offsets[-1] + 1
+
+    def discounted(self, rewards: Array, lengths: Array) -> tuple[Array, Array]:
+        """Return the discounted sums of the first `lengths` of `rewards` [n, N], and the discounts after them."""
+        weights = self._powers[:-1, None] * (self._offsets < lengths)
+        return (rewards * weights).sum(0, dtype=np.float32), self._powers[lengths]

@@ -42,6 +42,11 @@ class RingBuffer:
         """Return the numbers of the rows that are held, oldest first."""
         return np.arange(self.oldest, self.count)
 
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Draw `count` indices of stored rows, uniformly and with replacement."""
+        indices = (rng.random(count) * len(self)).astype(np.int64)  # this is several times quicker than `integers`
+        return indices if not self.oldest or len(self) == len(self.data) else (self.oldest + indices) % len(self.data)
+
     def extend(self, rows: Array) -> None:
         if self.count + len(rows) - len(self.data) > self._first_uncopied:
             self._wait_for_writer()
@@ -93,14 +98,18 @@ class ReplayBuffer(RingBuffer):
     def add(self, states: Array, actions: Array, next_states: Array, rewards: Array, terminated: Array) -> None:
         self.extend(np.concatenate([states, actions, next_states, rewards[:, None], ~terminated[:, None]], 1))
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        """Draw `count` indices of stored transitions, uniformly and with replacement."""
-        indices = (rng.random(count) * len(self)).astype(np.int64)  # this is several times quicker than `integers`
-        return indices if not self.oldest or len(self) == len(self.data) else (self.oldest + indices) % len(self.data)
+    def spanning(self, indices: Array, last_indices: Array) -> Array:
+        """Return new rows that have the states and actions of `indices`, and all else of `last_indices`."""
+        rows = self.data.take(last_indices, 0)
+        rows[:, : self.input_size] = self.data.take(indices, 0)[:, : self.input_size]
+        return rows
 
-    def columns(self, indices: Array, device: torch.device) -> tuple[Tensor, ...]:
-        """Return the five parts of those rows, each as a tensor [N, width] on `device`."""
-        return torch.from_numpy(self.data.take(indices, 0)).to(device).split_with_sizes(self._widths, 1)
+    def columns(self, rows: Array, device: torch.device) -> tuple[Tensor, ...]:
+        """Return the five parts of `rows`, each as a tensor [N, width] on `device`."""
+        return torch.from_numpy(rows).to(device).split_with_sizes(self._widths, 1)
+
+    def next_states(self, numbers: Array) -> Array:
+        return self[numbers][:, self.input_size : -2]
 
     def states(self, numbers: Array) -> Array:
         return self.data[numbers % len(self.data), : self.state_size]

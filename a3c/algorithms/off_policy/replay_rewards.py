@@ -38,6 +38,10 @@ class ReplayRewards:
         self._squares += float(np.square(rewards, dtype=np.float64).sum())
         return rewards * self.stored_scale
 
+    def add_alternatives(self, rewards: Array) -> None:
+        """Take account of the rewards [N, K] that N stored steps get under other goals, which may dwarf the env's."""
+        self._squares += float(np.square(rewards, dtype=np.float64).mean(1).sum())
+
     def measure(self) -> None:
         """Set the unit to the root mean square of all rewards so far, if there is none or they have far outgrown it.
 
@@ -47,10 +51,10 @@ class ReplayRewards:
         if self._config.normalize and size > _OUTGROWN * (self._unit or 0.0):
             self._unit = size
 
-    def at(self, indices: Array) -> Array:
-        """Return the scaled and clipped rewards of those rows of the buffer."""
+    def at(self, indices: Array, changes: Array | float = 0.0) -> Array:
+        """Return the scaled and clipped rewards of those rows of the buffer, after `changes` in the env's units."""
         factor = (self.factor or self._config.scale) / self.stored_scale
-        rewards, clip = self._replay.rewards(indices) * factor, self._config.limit
+        rewards, clip = (self._replay.rewards(indices) + changes * self.stored_scale) * factor, self._config.limit
         return rewards if clip is None else rewards.clip(-clip, clip)
 
     def state_dict(self) -> dict[str, Any]:

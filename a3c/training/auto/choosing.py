@@ -46,7 +46,7 @@ def _choose_algorithm(situation: Situation) -> tuple[str, str]:
         return situation.earlier.algo, "it trained the weights of init_from"
     if not (replaying := _replaying_algorithm(spaces)):
         return "ppo", "it learns every kind of action"
-    if has_image(spaces.observation) or has_grid(spaces.observation):
+    if has_image(spaces.observation) or (has_grid(spaces.observation) and not spaces.has_goals):
         return "ppo", "it has the convolutions that these observations need"
     if lists_in(spaces.observation):
         return "ppo", "it reads lists"
@@ -54,6 +54,8 @@ def _choose_algorithm(situation: Situation) -> tuple[str, str]:
     for algo, other in (("ppo", replaying), (replaying, "ppo")):
         if unread[other] and not unread[algo]:
             return algo, f"you set {unread[other][0]}, which {other} does not read"
+    if spaces.has_goals and not situation.given.get("model.recurrent"):
+        return replaying, "the env has goals, and a replay buffer can relabel them in hindsight"
     if situation.is_recurrent:
         return "ppo", "it can train a policy with memory"
     return _choose_by_study(situation, replaying)
