@@ -27,6 +27,10 @@ from .runtime.worker import Worker as Worker
 from .serving.loading import load_policy as load_policy
 from .sweeps.agent import sweep_function as sweep_function
 from .tracking.rewards import RewardTracker as RewardTracker
+from .trading.backtesting import BacktestResult as BacktestResult
+from .trading.backtesting import backtest as backtest
+from .trading.serving.prediction import Prediction as Prediction
+from .trading.serving.prediction import predict as predict
 from .training.callbacks import Callback as Callback
 from .training.callbacks import Run as Run
 from .training.evaluation import evaluate as evaluate

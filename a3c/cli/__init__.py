@@ -23,7 +23,8 @@ _COMMANDS = {
     "report": (False, "write the report.html of a run or a sweep"),
     "compare": (False, "compare runs, --seeds folders and sweeps"),
     "walk-forward": (True, "retrain over rolling folds and seeds, and stitch the out-of-sample results"),
-    "predict": (True, "give each ticker's target position for the next open"),
+    "backtest": (True, "judge a trading rule of your own, or a table of weights"),
+    "predict": (True, "give each ticker's target position on the newest prices, and the orders"),
     "sweep": (True, "run a wandb sweep file locally"),
     "export": (False, "write the greedy policy as ONNX or as C"),
 }

@@ -75,6 +75,10 @@ class Section(BaseModel):
         """Say which keys of this section its other keys leave with no effect. Setting one of them gets a warning."""
         return ()
 
+    def user_code(self) -> Iterable[tuple[str, str]]:
+        """Give each key of this section that names the user's own code, with its `module:callable`."""
+        return ()
+
     def check_against(self, config: Any) -> None:
         """Raise `ValueError` if this section contradicts another section of the config."""
 

@@ -14,6 +14,8 @@ from a3c.kernels.envs import EnvArrays
 from a3c.kernels.simd import Pointer, at
 from a3c.support.trees import Array
 
+_MOST_REFINEMENTS = 50
+
 
 class Market(NamedTuple):
     """The prices and rules, which never change."""
@@ -26,6 +28,10 @@ class Market(NamedTuple):
     targets: Doubles
     cost_rate: float
     borrow_fee: float
+    margin_spread: float
+    impact: float
+    fills_at_close: bool
+    max_impact: float
     equity_floor: float
 
 
@@ -56,18 +62,23 @@ def step(
         target = chosen if market.can_fill[bar] else accounts.held[env]
         is_traded, before = target != accounts.held[env], accounts.equity[env]
         carried = weight * market.moves[bar, 0]
-        at_open = 1 + carried - weight + (weight if weight < 0 else 0.0) * market.moves[bar, 2] * market.borrow_fee
-        opened = carried
+        at_open, opened = 1 + carried - weight, carried
+        if not market.fills_at_close:
+            at_open += _overnight(market, bar, weight, 1 - weight)
         if is_traded:
             wanted = target * at_open - carried
             side = math.copysign(1.0, wanted)
             rate = market.cost_rate + max(market.moves[bar, 3] * side, 0.0)
+            if market.impact:
+                rate = _rate_with_impact(market, bar, wanted, target * side, rate)
             traded = wanted / (1 + rate * target * side)
             at_open -= rate * abs(traded)
             opened += traded
             accounts.entry_equity[env] = before * at_open
         holding = opened * market.moves[bar, 1]
         at_close = at_open + holding - opened
+        if market.fills_at_close:
+            at_close += _overnight(market, bar, opened, at_open - opened)
         is_ruined = before * (at_open if at_open < at_close else at_close) <= market.equity_floor
         equity = market.equity_floor if is_ruined else before * at_close
         growth, is_last = equity / before, bar == accounts.last_row[env] and not is_ruined
@@ -88,6 +99,27 @@ def step(
         accounts.weight[env], accounts.equity[env] = weight, equity
         _observe(at(buffer.observations, place + envs * size), market, bar * width, chosen)
     return used
+
+
+@inner
+def _overnight(market: Market, bar: int, value: float, cash: float) -> float:
+    """Return the interest on the cash, less the fee on a short position of this value."""
+    fee = value * market.borrow_fee if value < 0 else 0.0
+    interest = cash * (market.moves[bar, 4] + (market.margin_spread if cash < 0 else 0.0))
+    gain: float = (fee + interest) * market.moves[bar, 2]
+    return gain
+
+
+@inner
+def _rate_with_impact(market: Market, bar: int, wanted: float, leverage: float, linear_rate: float) -> float:
+    """Return the whole cost rate of a trade. The rate depends on the trade's size, and the size on the fees."""
+    rate = linear_rate
+    for _ in range(_MOST_REFINEMENTS):
+        before, size = rate, abs(wanted / (1 + rate * leverage))
+        rate = linear_rate + min(market.impact * market.moves[bar, 5] * math.sqrt(size), market.max_impact)
+        if abs(rate - before) < 1e-13:
+            break
+    return rate
 
 
 @inner

@@ -17,9 +17,12 @@ from a3c.support.user_text import listed
 from a3c.tracking.files import write_atomically
 from a3c.trading.data.loading import Dataset, as_input_error, require_bars, split_of
 from a3c.trading.data.period import bar_rate
+from a3c.trading.own_code.features import FeatureSample
 from a3c.trading.settings.trading import SPLIT_KEYS
+from a3c.trading.simulation.base import Forecaster
 from a3c.trading.simulation.kinds import simulation_class, simulation_of
 from a3c.trading.simulation.ridge import Ridge
+from a3c.trading.simulation.trees import Trees
 from a3c_envs.arrays import Times
 from a3c_envs.clock import HOUR, Zone, are_dates
 from a3c_envs.prices import PriceSeries
@@ -50,10 +53,22 @@ class Record(BaseModel, frozen=True):
     """The terms that `trading.screen` found. It is None if the screen was off."""
     ridge: Ridge | None = None
     """The ridge baseline. Format 1 has neither this nor `evidence`."""
+    trees: Trees | None = None
+    """The baseline of gradient-boosted trees, if `trading.baselines` asked for it."""
+    own_features: FeatureSample | None = None
     inherited_dates: list[tuple[str, str]] | None = None
     """The periods that the weights of `init_from` had seen. It is None if they are not known."""
     instants: dict[str, str] = {}
     """The UTC time of each date above. It is empty if the prices were dated by the day, or stated no zone."""
+
+    @property
+    def forecasters(self) -> dict[str, Forecaster]:
+        models: dict[str, Forecaster | None] = {"ridge": self.ridge, "trees": self.trees}
+        return {name: model for name, model in models.items() if model}
+
+    def require_same_features(self, dataset: Dataset) -> None:
+        if self.own_features:
+            self.own_features.require_unchanged(dataset.prices, self.last_bar)
 
     def with_instants(self, prices: Sequence[PriceSeries]) -> "Record":
         """Add the instants of the stored dates, which are on the clock of these prices."""
@@ -99,7 +114,7 @@ class Record(BaseModel, frozen=True):
 
 
 def fixed_settings(config: Config, dataset: Dataset) -> dict[str, Any]:
-    keys = SPLIT_KEYS | {"window", "features", "positions", "screen", "refit"}
+    keys = SPLIT_KEYS | {"window", "features", "positions", "screen", "refit", "fill"}
     settings = {f"trading.{key}": value for key, value in config.trading.model_dump(mode="json", include=keys).items()}
     settings |= {f"data.{key}": getattr(config.data, key) for key in ("timezone", "clock", "values")}
     return settings | {"data.features": list(config.data.features), "data.context": sorted(dataset.prices[0].context)}
@@ -115,12 +130,14 @@ def new_record(config: Config, dataset: Dataset) -> Record:
             require_bars(prices, trading.window, "test", *split.bounds("test"))
         seen = excerpts + require_bars(prices, trading.window, "validation", *split.bounds("validation"))
     with as_input_error(ValueError, key="trading.features"):
-        scaler = Scaler.fit(excerpts, trading.features)
+        scaler = Scaler.fit(excerpts, trading.built_in_features)
     varying = [column.name for column, std in zip(scaler.columns, scaler.std, strict=True) if std]
     if absent := [name for name in scaler.context if f"{name} return" not in varying]:
         raise InputError(
             f"data.context: {absent[0]} has no changing values on the training dates, before {split.validation_start}"
         )
+    if constant := [name for name in trading.own_features if name not in varying]:
+        raise InputError(f"trading.features: {constant[0]} has no changing values on the training dates")
     terms, samples = training.study(scaler, trading.screen)
     names, times = simulation_class(config).inputs_of(scaler.columns, trading.window), calendar(seen)
     return Record(
@@ -135,6 +152,8 @@ def new_record(config: Config, dataset: Dataset) -> Record:
         bars_per_year=bar_rate(times, times[0], times[-1]),
         evidence=None if terms is None else [" times ".join(names[at].name for at in term.inputs) for term in terms],
         ridge=Ridge.fit(samples),
+        trees=Trees.fit(samples) if "trees" in trading.baselines and not trading.refit else None,
+        own_features=FeatureSample.of(prices, own, iso_time(times[-1])) if (own := trading.own_features) else None,
     ).with_instants(prices)
 
 

@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 from a3c.config import Config
 from a3c.config.base import Settings
 from a3c.errors import InputError
-from a3c.support.user_text import listed
 from a3c.tracking.files import warning_of_unwritten_report
 from a3c.trading import task_parts as parts
-from a3c.trading.data.loading import Dataset, load_dataset, unknown_cost_tickers, warn_once
+from a3c.trading.data.loading import Dataset, load_dataset, require_cost_tickers, rules_of, warn_once
 from a3c.trading.judging.benchmark import benchmark_equity
 from a3c.trading.judging.data_checks import before_training, refuse_unknown_trusted
 from a3c.trading.judging.fallback import evidence_notes, weigh_evidence
+from a3c.trading.judging.own_baselines import own_baselines
 from a3c.trading.record import Record, new_record
 from a3c.trading.reporting.outputs import Tested, remove_outputs, write_outputs
 from a3c.trading.settings.trading import PortfolioConfig, TradingConfig
@@ -64,21 +64,28 @@ class TradingTask(Task):
             )
         simulation_class(config).fallback_agent(config)  # it may be refused
         self.dataset = load_dataset(config.data, config.trading)
-        if unknown := unknown_cost_tickers(config.trading, self.dataset.prices):
-            raise InputError(f"trading.cost_bps_by_ticker or borrow_fee_by_ticker: no prices for {listed(unknown)}")
+        require_cost_tickers(config.trading, self.dataset.prices)
         self.use(new_record(config, self.dataset))
         self.is_open = True
         refuse_unknown_trusted(self.dataset.prices, config.data.trusted_features)
         warn_once(*(finding.text for finding in self._findings))
-        if self.dataset.benchmark and config.trading.run_test and not config.trading.refit:
-            test = simulation_of(config, self.dataset, "test", *self.record.split.bounds("test"))
-            benchmark_equity(self.dataset.benchmark, test.period.times)  # so that a gap shows before training
+        if config.trading.run_test and not config.trading.refit:
+            self._try_rivals()
+
+    def _try_rivals(self) -> None:
+        """Run the benchmark and the user's baselines now, so that a fault in them shows before training."""
+        if self.dataset.benchmark or self.config.trading.own_baselines:
+            test = simulation_of(self.config, self.dataset, "test", *self.record.split.bounds("test"))
+            warn_once(*(finding.text for finding in own_baselines(test, self.dataset.prices)[1]))
+            if self.dataset.benchmark:
+                benchmark_equity(self.dataset.benchmark, test.period.times)
 
     def use(self, record: Record) -> None:
         """Train and validate on the dates, and with the statistics, of this record."""
         config, self.record, dates = self.config, record, (record.split.validation_start, record.split.test_end)
-        trusted, sees_peers = config.data.trusted_features, simulation_class(config).sees_peers
-        self._findings = before_training(self.dataset.prices, trusted, *dates, sees_peers)
+        trusted = [*config.data.trusted_features, *config.trading.own_features]
+        sees_peers = simulation_class(config).sees_peers
+        self._findings = before_training(self.dataset.prices, trusted, *dates, sees_peers, rules_of(config.trading))
         # The workers are given the training bars only, so no bug in an env can reach later ones.
         training = simulation_of(_with_time_limit(config), self.dataset, "training", *record.split.bounds("train"))
         self.source = training.source(record.scaler)
@@ -102,7 +109,7 @@ class TradingTask(Task):
         summary["evidence"] = evidence = weigh_evidence(config, self.record.evidence, backtests)
         if not is_complete or not config.trading.run_test or config.trading.refit:
             summary["findings"] = [finding.as_json() for finding in self._findings]
-            return summary | self.dataset.remarks(config.trading.window, notes=evidence_notes(evidence))
+            return summary | self.dataset.remarks(config.trading, notes=evidence_notes(evidence))
         assessment, result = TrainedAgent(config, policy, run_dir, self.record, evidence).test(self.dataset)
         write_outputs(run_dir, assessment, result)
         return summary | result

@@ -34,8 +34,9 @@ if TYPE_CHECKING:
     from a3c.trading.task import TradingTask  # noqa: F401  (the base of TradingInputs names it as text)
 
 _COSTS = tuple(f"trading.{key}" for key in sorted(COST_KEYS))
-_SETTINGS_OF_FORMAT_1 = {"trading.screen": False, "trading.refit": False, "data.context": []}
+_EARLIER_SETTINGS = {"trading.screen": False, "trading.refit": False, "data.context": [], "trading.fill": "next_open"}
 _NOT_OF_THE_PRICES = ("path", "tickers", "features", "context", "trusted_features", "max_megabytes", "clock", "values")
+_OF_THE_TEST = ("test", "buy_and_hold", "trained_agent", "ridge", "trees", "baselines", "benchmark")
 _OF_OBSERVATIONS = ("trading.features", "trading.window", "data.features")
 
 
@@ -43,7 +44,7 @@ class TradingKeys(KeyRules):
     adapts_defaults = False
     usual_config: ClassVar[str] = "a3c_stock"
     of_policy: ClassVar[tuple[str, ...]] = ("trading.positions", *_OF_OBSERVATIONS)
-    of_evaluation = ("env", "data", *_COSTS, "trading.benchmark", "trading.trusted_result")
+    of_evaluation = ("env", "data", *_COSTS, "trading.benchmark", "trading.baselines", "trading.trusted_result")
     of_rescoring = ("data", "trading", "portfolio")
 
     @property
@@ -75,6 +76,8 @@ class TradingInputs(Inputs["TradingTask"]):
         record, hashes = read
         prices = sorted(value for name, value in hashes.items() if not name.endswith(" (context)"))
         parts = {"the prices": prices, "the tickers": sorted(record.trained_tickers), "the dates": asdict(record.split)}
+        if isinstance(self.config.trading.interest_rate, str):  # the file's hash is among the prices', wherever it lies
+            parts["trading.interest_rate"] = ["a file"]
         return super().fingerprint() | {name: digest(value) for name, value in parts.items()}
 
     def _record_and_hashes(self, run_dir: Path | None) -> tuple[Record, dict[str, str]] | None:
@@ -103,11 +106,12 @@ class TradingInputs(Inputs["TradingTask"]):
     def adopt(self, run_dir: Path) -> None:
         """Keep the dates and statistics that the run began with, even if the files have grown since."""
         stored, settings = Record.load(run_dir), fixed_settings(self.config, self.task.dataset)
-        for key, value in (_SETTINGS_OF_FORMAT_1 | stored.settings).items():
+        for key, value in (_EARLIER_SETTINGS | stored.settings).items():
             if settings[key] != value:
                 raise InputError(f"{key}: this run began with {value}. To change it, start a run with init_from")
         if stored != self.task.record:
             require_same_history(stored, self.task.dataset)
+            stored.require_same_features(self.task.dataset)
             self.task.use(stored)
 
     def data_key(self) -> str:
@@ -120,7 +124,8 @@ class TradingInputs(Inputs["TradingTask"]):
 
     def data_source(self) -> str:
         config = self.config.updated(input_paths(self.config))
-        return repr((config.data.path, config.data.tickers, config.data.context, config.trading.synthetic))
+        rates = rate if isinstance(rate := config.trading.interest_rate, str) else None
+        return repr((config.data.path, config.data.tickers, config.data.context, config.trading.synthetic, rates))
 
     def data_digests(self, run_dir: Path | None = None) -> list[str]:
         if run_dir is None:
@@ -149,7 +154,7 @@ class TradingSweepRules(SweepRules):
     def check_metric(self, name: str) -> None:
         if self.config.trading.refit:
             raise InputError("trading.refit leaves no validation dates to rank the trials by")
-        if name.startswith(("test/", "buy_and_hold/", "trained_agent/", "ridge/", "benchmark/")):
+        if name.partition("/")[0] in _OF_THE_TEST:
             raise InputError("trials do not run the test dates; use validation/sharpe")
         if not name.startswith("validation/"):
             warning = "%s is not a validation metric, so the sweep may choose an overfitted agent"

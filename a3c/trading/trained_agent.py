@@ -93,9 +93,10 @@ class TrainedAgent:
         plans = {"test": planner.plan(self.in_use)}
         if self.fallback:
             plans["trained_agent"] = planner.plan(self.policy)
-        if self.record.ridge:
-            plans["ridge"] = planner.plan(simulation.ridge_agent(self.config, self.record.ridge), sees_all=True)
-        return plans
+        models = self.record.forecasters
+        if "trees" not in self.config.trading.baselines:  # they need LightGBM, which an evaluation may do without
+            models.pop("trees", None)
+        return plans | simulation.forecasting_plans(planner, models)
 
     def test(self, dataset: Dataset, *, other_data: bool = False) -> tuple[Assessment, dict[str, Any]]:
         """Backtest from the run's first test date. Other files that end before it are run whole."""
@@ -121,7 +122,7 @@ class TrainedAgent:
             held_out, notes = False, [*notes, seen]
 
         plans = {name: [plan] for name, plan in self.plans(simulation).items()}
-        assessment = Assessment(simulation, plans, dataset.benchmark)
+        assessment = Assessment(simulation, plans, dataset)
         since = start if other_data else record.split.validation_start
         selection = selection_of(config.trading, self.run_dir)
         result = assessment.result(set(record.trained_tickers), since, selection=selection, held_out=held_out)
@@ -132,8 +133,10 @@ class TrainedAgent:
             result["verdict"] = as_fallback(result, f"the run {self.fallback}")
         if unknown := unknown_cost_tickers(config.trading, dataset.prices):
             notes.append(f"Costs were given for tickers that these prices lack: {listed(unknown)}.")
+        if "trees" in config.trading.baselines and not record.trees:
+            notes.append("No trees were fitted when training began: they were not asked for, or had too few dates.")
         notes += assessment.agent.ruin_notes() + self._mismatches(period)
-        return assessment, result | dataset.remarks(window, set(period.tickers), notes)
+        return assessment, result | dataset.remarks(config.trading, set(period.tickers), notes)
 
     def _mismatches(self, period: Period) -> list[str]:
         record, notes = self.record, []
@@ -168,6 +171,7 @@ def dataset_of(config: Config, record: Record, data_path: str | Frames | None) -
             f"data.context: the agent was trained with {listed(needed) or 'none'},"
             f" and these are {listed(list(given)) or 'none'}"
         )
+    record.require_same_features(dataset)
     sees_clock = any(each.name.startswith(("time_of_day", "day_of_week")) for each in shown_inputs(config, record))
     if sees_clock and not record.is_on_clock_of(dataset.prices):
         raise InputError(
@@ -197,7 +201,7 @@ def evaluate_agent(
     outcomes = [{name: each.get(name) for name in ("test", "trained_agent")} for each in (stored, result)]
     own_data = data is None and agent.record.has_files(dataset) and not _changes_terms(config, run)
     own_test = own_data and policy.greedy and ("test" not in stored or outcomes[0] == outcomes[1])
-    identity = [dataset.hashes, outcomes[1], result["charged"], config.trading.benchmark]
+    identity = [dataset.hashes, outcomes[1], result["charged"], config.trading.benchmark, config.trading.baselines]
     name = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
     folder = run_dir if own_test else run_dir / EVALUATIONS / name
     output_dir: str | None = str(folder)
@@ -213,8 +217,8 @@ def evaluate_agent(
 
 
 def _changes_terms(config: Config, run: RunFolder) -> bool:
-    """Return whether the run is evaluated at other costs, or against another benchmark, than it was trained with."""
+    """Return whether the run is evaluated at other costs, or against other baselines, than it was trained with."""
     if not (run.path / "run.json").is_file():
         return False
     trained = run.read_config(needs=("trading",)).trading
-    return any(getattr(trained, key) != getattr(config.trading, key) for key in (*COST_KEYS, "benchmark"))
+    return any(getattr(trained, key) != getattr(config.trading, key) for key in (*COST_KEYS, "benchmark", "baselines"))

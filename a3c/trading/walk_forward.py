@@ -150,7 +150,8 @@ def _conclude(
     outcomes = sorted(outcomes, key=lambda outcome: (outcome.fold, outcome.seed))
     simulation = simulation_of(config, dataset, "test", splits[0].test_start, splits[-1].test_end)
     fallbacks = [each.summary["evidence"]["fallback"] for each in outcomes if "trained_agent" in each.plans]
-    names = ["test", *["trained_agent"] * bool(fallbacks), *["ridge"] * all("ridge" in each.plans for each in outcomes)]
+    names = ["test", *["trained_agent"] * bool(fallbacks)]
+    names += [name for name in outcomes[0].record.forecasters if all(name in each.plans for each in outcomes)]
     seeds = sorted({outcome.seed for outcome in outcomes})
     plans = {name: [_stitch(simulation, outcomes, name, seed) for seed in seeds] for name in names}
     trained = {row["ticker"] for outcome in outcomes for row in outcome.summary["tickers"] if not row["unseen"]}
@@ -165,7 +166,7 @@ def _conclude(
         own = alone.result(trained, splits[0].validation_start, selection=selection, held_out=not seen)
         seed_rows.append({"seed": seed, "test": own["test"], "verdict": own["verdict"]})
         equities[seed] = alone.agent.equity
-    together = Assessment(simulation, plans, dataset.benchmark)
+    together = Assessment(simulation, plans, dataset)
     notes = ["The agent is all seeds together, with equal starting money: none was picked for its result."]
     notes += [seen] if seen else []
     if fallbacks:
@@ -179,7 +180,7 @@ def _conclude(
         "folds": [
             _fold_row(split, [each for each in outcomes if each.fold == fold]) for fold, split in enumerate(splits, 1)
         ],
-        **dataset.remarks(trading.window, set(simulation.period.tickers), notes + together.agent.ruin_notes()),
+        **dataset.remarks(trading, set(simulation.period.tickers), notes + together.agent.ruin_notes()),
     }
     if len(fallbacks) == len(outcomes):
         result["verdict"] = as_fallback(result, f"every run {fallbacks[0]}")

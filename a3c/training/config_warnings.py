@@ -45,6 +45,8 @@ def user_code(config: Config) -> Iterator[tuple[str, str]]:
     named += [("model.encoder", config.model.encoder), ("model.network", config.model.network)]
     named += [("callbacks", as_call(item).id) for item in config.callbacks]
     named += [("env.wrappers", as_call(item).id) for item in config.env.wrappers]
+    sections = ((name, section) for name, section in config if isinstance(section, Section))
+    named += [(f"{name}.{key}", reference) for name, section in sections for key, reference in section.user_code()]
     return ((key, reference) for key, reference in named if reference and ":" in reference)
 
 

@@ -11,10 +11,12 @@ from a3c_envs.portfolio.env import PortfolioEnv
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.prices import PriceSeries, ReadOptions, read_prices
 from a3c_envs.prices.formats import Frames
+from a3c_envs.series import InterestRates
 from a3c_envs.trading.context import with_context
 from a3c_envs.trading.env import TradingEnv, TradingVectorEnv
 from a3c_envs.trading.evidence import find_evidence, inputs_in
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 from a3c_envs.trading.split import PeriodName, calendar, split_dates, tradable
 
@@ -61,6 +63,7 @@ def _prepare(
     context: Sequence[PriceSeries] = (),
     period: PeriodName = "train",
     features: Sequence[str] = ("return", "range", "volume"),
+    interest_rate: float = 0.0,
     render_mode: None = None,
     **options: Any,
 ) -> tuple[list[PriceSeries], list[PriceSeries], Scaler, Rules]:
@@ -79,7 +82,8 @@ def _prepare(
     prices = (
         source if isinstance(source, Sequence) and not isinstance(source, str) else read_prices(source, read_options)
     )
-    prices, rules = with_context(prices, context), Rules(**_take(options, Rules))
+    prices = [replace(bars, interest=InterestRates.constant(interest_rate)) for bars in with_context(prices, context)]
+    rules = Rules(**_take(options, Rules))
     split = split_dates(calendar(prices), **options)
     training = tradable(prices, rules.window, *split.bounds("train"))
     chosen = tradable(prices, rules.window, *split.bounds(period))

@@ -9,6 +9,23 @@ from a3c_envs.clock import Zone
 
 
 @dataclass(frozen=True, eq=False)
+class InterestRates:
+    """Yearly rates on cash, as fractions. Each holds from its time until the next, and the first also earlier."""
+
+    times: Times
+    rates: Floats
+
+    @classmethod
+    def constant(cls, rate: float) -> "InterestRates":
+        return cls(np.zeros(1, "datetime64[us]"), np.array([rate], np.float64))
+
+    def over_bars(self, times: Times) -> Floats:
+        """Return the rate for the time that leads up to each bar, which is the one in force at the bar before."""
+        earlier = np.append(times[:1], times[:-1])
+        return np.asarray(self.rates[(self.times.searchsorted(earlier, side="right") - 1).clip(0)])
+
+
+@dataclass(frozen=True, eq=False)
 class PriceSeries:
     """One ticker's bars, oldest first. Every array has one finite entry a bar, and every price is positive."""
 
@@ -35,3 +52,5 @@ class PriceSeries:
     """The UTC offsets of `times`. None if neither the file nor `data.timezone` gives them."""
     worthless_times: Times = field(default_factory=lambda: np.empty(0, "datetime64[us]"))
     """The times of the bars that were left out for a negative price, or for a close that fell to zero for good."""
+    interest: InterestRates = field(default_factory=lambda: InterestRates.constant(0))
+    """What cash earns beside these prices. All the tickers of a run share it."""

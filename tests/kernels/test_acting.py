@@ -21,7 +21,7 @@ from a3c.support.trees import take
 from a3c.trading.simulation.worker_envs import TradingEnvs
 from a3c.vector import EnvSource, Spaces, env_source
 from a3c.vector.step_buffer import StepBuffer
-from a3c_envs.trading.market import Rules
+from a3c_envs.trading.rules import Rules
 from tests.kernels.helpers import ACTIONS, OBSERVATIONS, Random, examples, models, shake
 
 
@@ -149,9 +149,12 @@ def test_trading_equals_the_ledger(positions, cost_bps, window_and_width, volati
     (window, width), rng = window_and_width, np.random.default_rng(0)
     rules = Rules(window=window, positions=positions, cost_bps=cost_bps, borrow_fee=0.3, episode_bars=9)
     bounce_fees = np.resize([0, 0.002, -0.001], 160)
+    no_interest_or_impact = np.zeros((160, 2))
     market = {
         "features": rng.normal(size=(160, width)).astype(np.float32),
-        "moves": np.column_stack([rng.lognormal(0, volatility, (160, 2)), rng.choice([1, 3], 160) / 365, bounce_fees]),
+        "moves": np.column_stack(
+            [rng.lognormal(0, volatility, (160, 2)), rng.choice([1, 3], 160) / 365, bounce_fees, no_interest_or_impact]
+        ),
         "spans": np.array([[window - 1, window + 3], [2 * window + 3, 159]]),
         "sizes": np.ones(160),
         "costs": rules.costs_of(["A", "B"]),

@@ -20,6 +20,7 @@ from a3c.trading.simulation.metrics import returns_of, sharpe
 from a3c.trading.trained_agent import evaluate_agent
 from a3c_envs.prices import PriceError, read_prices
 from a3c_envs.trading.context import is_behind, with_context
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 from tests.trading.helpers import PLAIN, Momentum, concluded, predicted
 
@@ -252,5 +253,7 @@ def test_an_ancestors_dates_are_compared_as_instants(tmp_path, zone, hours_later
     config = configured(tmp_path, {"A": bars}, **PLAIN)
     record = new_record(config, load_dataset(config.data, config.trading))
     start = (pd.Timestamp(record.last_bar, tz="America/New_York") + pd.Timedelta(hours=hours_later)).tz_convert(zone)
-    period = Period(read_prices({"A": bars.tz_convert(zone)}), 2, start.tz_localize(None).isoformat(), None)
+    period = Period(
+        read_prices({"A": bars.tz_convert(zone)}), Rules(window=2), start.tz_localize(None).isoformat(), None
+    )
     assert bool(why_not_held_out(seen_dates(record, config), period, "parent")) == is_seen

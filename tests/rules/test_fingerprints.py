@@ -45,7 +45,8 @@ def write_prices(tmp_path, monkeypatch):
 )
 def test_the_fingerprint_follows_what_is_measured_and_no_setting_of_the_agent(source, measures):
     config, rng = a3c.load_config(source), random.Random(0)
-    measures = [*measures, "trading.borrow_fee", "trading.borrow_fee_by_ticker"] if "data" in measures else measures
+    terms = "borrow_fee borrow_fee_by_ticker fill interest_rate interest_unit margin_spread capital impact"
+    measures = [*measures, *(f"trading.{key}" for key in terms.split() if "data" in measures)]
     inputs = [
         "data.path",
         "data.tickers",

@@ -22,6 +22,8 @@ _NAMED = {
     "model.network": "tests.rules.envs:Linear",
     "rollout.batch": 384,
     "pebble.teacher": ["mistake"],
+    "trading.baselines": ["tests.trading.ideas:equal_weights"],
+    "trading.reward": "tests.trading.ideas:log_return",
     "trading.features": ["return", "range"],
     "trading.positions": [1, 0, -1],
 }

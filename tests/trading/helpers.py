@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 import a3c
-from a3c.trading.serving.prediction import predict
+from a3c.trading.serving.prediction import prediction_of
 from a3c.trading.trained_agent import TrainedAgent
 from a3c.training.task import opened_task
 from a3c_envs.prices import PriceSeries
@@ -113,8 +113,12 @@ def config_for(folder, prices, name="a3c_stock", **overrides):
     return a3c.load_config(name, TINY | PLAIN | {"data.path": str(folder / "prices.csv")} | overrides)
 
 
-def predicted(config, agent, run_dir, data=None, holdings=None):
-    return predict([TrainedAgent.load(config, agent, run_dir)], data and str(data), holdings)
+def prediction(config, agent, run_dir, data=None, holdings=None, **options):
+    return prediction_of([TrainedAgent.load(config, agent, run_dir)], run_dir, data, holdings, **options)
+
+
+def predicted(*arguments, **options):
+    return prediction(*arguments, **options).rows
 
 
 def concluded(folder, config, agent, status="finished"):

@@ -13,7 +13,8 @@ from a3c.trading.settings.trading import TradingConfig
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.env import TradingEnv, TradingVectorEnv
 from a3c_envs.trading.ledger import Costs, replay
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 from tests.trading.helpers import EVERY_FEATURE, PRICE_FIELDS, rows, scrambled_after, series
 

@@ -9,7 +9,8 @@ from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.evidence import Samples, find_evidence
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 from benchmarks.false_edges import CONFIGS, trial
 from tests.trading.helpers import PRICE_FIELDS, rows

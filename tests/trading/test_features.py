@@ -14,7 +14,8 @@ from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.context import closes_as_of, with_context
 from a3c_envs.trading.evidence import Samples, find_evidence
 from a3c_envs.trading.features import raw_features
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler, inputs_of
 from a3c_envs.trading.split import excerpt
 from tests.trading.helpers import EVERY_FEATURE, ragged, rows, scrambled_after, series

@@ -24,7 +24,8 @@ from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.env import TradingEnv
 from a3c_envs.trading.fills import bounce_fees, fill_prices, is_interpolated, is_stale, returns_between_fills
 from a3c_envs.trading.ledger import Costs, replay
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 from a3c_envs.trading.split import has_stopped
 from tests.kernels.test_acting import assert_same_play
@@ -113,7 +114,7 @@ def test_no_fill_depends_on_a_later_bar(filling, seed, known):
 
 def test_an_accounts_order_waits_for_a_real_price():
     closes = [1, 2, 2, 2, 3, 6, 6, 12]
-    period = Period([series(closes, closes)], 1, None, None)
+    period = Period([series(closes, closes)], Rules(window=1), None, None)
     account = replay(np.array([1, 1, 1, 1, 0, 0.0]), period.moves[0], Costs(0, 0), period.can_fill[0])
     assert (account.position.tolist(), account.equity.tolist()) == ([0, 0, 1, 1, 1, 0], [1, 1, 1, 2, 2, 4])
     between = returns_between_fills(period.moves[0], period.can_fill[0])
@@ -124,13 +125,13 @@ def test_an_accounts_order_waits_for_a_real_price():
 @pytest.mark.parametrize("filling", FILLINGS)
 def test_the_env_and_the_backtest_agree_on_stale_bars(filling, risk):
     prices, rules, agent = [thin(filling)], Rules(window=3, episode_bars=10**6, **risk), Momentum(threshold=0.3)
-    scaler, period = Scaler.fit(prices, ["return", "range", "volume"]), Period(prices, 3, None, None)
+    scaler, period = Scaler.fit(prices, ["return", "range", "volume"]), Period(prices, rules, None, None)
     plan = AccountPlanner(period.excerpts, scaler, rules).plan(agent)
     env, ended = TradingEnv(Market.build(prices, scaler, rules), rules), False
     observation = env.reset(seed=0)[0]
     while not ended:
         observation, _, _, ended, info = env.step(agent.act(observation[None], None)[0][0])
-    backtest = AccountsBacktest(period, [plan], rules.costs_of(period.tickers))
+    backtest = AccountsBacktest(period, [plan], list(map(rules.costs, rules.costs_of(period.tickers))))
     assert backtest.equity[-1] == pytest.approx(1 + info["total_profit"], rel=1e-10)
 
 

@@ -10,6 +10,7 @@ from a3c.serving.export import export_policy
 from a3c.trading.data.period import Period
 from a3c.trading.judging.lineage import why_not_held_out
 from a3c.trading.walk_forward import walk_forward
+from a3c_envs.trading.rules import Rules
 from tests.export.c_policy import CPolicy
 from tests.release.helpers import FIXTURES
 from tests.trading.helpers import TINY, series
@@ -69,7 +70,7 @@ def test_an_older_checkpoint_tells_its_dates_only_within_its_folder(tmp_path):
     [("01", "09", False), ("01", "10", True), ("12", "13", True), ("20", "30", True), ("21", "30", False)],
 )
 def test_one_shared_bar_is_an_overlap(first, last, overlaps):
-    period = Period([series(range(1, 21), range(1, 21))], 1, "2020-01-10", None)
+    period = Period([series(range(1, 21), range(1, 21))], Rules(window=1), "2020-01-10", None)
     assert bool(why_not_held_out([(f"2020-01-{first}", f"2020-01-{last}")], period, "run")) == overlaps
 
 

@@ -22,7 +22,7 @@ from a3c_envs.portfolio.allocation import Limits, weights_for
 from a3c_envs.portfolio.env import TickersAsEnvs
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.synthetic import generate_prices, write_csv
-from a3c_envs.trading.market import Rules
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 from tests.trading.helpers import Leaning, concluded, config_for, predicted, ragged, rows, scrambled_after, series
 

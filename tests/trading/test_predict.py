@@ -15,6 +15,7 @@ from a3c_envs.synthetic import generate_prices, write_csv
 from tests.trading.helpers import PLAIN, TINY, Constant, Momentum, concluded, config_for, predicted, rows
 
 KEEPS_ITS_POSITION = Momentum(threshold=99)
+LAST_DAY = "1991-07-12"
 
 
 @pytest.fixture
@@ -28,10 +29,11 @@ def prices():
     ]
 
 
-def orders(folder, config, agent, holdings):
+def orders(folder, config, agent, holdings, lots=0):
     concluded(folder, config, agent)
     (folder / "held.csv").write_text(holdings, encoding="utf-8")
-    return [row["order"] for row in predicted(config, agent, folder, holdings=folder / "held.csv")]
+    found = predicted(config, agent, folder, holdings=folder / "held.csv", as_of=LAST_DAY, lots=lots)
+    return [row["order"] for row in found]
 
 
 @pytest.mark.parametrize(
@@ -162,6 +164,6 @@ def test_a_folder_of_runs_is_an_ensemble(tmp_path, capsys, command, members):
     assert together == pytest.approx(np.mean(alone, 0))
     assert np.ptp(alone, axis=0).any()
     (tmp_path / "held.csv").write_text("ticker,shares\ncash,8000")
-    table = printed("predict", tmp_path / "runs", "--holdings", tmp_path / "held.csv")
+    table = printed("predict", tmp_path / "runs", "--holdings", tmp_path / "held.csv", "--as-of", LAST_DAY)
     assert all(text in table for text in ("the mean of 3 agents", "Shares"))
     assert "buy " in table or "sell " in table

@@ -14,7 +14,8 @@ from a3c.trading.trained_agent import evaluate_agent
 from a3c.training.task import opened_task
 from a3c_envs.synthetic import generate_prices, write_csv
 from a3c_envs.trading.env import TradingEnv
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 from tests.trading.helpers import Constant, Momentum, concluded, config_for, predicted, rows, series
 

@@ -20,6 +20,7 @@ from a3c.trading.reporting.outputs import CHART_POINTS, write_outputs
 from a3c.trading.simulation.accounts import Accounts
 from a3c.trading.simulation.metrics import rolling_sharpe, sharpe
 from a3c_envs.synthetic import generate_prices
+from a3c_envs.trading.rules import Rules
 from tests.trading.helpers import PLAIN, PRICE_FIELDS, TINY, Leaning, Momentum, concluded, config_for, series
 from tests.trading.test_statistics import NO_SKILL, noise
 
@@ -55,7 +56,7 @@ def test_a_spell_in_cash_is_no_ending_until_it_is_a_third_of_the_test():
 def test_the_markets_return_is_the_mean_of_the_listed_tickers():
     old = series([1, 2, 4, 6, 3], [1, 2, 4, 6, 3])
     young = series([1, 2, 1], [1, 2, 1], "YOUNG", old.times[1:4])
-    assert Period([old, young], 1, None, None).market_returns() == pytest.approx([1, 0, -0.5])
+    assert Period([old, young], Rules(window=1), None, None).market_returns() == pytest.approx([1, 0, -0.5])
 
 
 def dying(last_bar, **options):
@@ -143,10 +144,7 @@ def test_a_run_knows_whether_its_book_is_neutral(tmp_path, limits, is_neutral):
 def test_a_crash_on_the_validation_dates_does_not_excuse_a_neutral_books_loss(short, fallback):
     class Curve:
         def __init__(self, ratio):
-            self.equity = np.cumprod(1 + noise(0, annual_sharpe=ratio))
-
-        def net_exposure(self):
-            return 1.0
+            self.excess_returns, self.is_market_neutral = noise(0, annual_sharpe=ratio), short
 
     config = a3c.load_config("a3c_portfolio", {"portfolio.short": short})
     assert weigh_evidence(config, ["return"], (Curve(-1), Curve(-3)))["fallback"] == fallback
@@ -199,7 +197,9 @@ def test_a_page_gives_one_yearly_alpha(tmp_path):
 )
 def test_a_chart_never_takes_a_long_and_a_short_for_flat(tmp_path, signs, words):
     prices, bars = generate_prices(bars=2 * CHART_POINTS + 111, volatility=0.002), 2 * CHART_POINTS + 100
-    simulation = Accounts(Period(prices, 10, None, None), config_for(tmp_path, prices, **{"trading.cost_bps": 0}))
+    simulation = Accounts(
+        Period(prices, Rules(window=10), None, None), config_for(tmp_path, prices, **{"trading.cost_bps": 0})
+    )
     assessment = Assessment(simulation, {"test": [[sign * (-1.0) ** np.arange(bars)] for sign in signs]})
     write_outputs(tmp_path, assessment, assessment.result([], None))
     stored = json.loads((tmp_path / "backtest.json").read_text())

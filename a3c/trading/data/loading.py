@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ import numpy as np
 from a3c.errors import InputError
 from a3c.support.user_text import listed, printable
 from a3c.trading.data.adjustments import refuse_mixed_adjustments
+from a3c.trading.data.interest import interest_rates
+from a3c.trading.own_code.features import with_own_features
 from a3c.trading.settings.data import DataConfig
 from a3c.trading.settings.trading import SPLIT_KEYS, TradingConfig
 from a3c_envs.prices import PriceError, PriceSeries, ReadOptions, price_files, read_prices
@@ -24,10 +26,15 @@ from a3c_envs.prices.formats import Frames, frames_by_ticker
 from a3c_envs.prices.table import TypedSheet
 from a3c_envs.synthetic import generate_prices
 from a3c_envs.trading.context import on_clock_of, require_zones, with_context
-from a3c_envs.trading.market import Rules
+from a3c_envs.trading.impact import require_volume
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.split import Split, calendar, iso_time, split_dates, tradable
 
 logger = logging.getLogger("a3c")
+
+
+class TooFewBars(InputError):
+    """The prices leave a period with no bars to trade."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,12 @@ class Dataset:
     def warnings(self) -> list[str]:
         return [f"{bars.ticker}: {warning}" for bars in self.prices for warning in bars.warnings]
 
-    def remarks(self, window: int, tested: Collection[str] | None = None, notes: Sequence[str] = ()) -> dict[str, Any]:
+    def remarks(
+        self, trading: TradingConfig, tested: Collection[str] | None = None, notes: Sequence[str] = ()
+    ) -> dict[str, Any]:
         """Return the notes, warnings and file hashes that a result gives about its data."""
         return {
-            "notes": [*notes, *_ticker_notes(self.prices, window, tested)],
+            "notes": [*notes, *_ticker_notes(self.prices, trading, tested)],
             "warnings": self.warnings,
             "hashes": self.hashes,
         }
@@ -61,7 +70,8 @@ def as_input_error(*kinds: type[Exception], key: str | None = None) -> Iterator[
 
 
 def rules_of(trading: TradingConfig) -> Rules:
-    return Rules(**{field.name: getattr(trading, field.name) for field in fields(Rules)})
+    """Return the rules without the user's reward, which only training needs to import."""
+    return Rules(**{field.name: getattr(trading, field.name) for field in fields(Rules) if field.name != "reward"})
 
 
 def read_options(data: DataConfig) -> ReadOptions:
@@ -133,7 +143,7 @@ def load_dataset(data: DataConfig, trading: TradingConfig) -> Dataset:
 def with_market_series(
     dataset: Dataset, data: DataConfig, trading: TradingConfig, trained_on: DataConfig | None = None
 ) -> Dataset:
-    """Add the series of `data.context` and `trading.benchmark`. A context series is never traded, wherever it lies."""
+    """Add the context series, the benchmark, the interest rates and the user's features. Context is never traded."""
     context, hashes = [], dict(dataset.hashes)
     for path in data.context:
         read = _read_for("data.context", file_of_series(data, path), dataset.prices)
@@ -153,11 +163,23 @@ def with_market_series(
     with as_input_error(ValueError):
         require_zones([*traded, benchmark] if benchmark else [])
         prices = with_context(traded, context)
+    with as_input_error(ValueError, key="trading.capital"):
+        require_volume(prices if trading.capital else [])
+    prices = _with_interest(with_own_features(prices, trading.own_features), trained_on or data, trading)
+    if isinstance(trading.interest_rate, str):
+        file = Path(trading.interest_rate).expanduser()
+        hashes[f"{file.name} (interest)"] = _sha256(file)
     known = set(dataset.warnings)
     context = [on_clock_of(traded, each) for each in context]
     whole = Dataset(prices, hashes, benchmark and on_clock_of(traded, benchmark), context)
     warn_once(*grouped(warning for warning in whole.warnings if warning not in known))
     return whole
+
+
+def _with_interest(prices: Sequence[PriceSeries], data: DataConfig, trading: TradingConfig) -> list[PriceSeries]:
+    rates, warnings = interest_rates(trading, data, prices)
+    first, *others = (replace(bars, interest=rates) for bars in prices)
+    return [replace(first, warnings=(*first.warnings, *warnings)), *others]
 
 
 def file_of_series(data: DataConfig, path: str) -> DataConfig:
@@ -203,12 +225,18 @@ def input_files(data: DataConfig, trading: TradingConfig) -> list[Path]:
     sources += [file_of_benchmark(data, trading.benchmark)] if trading.benchmark else []
     with as_input_error(PriceError):
         files = [file for each in sources if each.path for file in price_files(each.path, read_options(each))]
+    files += [Path(trading.interest_rate).expanduser()] if isinstance(trading.interest_rate, str) else []
     return list(dict.fromkeys(files))
 
 
 def unknown_cost_tickers(trading: TradingConfig, prices: Sequence[PriceSeries]) -> list[str]:
     known = {bars.ticker.casefold() for bars in prices}
     return [name for name in trading.cost_bps_by_ticker | trading.borrow_fee_by_ticker if name.casefold() not in known]
+
+
+def require_cost_tickers(trading: TradingConfig, prices: Sequence[PriceSeries]) -> None:
+    if unknown := unknown_cost_tickers(trading, prices):
+        raise InputError(f"trading.cost_bps_by_ticker or borrow_fee_by_ticker: no prices for {listed(unknown)}")
 
 
 def _sha256(file: Path) -> str:
@@ -225,7 +253,7 @@ def split_of(prices: Sequence[PriceSeries], trading: TradingConfig) -> Split:
     try:
         return split_dates(calendar(prices), **trading.model_dump(include=SPLIT_KEYS))
     except ValueError as error:
-        raise InputError(f"{error}. {_advice(prices)}") from None
+        raise TooFewBars(f"{error}. {_advice(prices)}") from None
 
 
 def require_bars(
@@ -234,7 +262,7 @@ def require_bars(
     """Return the excerpts to trade between two dates, or raise `InputError` if there are none."""
     if excerpts := tradable(prices, window, start, end):
         return excerpts
-    raise InputError(
+    raise TooFewBars(
         f"no ticker has a {name} bar, from {start or 'the start'} until {end or 'the end'}, with the {window + 1}"
         f" earlier bars that trading.window={window} needs. {_advice(prices)}"
     )
@@ -248,8 +276,9 @@ def _advice(prices: Sequence[PriceSeries]) -> str:
     )
 
 
-def _ticker_notes(prices: Sequence[PriceSeries], window: int, tested: Collection[str] | None) -> list[str]:
+def _ticker_notes(prices: Sequence[PriceSeries], trading: TradingConfig, tested: Collection[str] | None) -> list[str]:
     """Name the tickers that were left out or fill differently."""
+    window = trading.window
     usable = [bars for bars in prices if len(bars.times) > window + 1]
     groups = {
         f"Too short to use, with fewer than {window + 2} bars": [
@@ -258,6 +287,8 @@ def _ticker_notes(prices: Sequence[PriceSeries], window: int, tested: Collection
         "Not tested, having no bars on the test dates": [
             bars.ticker for bars in usable if tested is not None and bars.ticker not in tested
         ],
-        "Closes only, so orders fill at the next bar's close": [bars.ticker for bars in usable if bars.closes_only],
+        "Closes only, so orders fill at the next bar's close": [
+            bars.ticker for bars in usable if bars.closes_only and trading.fill != "close"
+        ],
     }
     return [f"{reason}: {', '.join(tickers)}." for reason, tickers in groups.items() if tickers]

@@ -6,6 +6,7 @@ import numpy as np
 
 from a3c.errors import InputError
 from a3c.support.user_text import printable
+from a3c.trading.data.period import Period
 from a3c.trading.judging.significance import compare
 from a3c.trading.simulation.metrics import alpha_beta, performance, returns_of
 from a3c_envs.arrays import Floats, Times
@@ -32,14 +33,15 @@ def benchmark_equity(index: PriceSeries, times: Times) -> Floats:
     return np.asarray(closes / (opens[0] if len(opens) else closes[0]))
 
 
-def benchmark_figures(name: str, index: Floats, agent: Floats, held: Floats, bars_per_year: float) -> dict[str, Any]:
+def benchmark_figures(name: str, index: Floats, agent: Floats, held: Floats, period: Period) -> dict[str, Any]:
     """Return the index's own figures, and under `agent` the agent's against it. The three arrays are equity curves."""
-    returns = returns_of(agent), returns_of(index)
+    returns = returns_of(agent) - period.interest, returns_of(index) - period.interest
+    bars_per_year = period.bars_per_year
     alpha, beta = alpha_beta(*returns, bars_per_year)
     difference = compare(*returns, bars_per_year).sharpe_difference
     return {
         "name": name,
-        **performance(index, held, bars_per_year),
+        **performance(index, held, bars_per_year, period.interest),
         **{"exposure": 1.0, "turnover": 0.0, "trades": 0},
         "agent": {"alpha": alpha, "beta": beta, "sharpe_difference": difference._asdict()},
     }

@@ -10,8 +10,8 @@ from a3c.trading.judging.data_checks import FEW, Finding
 from a3c.trading.judging.fading import ending_of
 from a3c.trading.judging.made_up import sharing_returns
 from a3c.trading.judging.plausibility import excess_of
-from a3c.trading.simulation.base import Backtest, Plan, Simulation, is_market_neutral
-from a3c.trading.simulation.metrics import beyond_market, returns_of, sharpe
+from a3c.trading.simulation.base import Backtest, Plan, Simulation
+from a3c.trading.simulation.metrics import beyond_market, sharpe
 from a3c_envs.arrays import Flags, Floats
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.fills import is_interpolated
@@ -39,7 +39,7 @@ class Checks:
     ) -> None:
         self._simulation, self._period, self._plans, self._is_edge = simulation, simulation.period, plans, is_edge
         self._agent, self._buy_and_hold = backtests
-        self._returns, self._held = (returns_of(each.equity) for each in backtests)
+        self._returns, self._held = (each.excess_returns for each in backtests)
         self._has_edge = is_edge(self._returns, self._held)
         self._leaks = self._leaks_but_for(simulation.config.data.trusted_features)
 
@@ -63,18 +63,20 @@ class Checks:
         ]
 
     def _leaks_but_for(self, trusted: Sequence[str]) -> list[Finding]:
-        return list(data_checks.leaks(self._period.histories, trusted, self._simulation.sees_peers))
+        # The user's functions of the bars have passed a surer test, so what they predict is a signal.
+        simulation, trusted = self._simulation, [*trusted, *self._simulation.config.trading.own_features]
+        return list(data_checks.leaks(self._period.histories, trusted, simulation.sees_peers, simulation.rules))
 
     def _sharpe(self, returns: Floats) -> float:
         return sharpe(returns, self._period.bars_per_year)
 
     def _delayed(self, which: Sequence[bool]) -> Floats:
         """Return the agent's returns if the marked tickers' orders had filled one bar later."""
-        return returns_of(self._simulation.run([self._simulation.delayed(plan, which) for plan in self._plans]).equity)
+        return self._simulation.run([self._simulation.delayed(plan, which) for plan in self._plans]).excess_returns
 
     def _unfilled(self, idle: Sequence[Flags]) -> Floats:
         """Return the agent's returns if no order had filled on each ticker's marked bars."""
-        return returns_of(self._simulation.run([self._simulation.unfilled(plan, idle) for plan in self._plans]).equity)
+        return self._simulation.run([self._simulation.unfilled(plan, idle) for plan in self._plans]).excess_returns
 
     def _against(self, returns: Floats) -> str:
         return f"the Sharpe ratio is {self._sharpe(returns):z.2f}, against {self._sharpe(self._returns):z.2f}"
@@ -89,6 +91,8 @@ class Checks:
 
     def _seen_prices(self) -> Iterator[Finding]:
         """Check opens that were known beforehand, where smoothing or a bid-ask bounce looks like a signal."""
+        if self._simulation.rules.fills_at_close:  # every fill is then at a known price, as the verdict says
+            return
         for finding in data_checks.seen_prices(self._period.histories, self._period.excerpts):
             later = self._delayed([ticker in finding.tickers for ticker in self._period.tickers])
             yield finding._replace(
@@ -123,7 +127,7 @@ class Checks:
 
     def _no_volume(self) -> Iterator[Finding]:
         period, counts, total = self._period, {}, 0
-        is_idle = [_has_no_volume(bars)[period.traded] for bars in period.excerpts]
+        is_idle = [_has_no_volume(bars)[period.filled] for bars in period.excerpts]
         if not any(each.any() for each in is_idle):
             return
         for index, ticker in enumerate(period.tickers):
@@ -219,9 +223,10 @@ class Checks:
 
     def _faded(self) -> Iterator[Finding]:
         gains, measure = self._returns, "Sharpe ratio"
-        if not is_market_neutral(self._agent, self._simulation.config):
+        if not self._agent.is_market_neutral:
             # Buy-and-hold is no measure of the market here, since it drifts into whichever tickers have won.
-            gains, measure = beyond_market(gains, self._period.market_returns()), "Sharpe ratio net of the market"
+            market = self._period.market_returns() - self._period.interest
+            gains, measure = beyond_market(gains, market), "Sharpe ratio net of the market"
         if (ending := ending_of(gains)) and (ending.is_clear or self._has_edge):
             date = iso_time(self._period.times[ending.bar])
             before, after = map(self._sharpe, np.split(gains, [ending.bar]))

@@ -12,9 +12,11 @@ from a3c.trading.judging.made_up import opens_are_known, opens_are_undone
 from a3c_envs.arrays import Times
 from a3c_envs.prices import PriceSeries
 from a3c_envs.prices.cleaning import JUMP
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.split import calendar, has_stopped, iso_time, locate
 
 FEW = 0.01
+_USUAL_RULES = Rules()
 
 
 class Finding(NamedTuple):
@@ -35,7 +37,9 @@ def refuse_unknown_trusted(prices: Sequence[PriceSeries], trusted: Sequence[str]
         raise InputError(f"data.trusted_features: {listed(unknown)} is not a ticker, or among {listed(names)}")
 
 
-def leaks(prices: Sequence[PriceSeries], trusted: Sequence[str], sees_peers: bool = True) -> Iterator[Finding]:
+def leaks(
+    prices: Sequence[PriceSeries], trusted: Sequence[str], sees_peers: bool = True, rules: Rules = _USUAL_RULES
+) -> Iterator[Finding]:
     """Test every input that is not `trusted`. If the agent `sees_peers`, as a portfolio's does, tickers are inputs."""
     vouched = {name.casefold() for name in trusted}
     for source, leak in leaks_in(prices, [each for each in sources_of(prices) if each.name.casefold() not in vouched]):
@@ -48,7 +52,7 @@ def leaks(prices: Sequence[PriceSeries], trusted: Sequence[str], sees_peers: boo
             leak.tickers,
             f"the {source.label} is likely to leak the future",
         )
-    leading = tickers_out_of_step(prices) if sees_peers else {}
+    leading = tickers_out_of_step(prices, rules.fills_at_close) if sees_peers else {}
     if names := sorted((name for name in leading if name.casefold() not in vouched), key=lambda name: -leading[name]):
         yield Finding(
             "leak",
@@ -124,14 +128,19 @@ def seen_prices(prices: Sequence[PriceSeries], traded: Sequence[PriceSeries]) ->
 
 
 def before_training(
-    prices: Sequence[PriceSeries], trusted: Sequence[str], start: str | None, end: str | None, sees_peers: bool = True
+    prices: Sequence[PriceSeries],
+    trusted: Sequence[str],
+    start: str | None,
+    end: str | None,
+    sees_peers: bool = True,
+    rules: Rules = _USUAL_RULES,
 ) -> list[Finding]:
     """Return all the findings that need no agent. `start` and `end` span the validation and test dates."""
-    findings = [*leaks(prices, trusted, sees_peers), *worthless(prices, start, end), *jumps(prices, start, end)]
+    findings = [*leaks(prices, trusted, sees_peers, rules), *worthless(prices, start, end), *jumps(prices, start, end)]
     if gone := ended(prices, start, end):
         dated = listed([f"{bars.ticker} on {iso_time(bars.times[-1])}" for bars in gone])
         findings.append(Finding("ended", f"Bars stop before the others' do: {dated}.", [bars.ticker for bars in gone]))
-    findings += seen_prices(prices, prices)
+    findings += () if rules.fills_at_close else seen_prices(prices, prices)
     shares = {bars.ticker: float((bars.volume == 0).mean()) for bars in prices if bars.volume is not None}
     if idle := [ticker for ticker, share in shares.items() if share > FEW]:
         text = f"Some bars have no volume: {listed([f'{name} {shares[name]:.0%}' for name in idle])}."

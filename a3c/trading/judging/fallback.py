@@ -4,9 +4,9 @@ from typing import Any
 
 from a3c.config import Config
 from a3c.support.user_text import listed
-from a3c.trading.simulation.base import Backtest, is_market_neutral
+from a3c.trading.simulation.base import Backtest
 from a3c.trading.simulation.kinds import simulation_class
-from a3c.trading.simulation.metrics import alpha_t, returns_of, sharpe
+from a3c.trading.simulation.metrics import alpha_t, sharpe
 
 Evidence = dict[str, Any]
 """The `evidence` of a run's summary: whether the trained agent is used, and why."""
@@ -25,9 +25,9 @@ def weigh_evidence(config: Config, found: list[str] | None, validation: tuple[Ba
     if validation is None:
         is_supported, doubt = found != [], "the training dates show no evidence for any input"
     else:
-        agent, held = (returns_of(backtest.equity) for backtest in validation)
+        agent, held = (backtest.excess_returns for backtest in validation)
         t = alpha_t(agent, held)
-        if found and is_market_neutral(validation[0], config):
+        if found and validation[0].is_market_neutral:
             is_supported, doubt = sharpe(agent, 1) > 0, "on the validation dates it did not beat cash"
         elif found:
             is_supported = sharpe(agent, 1) > min(sharpe(held, 1), 0)

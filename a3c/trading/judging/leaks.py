@@ -199,7 +199,7 @@ def _strongest(products: Floats, counts: Floats, t_needed: float, source: Source
     return Leak(float(correlations[form, index]), _HORIZONS[index], _FORMS[source.forms[form]], [])
 
 
-def tickers_out_of_step(prices: Sequence[PriceSeries]) -> dict[str, float]:
+def tickers_out_of_step(prices: Sequence[PriceSeries], fills_at_close: bool) -> dict[str, float]:
     """Return the correlation of each ticker whose return predicts what an order in the others earns, or the reverse.
 
     A portfolio's agent sees every ticker's bar of one time. So a ticker that is dated a bar early, or whose day ends
@@ -213,7 +213,7 @@ def tickers_out_of_step(prices: Sequence[PriceSeries]) -> dict[str, float]:
 
     def returns_of(bars: PriceSeries, opens_early: Flags) -> Floats:
         """Return `[2, times]`: each bar's own return, and the return from the next fill to the one after it."""
-        fills = np.where(opens_early, bars.close, bars.open)
+        fills = np.roll(bars.close, 1) if fills_at_close else np.where(opens_early, bars.close, bars.open)
         both, slots = np.zeros((2, len(times))), times.searchsorted(bars.times[1:-2])
         both[:, slots] = [_standardized(np.diff(np.log(each))) for each in (bars.close[:-2], fills[2:])]
         return both

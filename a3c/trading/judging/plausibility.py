@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from a3c.trading.data.period import Period
 from a3c.trading.simulation.base import Backtest
-from a3c.trading.simulation.metrics import returns_of, sharpe
+from a3c.trading.simulation.metrics import sharpe
 from a3c_envs.arrays import Floats
 
 _MOST_A_YEAR, _MOST_A_BAR = 5.0, 0.35
@@ -34,7 +34,7 @@ def excess_of(backtest: Backtest, period: Period) -> Excess | None:
     if found:
         return Excess([ticker for *_, ticker in found], *max(found)[:2])
     # In a hedged portfolio, the market's moves hide how well each ticker alone was called.
-    returns, rate = returns_of(backtest.equity), period.bars_per_year
+    returns, rate = backtest.excess_returns, period.bars_per_year
     limit = _limit(rate) * math.sqrt(min(count, _MOST_INDEPENDENT_BETS))
     return Excess([], sharpe(returns, rate), limit) if _is_surely_above(returns, rate, limit, _CHANCE) else None
 

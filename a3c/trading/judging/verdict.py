@@ -54,11 +54,13 @@ def judge(
     is_neutral: bool = False,
     objections: Sequence[str] = (),
     ending: str | None = None,
+    subject: str = "agent",
 ) -> dict[str, Any]:
     """Return the verdict. An edge must beat buy-and-hold, cash, random timing and the luck of a sweep's best trial.
 
     A market-neutral book is no rival to buy-and-hold, so it need only show that its gains are not the market's. Each of
     `objections` is a finding of the checks that rules an edge out, and `ending` one that says when it ended.
+    `subject` is what the sentence calls the trader.
     """
     bars = len(returns)
     comparison = compare(returns, benchmark, bars_per_year)
@@ -84,12 +86,12 @@ def judge(
         rivals = _RIVALS | {"sweep": f"the luck of the best of {selection.trials if selection else 1} sweep trials"}
         rivals |= {"buy_and_hold": "its exposure to the market"} if is_neutral else {}
         passes = {rivals[name]: passed for name, passed in conditions.items()}
-        facts = _facts(comparison, returns, bars_per_year, is_neutral)
+        facts = _facts(comparison, returns, bars_per_year, is_neutral, subject)
         margin = comparison.sharpe if is_neutral else difference
         if not is_neutral and max(abs(margin.low), abs(margin.high)) < 0.005:
             outcome, sentence = "inconclusive", f"No edge shown: {facts}, so it did the same as buy-and-hold."
         else:
-            outcome, sentence = _weigh(facts, margin.high < 0, passes, objections, ending)
+            outcome, sentence = _weigh(facts, margin.high < 0, passes, objections, ending, subject)
     return {
         "outcome": outcome,
         "sentence": sentence,
@@ -102,6 +104,15 @@ def judge(
     }
 
 
+def with_known_close(verdict: dict[str, Any], later_sharpe: float) -> dict[str, Any]:
+    """Return the verdict of a backtest with market-on-close orders, which says what those assume."""
+    caveat = (
+        "Orders filled at the close that they were decided on, which assumes that the close was known; filled one bar"
+        f" later, the Sharpe ratio is {later_sharpe:z.2f}."
+    )
+    return verdict | {"sentence": f"{verdict['sentence']} {caveat}", "caveat": caveat}
+
+
 def as_fallback(result: dict[str, Any], what_it_does: str) -> dict[str, Any]:
     """Return the verdict of a run that fell back, and so can claim no edge."""
     verdict = result["verdict"]
@@ -110,6 +121,7 @@ def as_fallback(result: dict[str, Any], what_it_does: str) -> dict[str, Any]:
         f"No edge found before the test, so {what_it_does}. On {result['period']['bars']:,} test bars its Sharpe ratio"
         f" was {used}, against {held} for buy-and-hold. The trained agent's would have been {trained}."
     )
+    sentence += f" {verdict['caveat']}" if "caveat" in verdict else ""
     return {**verdict, "outcome": "worse" if verdict["outcome"] == "worse" else "inconclusive", "sentence": sentence}
 
 
@@ -120,10 +132,11 @@ def _deflate(returns: Floats, bars_per_year: float, selection: Selection) -> dic
     return {"probability": probability, "trials": trials, "variance": yearly}
 
 
-def _facts(comparison: Comparison, returns: Floats, bars_per_year: float, is_neutral: bool) -> str:
+def _facts(comparison: Comparison, returns: Floats, bars_per_year: float, is_neutral: bool, subject: str) -> str:
     own, difference = comparison.sharpe, comparison.sharpe_difference
-    facts = f"on {len(returns):,} held-out bars the agent"
-    facts += f"'s Sharpe ratio was {own.estimate:.2f}" if returns.any() else " stayed in cash, a Sharpe ratio of 0"
+    facts = f"on {len(returns):,} {'held-out' if subject == 'agent' else 'test'} bars the {subject}"
+    has_traded = abs(returns).max() > 1e-12  # interest less interest leaves rounding error
+    facts += f"'s Sharpe ratio was {own.estimate:.2f}" if has_traded else " stayed in cash, a Sharpe ratio of 0"
     if is_neutral:
         return (
             f"{facts} ({CONFIDENCE:.0%} interval: {own.low:+.2f} to {own.high:+.2f}),"
@@ -140,7 +153,7 @@ def _facts(comparison: Comparison, returns: Floats, bars_per_year: float, is_neu
 
 
 def _weigh(
-    facts: str, is_worse: bool, passes: dict[str, bool], objections: Sequence[str], ending: str | None
+    facts: str, is_worse: bool, passes: dict[str, bool], objections: Sequence[str], ending: str | None, subject: str
 ) -> tuple[str, str]:
     if is_worse:
         return "worse", f"No edge: {facts}, which is worse by more than luck explains{f'; {ending}' if ending else ''}."
@@ -151,7 +164,7 @@ def _weigh(
         return "inconclusive", f"No edge any more: {facts}, but {ending}."
     beaten, unbeaten = ([rival for rival, passed in passes.items() if passed == wanted] for wanted in (True, False))
     if not unbeaten:
-        return "edge", f"The agent shows an edge: {facts}. It beat {_joined(beaten, 'and')}."
+        return "edge", f"The {subject} shows an edge: {facts}. It beat {_joined(beaten, 'and')}."
     if not beaten:
         return "inconclusive", f"Inconclusive: {facts}, a gap that luck alone could explain."
     beat = f"It beat {_joined(beaten, 'and')}, but not clearly {_joined(unbeaten, 'or')}."

@@ -12,6 +12,7 @@ _STYLES = {
     "trained_agent": (BLUE, 1.2, "dot"),
     "benchmark": (PALETTE[5], 1.3, "solid"),
     "ridge": (GREEN, 1.1, "solid"),
+    "trees": (GREEN, 1.1, "dash"),
     "equal_weight": (RED, 1.1, "solid"),
     "moving_average": (PURPLE, 1.1, "solid"),
     "cash": (GREY, 1, "dot"),
@@ -39,6 +40,8 @@ class BacktestCharts:
             if key in self._result and (values := curves.get("agent" if key == "test" else key)):
                 seeds = ", all seeds" if key == "test" and "folds" in self._result else ""
                 traces.append(line(label_of(self._result, key) + seeds, self._dates[-len(values) :], values, *style))
+        for index, name in enumerate(name for name in self._result.get("baselines", {}) if name in curves):
+            traces.append(line(as_text(name), self._dates, curves[name], PALETTE[6 + index % 3], 1.3, "dashdot"))
         return traces
 
     def equity(self) -> Chart:

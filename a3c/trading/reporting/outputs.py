@@ -1,4 +1,4 @@
-"""The files that a backtest leaves: trades.csv, equity.csv and backtest.json.
+"""The files that a backtest leaves: trades.csv, equity.csv, weights.csv and backtest.json.
 
 The last holds the figures and curves, from which the report can be drawn without the price files.
 """
@@ -15,16 +15,16 @@ from a3c.support.user_text import spreadsheet_text
 from a3c.tracking.files import csv_text, write_atomically
 from a3c.tracking.run_folder import to_json
 from a3c.trading.judging.assessment import Assessment
-from a3c.trading.simulation.metrics import drawdowns, returns_of, rolling_sharpe
+from a3c.trading.simulation.metrics import drawdowns, rolling_sharpe
 from a3c_envs.arrays import Floats, Rows
-from a3c_envs.trading.split import iso_times
+from a3c_envs.trading.split import calendar, iso_times
 
 TRADE_COLUMNS = ("date", "ticker", "from_position", "to_position", "price", "shares", "cost", "equity")
 CHART_POINTS = 2000
 CHARTED_TICKERS = 24
 _CHARTED_WEIGHTS = 150_000
 _FEWEST_ROLLING_BARS = 10
-BACKTEST_FILE = "backtest.json"
+BACKTEST_FILE, WEIGHTS_FILE = "backtest.json", "weights.csv"
 FORMAT_VERSION = 1
 
 
@@ -56,7 +56,7 @@ def write_outputs(
     seeds: Mapping[int, Floats] | None = None,
     checkpoint: Tested | None = None,
 ) -> None:
-    """Write the three files. In a walk-forward, the assessment has a plan for each seed, and `seeds` their equities."""
+    """Write the files. In a walk-forward, the assessment has a plan for each seed, and `seeds` their equities."""
     low, median, high = assessment.random_band
     others = {name: backtest.equity for name, backtest in assessment.backtests.items() if name != "test"}
     equities = {
@@ -65,12 +65,14 @@ def write_outputs(
         **{"random_low": low, "random_median": median, "random_high": high},
         **{f"seed_{seed}": equity for seed, equity in (seeds or {}).items()},
         **others,
+        **{name: backtest.equity for name, backtest in assessment.own_baselines.items()},
         **({} if assessment.benchmark_equity is None else {"benchmark": assessment.benchmark_equity}),
     }
     columns = [iso_times(assessment.period.times), *(equity.tolist() for equity in equities.values())]
     write_atomically(folder / "equity.csv", csv_text(["date", *equities], zip(*columns, strict=True)).encode())
     if seeds is None:
         trades = csv_text(TRADE_COLUMNS, sorted(_trades(assessment, 0)))
+        write_atomically(folder / WEIGHTS_FILE, _weights_text(assessment).encode())
     else:
         rows = sorted((*row, seed) for plan, seed in enumerate(seeds) for row in _trades(assessment, plan))
         trades = csv_text([*TRADE_COLUMNS, "seed"], rows)
@@ -80,16 +82,25 @@ def write_outputs(
 
 
 def remove_outputs(folder: Path) -> None:
-    for name in ("equity.csv", "trades.csv", BACKTEST_FILE):
+    for name in ("equity.csv", "trades.csv", WEIGHTS_FILE, BACKTEST_FILE):
         (folder / name).unlink(missing_ok=True)
+
+
+def _weights_text(assessment: Assessment) -> str:
+    """Return weights.csv, in the form that `backtest` takes: each row has the date on which its orders were given."""
+    period, weights = assessment.period, (assessment.agent.weights() + 0.0).tolist()
+    rows = ([date, *row] for date, row in zip(iso_times(period.decided_at), weights, strict=True))
+    return csv_text(["date", *map(spreadsheet_text, period.tickers)], rows)
 
 
 def _trades(assessment: Assessment, plan: int) -> Iterator[tuple[Any, ...]]:
     """Yield the rows of trades.csv. Shares, cost and equity are those of an account that began with 1."""
-    dates = np.array(iso_times(assessment.period.times))
+    known = calendar(assessment.period.excerpts)
+    dates = np.array(iso_times(known))
     for index, ticker in enumerate(map(spreadsheet_text, assessment.period.tickers)):
-        slots, *columns = assessment.agent.fills(plan, index)
-        for date, numbers in zip(dates[slots].tolist(), np.stack(columns, axis=1).tolist(), strict=True):
+        _, times, *columns = assessment.agent.fills(plan, index)
+        own = dates[known.searchsorted(times)].tolist()
+        for date, numbers in zip(own, np.stack(columns, axis=1).tolist(), strict=True):
             yield date, ticker, *numbers
 
 
@@ -103,18 +114,22 @@ def _curves(assessment: Assessment, equities: Mapping[str, Floats]) -> dict[str,
             name: _compact(np.minimum.reduceat(drawdowns(equities[name]), starts))
             for name in ("agent", "buy_and_hold", "moving_average")
         },
-        "rolling_sharpe": _rolling_sharpe(equities, period.bars_per_year, ends),
+        "rolling_sharpe": _rolling_sharpe(assessment, ends),
         "tickers": [_ticker_curves(assessment, index) for index in range(min(len(period.tickers), CHARTED_TICKERS))],
         "weights": _weights(assessment) if "equal_weight" in assessment.backtests else None,
     }
 
 
-def _rolling_sharpe(equities: Mapping[str, Floats], rate: float, ends: Rows) -> dict[str, Any] | None:
+def _rolling_sharpe(assessment: Assessment, ends: Rows) -> dict[str, Any] | None:
     """Return the Sharpe ratios over a rolling year, or over a third of a test that is shorter than three years."""
-    bars = min(round(rate), len(equities["agent"]) // 3)
+    rate, backtests = (
+        assessment.period.bars_per_year,
+        {"agent": assessment.agent, "buy_and_hold": assessment.buy_and_hold},
+    )
+    bars = min(round(rate), len(assessment.period.times) // 3)
     if bars < _FEWEST_ROLLING_BARS:
         return None
-    ratios = {name: rolling_sharpe(returns_of(equities[name]), bars, rate) for name in ("agent", "buy_and_hold")}
+    ratios = {name: rolling_sharpe(backtest.excess_returns, bars, rate) for name, backtest in backtests.items()}
     return {"bars": bars, **{name: _compact(values[ends[ends >= bars - 1]]) for name, values in ratios.items()}}
 
 

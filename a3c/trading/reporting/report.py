@@ -23,6 +23,15 @@ LISTED_TRADES = 20_000
 _TRADE_NUMBERS = ("from_position", "to_position", "price")
 
 
+def _market_facts(costs: dict[str, Any]) -> dict[str, str]:
+    """Describe the fills, the interest and the market impact, where they are not the defaults."""
+    facts, rate = {"Fills": "market-on-close"} if costs["fill"] == "close" else {}, costs["interest_rate"]
+    if rate or costs["margin_spread"]:
+        facts["Interest"] = Path(rate).name if isinstance(rate, str) else f"{100 * rate:g}% a year"
+        facts["Interest"] += f", and {100 * costs['margin_spread']:g}% more on loans" * bool(costs["margin_spread"])
+    return facts | ({"Market impact": f"of a capital of {costs['capital']:,.0f}"} if costs["capital"] else {})
+
+
 class TradingPage(RunPage):
     template = "trading/reporting/report.html"
 
@@ -63,8 +72,11 @@ class TradingPage(RunPage):
         others = len({**costs["cost_bps_by_ticker"], **costs["borrow_fee_by_ticker"]})
         facts["Costs"] = f"{costs['cost_bps']:g} bps a side, {100 * costs['borrow_fee']:g}% a year on shorts"
         facts["Costs"] += f"; {others} with their own" if others else ""
-        facts |= super().facts()
+        facts |= _market_facts(costs) | super().facts()
         del facts["Environment"]
+        if "rule" in result:
+            trained = ("Algorithm", "Seed", "Budget")
+            facts = {"Rule": result["rule"]} | {name: text for name, text in facts.items() if name not in trained}
         if "folds" in result:
             del facts["Seed"]
             facts["Walk-forward"] = f"{len(result['folds'])} folds, {len(result['seeds'])} seeds"
@@ -98,7 +110,7 @@ class TradingPage(RunPage):
 
     def _tested(self) -> tuple[str, int | None] | None:
         """Return the name and env steps of the tested checkpoint. A run's own test is of `best.pt`."""
-        if self.backtest is None or "folds" in self.result:
+        if self.backtest is None or "folds" in self.result or "rule" in self.result:
             return None
         given = self.backtest.get("checkpoint")
         return (given["name"], given["env_steps"]) if given else ("best.pt", self.best_steps())
@@ -107,7 +119,9 @@ class TradingPage(RunPage):
         result, charts = self.result, BacktestCharts(self.result, curves)
         period, by_seed = result["period"], [tables.seed_table(result), self._fold_table()] if "folds" in result else []
         years = [tables.year_table(result)] if "years" in result else []
+        capacity = [tables.capacity_table(result)] if "capacity" in result else []
         return {
+            "has_interest": bool(result.get("charged", {}).get("interest_rate")),
             "equity": charts.equity(),
             "drawdown": charts.drawdown(),
             "rolling_sharpe": charts.rolling_sharpe(),
@@ -118,7 +132,7 @@ class TradingPage(RunPage):
             "has_seeds": "folds" in result,
             "strategies": tables.strategy_table(result),
             "luck": tables.luck_table(result),
-            "tables": [*years, *by_seed, tables.ticker_table(result), tables.cost_table(result)],
+            "tables": [*years, *by_seed, tables.ticker_table(result), tables.cost_table(result), *capacity],
             "uncharted": len(result["tickers"]) - len(curves["tickers"]),
             "bars_a_point": period["bars"] / len(curves["dates"]),
             "points_are_means": "gross" not in curves["tickers"][0],

@@ -17,6 +17,7 @@ STRATEGIES = {
     "inverse_volatility": "Inverse volatility",
     "minimum_variance": "Minimum variance",
     "ridge": "Ridge regression",
+    "trees": "Gradient-boosted trees",
     "moving_average": "Moving average",
     "random": "Random (median)",
     "cash": "Cash",
@@ -53,9 +54,15 @@ def _against_benchmark(
     """Build a table in which each figure stands beside buy-and-hold's, so that a narrow screen shows both."""
     columns = [(side, name) for name in names for side in ("test", "buy_and_hold")]
     columns = [column for column in columns if column != ("buy_and_hold", "trades")]
-    header = [_headings([name], "Agent " if side == "test" else "B&H ", result)[0] for side, name in columns]
+    header = [
+        _headings([name], f"{subject_of(result)} " if side == "test" else "B&H ", result)[0] for side, name in columns
+    ]
     body = [[title, *(cells(row[side], [name])[0] for side, name in columns)] for title, row in rows]
     return Table(title, [label, *header], body)
+
+
+def subject_of(result: Result) -> str:
+    return "Rule" if "rule" in result else "Agent"
 
 
 def label_of(result: Result, key: str) -> str:
@@ -63,6 +70,8 @@ def label_of(result: Result, key: str) -> str:
         return f"Benchmark ({result[key]['name']})"
     if key == "test" and "trained_agent" in result:
         return "Agent (with fallback)" if "folds" in result else "Agent (fallback)"
+    if key == "test":
+        return subject_of(result)
     return "Trained agent alone" if key == "trained_agent" and "folds" in result else STRATEGIES[key]
 
 
@@ -81,6 +90,9 @@ def _holdings_table(result: Result, rows: Sequence[tuple[str, Result]]) -> Table
 
     total = {key: sum(each["test"][key] for _, each in rows) for key in formats}
     body = [row(name, each["test"], *cells(each["buy_and_hold"], ["total_return"])) for name, each in rows]
+    if abs(interest := result["test"]["total_return"] - total["profit"]) > 1e-6 and has_interest(result):
+        body.append(["Interest", format(interest, formats["profit"]), "", "", "", ""])
+        total["profit"] += interest
     header = ["Ticker", "Return added", "Mean weight", "Exposure", *_headings(["trades"], of=result), "Its own return"]
     return Table("What each ticker added to the portfolio", header, [*body, row("Overall", total, "")])
 
@@ -92,6 +104,18 @@ def cost_table(result: Result) -> Table:
     return _against_benchmark(result, "The same trades at other costs", "Costs", rows)
 
 
+def has_interest(result: Result) -> bool:
+    return any(result.get("charged", {}).get(key) for key in ("interest_rate", "margin_spread"))
+
+
+def capacity_table(result: Result) -> Table:
+    levels = result["capacity"]
+    rows = [(f"{row['capital']:,.0f}" if row["capital"] else "No impact", row) for row in levels]
+    table = _against_benchmark(result, "The same trades with more or less money", "Capital", rows, BRIEF[:2])
+    body = [[*row, "yes" if level["is_ahead"] else "no"] for row, level in zip(table.rows, levels, strict=True)]
+    return Table(table.title, [*table.header, "Beats cash and B&H"], body)
+
+
 def year_table(result: Result) -> Table:
     years = result["years"]
     table = _against_benchmark(result, "Each year", "Year", [(str(row["year"]), row) for row in years], BRIEF[:-1])
@@ -101,6 +125,7 @@ def year_table(result: Result) -> Table:
 
 def strategy_table(result: Result, names: Sequence[str] = tuple(FIGURES)) -> Table:
     rows = [[label_of(result, key), *cells(result[key], names)] for key in STRATEGIES if key in result]
+    rows[1:1] = ([name, *cells(figures, names)] for name, figures in result.get("baselines", {}).items())
     return Table("Baselines on the same dates and costs", ["Strategy", *_headings(names, of=result)], rows)
 
 

@@ -22,6 +22,8 @@ def print_result(result: Mapping[str, Any]) -> None:
         console.print(plain(f"Test dates: {period['first']} to {period['last']}, after costs"))
         print_table(tables.ticker_table(result))
         print_table(tables.strategy_table(result, (*tables.BRIEF, "exposure")))
+        if "capacity" in result:
+            print_table(tables.capacity_table(result))
         if "folds" in result:
             print_table(tables.fold_table(result), max_rows=None)
             print_table(tables.seed_table(result), max_rows=None)

@@ -1,1 +1,1 @@
-"""Get orders from trained trading agents, for the `predict` command."""
+"""Get targets and orders from trained trading agents, for `predict`."""

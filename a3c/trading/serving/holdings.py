@@ -1,11 +1,13 @@
 """Read what the user holds: a table of tickers and shares with a row for the cash, in any format that prices have."""
 
+import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from a3c.trading.data.loading import as_input_error
 from a3c_envs.arrays import Floats
@@ -16,7 +18,7 @@ from a3c_envs.prices.formats import sheets_in
 from a3c_envs.prices.joining import ticker_key
 from a3c_envs.prices.names import plain, role_of, ticker_column
 from a3c_envs.prices.numbers import is_number, parse_numbers, proven_mark
-from a3c_envs.prices.table import Row, Sheet, Table
+from a3c_envs.prices.table import Row, Sheet, Table, TypedSheet
 from a3c_envs.prices.time_shapes import is_date
 
 _SHARES = re.compile(r"(numberof|noof)?(shares|quantity|qty|qtyquantity|units|position|stuck|stucke|anzahl)(held)?")
@@ -30,6 +32,7 @@ _VALUE = re.compile(r"(market|current|mktvalmarket)?value(usd|eur|gbp)?")
 _CASH = re.compile(r"cash(balance|(and)?cashinvestments|(and)?cashequivalents)?")
 _TOTAL = re.compile(r"((account|grand|portfolio|sub)?totals?|sum|summe|gesamt)")
 _EXAMPLE = "it should have the header ticker,shares, a row such as AAPL,10 for each holding, and one such as cash,2500"
+GivenHoldings: TypeAlias = "str | os.PathLike[str] | Mapping[str, float] | pd.Series[float] | pd.DataFrame"
 
 
 class Holdings(NamedTuple):
@@ -38,13 +41,26 @@ class Holdings(NamedTuple):
     cash: float
 
 
-def read_holdings(path: Path, tickers: Sequence[str]) -> Holdings:
-    """Read the file. Rows of one ticker, such as its lots, add up, and titles, notes and totals are skipped."""
-    with as_input_error(PriceError, key="--holdings"), located(str(path)):
-        found = [each for sheet in sheets_in(path, ReadOptions()).values() if (each := _find_table(sheet))]
+def read_holdings(given: GivenHoldings, tickers: Sequence[str]) -> Holdings:
+    """Read the holdings. Rows of one ticker, such as its lots, add up, and titles, notes and totals are skipped."""
+    source = os.fspath(given) if isinstance(given, str | os.PathLike) else f"the {type(given).__name__}"
+    with as_input_error(PriceError, key="--holdings"), located(source):
+        found = [each for sheet in _sheets_of(given) if (each := _find_table(sheet))]
         if len(found) != 1:
             raise FileProblem(f"it holds {len(found) or 'no'} tables of tickers and shares; {_EXAMPLE}")
         return _holdings_in(*found[0], tickers)
+
+
+def _sheets_of(given: GivenHoldings) -> Iterable[Sheet]:
+    if isinstance(given, str | os.PathLike):
+        return sheets_in(Path(given).expanduser(), ReadOptions()).values()
+    if isinstance(given, Mapping | pd.Series):
+        rows = [(str(ticker), shares) for ticker, shares in given.items()]
+        return [TypedSheet.of(pd.DataFrame(rows, columns=["ticker", "shares"]))]
+    if not isinstance(given, pd.DataFrame):
+        raise FileProblem("give a dict of shares by ticker with the cash, a DataFrame or a file")
+    is_by_ticker = given.index.dtype.kind == "O" and given.index.nlevels == 1 and given.index.name is None
+    return [TypedSheet.of(given.rename_axis("ticker") if is_by_ticker else given)]
 
 
 def _find_table(sheet: Sheet) -> tuple[Table, Row, str, int, int] | None:

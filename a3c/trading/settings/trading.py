@@ -1,20 +1,25 @@
 """The `trading.*` and `portfolio.*` keys."""
 
 import os
+import re
+from collections.abc import Iterator
 from datetime import date, datetime
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from a3c.config.base import Float, IdleKeys, Int, Section, Settings
+from a3c.config.base import Float, IdleKeys, Int, Named, Section, Settings
 
 SPLIT_KEYS = {"validation_fraction", "test_fraction", "train_start", "validation_start", "test_start", "test_end"}
 COST_KEYS = {"cost_bps", "borrow_fee", "cost_bps_by_ticker", "borrow_fee_by_ticker"}
-"""The `trading.*` keys that set the dates of the periods, and those that set the costs."""
+COST_KEYS |= {"fill", "interest_rate", "interest_unit", "margin_spread", "capital", "impact"}
+"""The `trading.*` keys that set the dates of the periods, and those that set the fills and the costs."""
+_MOST_MARGINAL_IMPACT = 0.15
+"""The ledger caps market impact at 10% of a trade, where the last share that is traded adds 15% of its value."""
 
 
-def _iso_time(value: Any) -> str:
+def iso_text(value: Any) -> str:
     """Keep dates as text, so that they survive YAML, JSON and wandb unchanged."""
     text = value.isoformat() if isinstance(value, date) else str(value)
     try:
@@ -26,22 +31,58 @@ def _iso_time(value: Any) -> str:
     return parsed.isoformat().removesuffix("T00:00:00")
 
 
-Time = Annotated[str, BeforeValidator(_iso_time)]
+Time = Annotated[str, BeforeValidator(iso_text)]
 # These repeat the names in `a3c_envs.trading.features`, which imports NumPy and Gymnasium.
 _FEATURES = ("return", "gap", "range", "close_location", "volume", "time_of_day", "day_of_week")
 _LOOKING_BACK = ("momentum", "volatility", "rsi", "macd", "distance", "volume")
 
 
+def _is_function(name: str) -> bool:
+    """Tell `module:function` from a built-in feature such as `momentum:60`. A lambda's name begins with `<`."""
+    return bool(re.fullmatch(r"[\w.]+:(<|[^\W\d]).*", name))
+
+
 def _known_feature(name: str) -> str:
     kind, colon, bars = name.partition(":")
+    if _is_function(name) and kind not in _LOOKING_BACK:
+        return name
     if name not in _FEATURES and kind not in _LOOKING_BACK:
-        raise ValueError(f"should be among {', '.join([*_FEATURES, *(f'{each}:N' for each in _LOOKING_BACK)])}")
+        known = ", ".join([*_FEATURES, *(f"{each}:N" for each in _LOOKING_BACK)])
+        raise ValueError(f"should be among {known}, or your own as module:function")
     if colon and not (bars.isdecimal() and 2 <= int(bars) <= 10**6):
-        raise ValueError("a look-back should be a whole number of bars from 2, as in momentum:60")
+        advice = f"; a module of your own needs another name than {kind}" * _is_function(name)
+        raise ValueError(f"a look-back should be a whole number of bars from 2, as in momentum:60{advice}")
     return name
 
 
-Feature = Annotated[str, AfterValidator(_known_feature)]
+def _known_baseline(name: str) -> str:
+    if name != "trees" and not _is_function(name):
+        raise ValueError("should be trees, or your own rule as module:function; the other baselines are always run")
+    return name
+
+
+def _own_function(name: str) -> str:
+    if not _is_function(name):
+        raise ValueError("should be your own function, as module:function")
+    return name
+
+
+def _one_or_more(value: Any) -> Any:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return () if value is None else [value] if callable(value) else value
+
+
+def _rate_or_file(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch(r"[-+\d.,e %]*", value):
+        return value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not -0.1 < value < 1:
+        raise ValueError("should be a yearly rate such as 0.05, which is 5%, or a file of dates and rates")
+    return float(value)
+
+
+Feature = Annotated[str, Named, AfterValidator(_known_feature)]
+Baseline = Annotated[str, Named, AfterValidator(_known_baseline)]
 CostBps = Annotated[Float, Field(ge=0, le=1000)]
 BorrowFee = Annotated[Float, Field(ge=0, le=10)]
 
@@ -73,7 +114,7 @@ class TradingConfig(Settings):
     window: Int = Field(default=10, ge=1)
     """Bars of history in an observation."""
     features: tuple[Feature, ...] = ("return", "range", "volume")
-    """Built-in features, some with a look-back, such as `momentum:60`. Those of `data.*` are added to them."""
+    """Built-in features such as `momentum:60`, and your own as `module:function`. Those of `data.*` are added."""
     screen: bool = False
     """Show the agent only the inputs that predict returns on the training dates by more than luck explains."""
     fallback: Literal["hold", "cash"] | None = None
@@ -88,8 +129,22 @@ class TradingConfig(Settings):
     """Another `cost_bps` for some tickers, as in `{AAPL: 2, TINY: 30}`."""
     borrow_fee_by_ticker: dict[str, BorrowFee] = Field(default_factory=dict)
     """Another `borrow_fee` for some tickers."""
+    fill: Literal["next_open", "close"] = "next_open"
+    """Where an order fills: at the next bar's open, or (market-on-close) at the close that it was decided on."""
+    interest_rate: Annotated[float | str, BeforeValidator(_rate_or_file)] = 0.0
+    """The yearly interest on cash and on loans, as a number (0.05 is 5%) or a file. Sharpe ratios are net of it."""
+    interest_unit: Literal["auto", "percent", "fraction"] = "auto"
+    """Whether that file writes 5% as 5 or as 0.05. `auto` takes percentages, and refuses a file that may be either."""
+    margin_spread: BorrowFee = 0.0
+    """What borrowed money costs in a year beyond `interest_rate`, where the longs less the shorts exceed the equity."""
+    capital: Float | None = Field(default=None, gt=0, le=1e18)
+    """The money that is traded, in the currency of the prices. With it, trades pay for their market impact."""
+    impact: Float = Field(default=1.0, gt=0, le=100)
+    """A trade's impact is this, times a bar's volatility, times the square root of its share of a bar's volume."""
     risk_aversion: Float = Field(default=0.0, ge=0, le=10_000)
     """The reward is a bar's log return, less half this times its square."""
+    reward: Annotated[str, Named, AfterValidator(_own_function)] | None = None
+    """Your own reward, as `module:function`, in place of that one."""
     volatility_target: Float | None = Field(default=None, gt=0, le=10)
     """Scale positions to this yearly volatility, as measured over the last 60 bars; 0.1 is 10%."""
     max_scale: Float = Field(default=2.0, gt=0, le=10)
@@ -126,6 +181,8 @@ class TradingConfig(Settings):
     """Run the test dates when training ends. Sweeps turn this off, and `evaluate` runs them for the chosen trial."""
     moving_average_bars: Int = Field(default=50, ge=2)
     """The moving-average baseline is long when the close is above its mean over this many bars, else flat."""
+    baselines: Annotated[tuple[Baseline, ...], BeforeValidator(_one_or_more)] = ()
+    """Further baselines: `trees` for gradient-boosted trees, and rules of your own as `module:function`."""
     random_policies: Int = Field(default=100, ge=20)
     """Number of random policies, with the agent's turnover, that the agent is ranked among."""
     trusted_result: bool = False
@@ -145,37 +202,65 @@ class TradingConfig(Settings):
         2: {"screen": False, "fallback": None, "refit": False, "benchmark": None, "risk_aversion": 0.0}
         | {"cost_bps_by_ticker": {}, "borrow_fee_by_ticker": {}, "volatility_target": None, "stop_loss": None}
         | {"max_scale": 2.0, "stop_bars": 10},
-        3: {"trusted_result": False},
+        3: {"trusted_result": False, "fill": "next_open", "interest_rate": 0.0, "interest_unit": "auto"}
+        | {"margin_spread": 0.0, "capital": None, "impact": 1.0, "reward": None, "baselines": []},
     }
     verbatim_keys = ("benchmark", "cost_bps_by_ticker", "borrow_fee_by_ticker")
-    path_keys = ("benchmark",)
+    path_keys = ("benchmark", "interest_rate")
 
     @staticmethod
     def is_path(value: Any) -> bool:
-        """A benchmark that names no file is a ticker."""
-        return os.path.isabs(value) or os.path.isfile(os.path.expanduser(value))
+        """A benchmark that names no file is a ticker, and an interest rate may be a number."""
+        return isinstance(value, str) and (os.path.isabs(value) or os.path.isfile(os.path.expanduser(value)))
+
+    @property
+    def own_features(self) -> list[str]:
+        return list(filter(_is_function, self.features))
+
+    @property
+    def built_in_features(self) -> list[str]:
+        return [name for name in self.features if not _is_function(name)]
+
+    @property
+    def own_baselines(self) -> list[str]:
+        return list(filter(_is_function, self.baselines))
+
+    def user_code(self) -> Iterator[tuple[str, str]]:
+        yield from (("features", name) for name in self.own_features)
+        yield from (("baselines", name) for name in self.own_baselines)
+        yield from [("reward", self.reward)] if self.reward else []
 
     def idle_keys(self) -> IdleKeys:
+        yield self.reward, "risk_aversion", "trading.reward replaces the reward that it is part of"
+        yield self.refit, "baselines", "trading.refit leaves no test dates"
         yield self.volatility_target is None, "max_scale", "trading.volatility_target is null"
         yield self.stop_loss is None, "stop_bars", "trading.stop_loss is null"
+        yield self.capital is None, "impact", "trading.capital is null"
+        yield not isinstance(self.interest_rate, str), "interest_unit", "trading.interest_rate names no file"
         dates = "validation_fraction test_fraction validation_start test_start validation_interval"
         yield self.refit, dates, "trading.refit trains on all the dates"
 
     @property
     def dearest_trade(self) -> float:
         """The highest share of its value that a trade can cost. The report's cost table goes up to five times."""
-        return 5 * max([self.cost_bps, *self.cost_bps_by_ticker.values()]) / 10_000
+        rate = 5 * max([self.cost_bps, *self.cost_bps_by_ticker.values()]) / 10_000
+        return rate + (_MOST_MARGINAL_IMPACT if self.capital else 0)
+
+    @property
+    def too_dear(self) -> str:
+        """The start of the message for costs that could take a leveraged account's whole equity in one trade."""
+        return f"trading.cost_bps{', with the impact of trading.capital,' * bool(self.capital)} is too high"
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for key in ("positions", "features"):
+        for key in ("positions", "features", "baselines"):
             values = getattr(self, key)
             if len(set(values)) < len(values):
                 raise ValueError(f"trading.{key} lists a value twice")
         if self.validation_fraction + self.test_fraction >= 1:
             raise ValueError("trading.validation_fraction and trading.test_fraction leave no dates for training")
         if self.dearest_trade * max(map(abs, self.positions)) * (self.max_scale if self.volatility_target else 1) >= 1:
-            raise ValueError("trading.cost_bps is too high for the leverage in trading.positions")
+            raise ValueError(f"{self.too_dear} for the leverage in trading.positions")
         keys = [key for key in ("train_start", "validation_start", "test_start", "test_end") if getattr(self, key)]
         for earlier, later in pairwise(keys):
             if datetime.fromisoformat(getattr(self, earlier)) >= datetime.fromisoformat(getattr(self, later)):
@@ -201,4 +286,4 @@ class PortfolioConfig(Settings):
 
     def check_against(self, config: Any) -> None:
         if config.trading.dearest_trade * self.max_gross >= 1:
-            raise ValueError("trading.cost_bps is too high for the leverage in portfolio.max_gross")
+            raise ValueError(f"{config.trading.too_dear} for the leverage in portfolio.max_gross")

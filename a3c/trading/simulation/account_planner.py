@@ -8,8 +8,9 @@ from a3c.trading.simulation.base import Advice, Agent, Plan, Planner
 from a3c_envs.arrays import Floats, Rows
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.ledger import STILL, Costs, replay, settle
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.market import Market
 from a3c_envs.trading.risk import Stops
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
 
 _BATCH = 2048
@@ -65,11 +66,16 @@ class AccountPlanner(Planner):
         for index, (first, last) in enumerate(market.spans):
             if last > first:
                 traded = slice(first + 1, last + 1)
-                account = replay(paths[index][:-1], market.moves[traded], Costs(*market.costs[index]), can_fill[traded])
+                costs = self._rules.costs(market.costs[index], self.accounts)
+                account = replay(paths[index][:-1], market.moves[traded], costs, can_fill[traded])
                 position[index], ruined[index] = account.position[-1], account.ruined
         return Advice(position * ~ruined, target * ~ruined, ruined)
 
     def trades(self, held: Floats, target: Floats) -> Floats:
+        if (is_kept := np.isnan(target)).any():  # what a kept position holds beyond its share is not there to spend
+            most = np.abs(self._positions).max()
+            room = (most * len(held) - np.abs(held[is_kept]).sum()).clip(0)
+            target = target * min(room / (most * max(np.count_nonzero(~is_kept), 1)), 1)
         orders = np.where((np.abs(target - held) < _CLOSE_ENOUGH) & (target != 0), np.nan, target)
         return settle(held[:, None], orders[:, None], STILL, Costs(self.market.costs[:, :1], 0)).traded[:, 0]
 

@@ -1,9 +1,10 @@
 """The interface of the two ways to hold money: an account for each ticker, or one portfolio over all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +12,17 @@ from numpy.typing import NDArray
 from a3c.config import Config
 from a3c.trading.data.loading import rules_of
 from a3c.trading.data.period import Period
-from a3c.trading.simulation.metrics import performance
-from a3c.trading.simulation.ridge import Ridge
+from a3c.trading.own_code.reward import own_reward
+from a3c.trading.simulation.metrics import performance, returns_of
 from a3c.vector import EnvSource
-from a3c_envs.arrays import Flags, Floats, Rows
+from a3c_envs.arrays import Flags, Floats, Observations, Rows, Times
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.evidence import Samples, Term
 from a3c_envs.trading.features import Column
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Input, Scaler
 
-PORTFOLIO_ID = "a3c_envs:Portfolio-v0"
+ACCOUNTS_ID, PORTFOLIO_ID = "a3c_envs:Trading-v0", "a3c_envs:Portfolio-v0"
 _NEUTRAL = 0.25
 Plan = list[Floats]
 """A plan holds, for each ticker of a period, the targets that are sent to the ledger."""
@@ -48,6 +50,16 @@ class Rule:
 
     def act(self, observations: Any, state: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray[np.float32]]:
         return self.choose(observations), state
+
+
+class Forecaster(Protocol):
+    """A model of the next log return, fitted on the agent's inputs, from which a baseline trades."""
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of its forecasts on the training dates."""
+
+    def forecast(self, observations: Observations) -> Floats: ...
 
 
 class Advice(NamedTuple):
@@ -81,14 +93,19 @@ class Planner(Protocol):
         """
 
     def trades(self, held: Floats, target: Floats) -> Floats:
-        """Return the values to trade, as fractions of an account's equity, if the prices open where they closed."""
+        """Return the values to trade, as fractions of an account's equity, if the prices open where they closed.
+
+        A target of NaN leaves its position as it is.
+        """
 
 
 class Fills(NamedTuple):
     """One ticker's trades, for an account that began with 1 unit of money."""
 
     slots: Rows
-    """The index of each trade's bar among the period's times."""
+    """The index, among the period's times, of the first bar that each trade's position is held through."""
+    times: Times
+    """The bar at whose price each trade filled. For a market-on-close order, that is the bar before."""
     from_position: Floats
     to_position: Floats
     price: Floats
@@ -103,8 +120,17 @@ class Backtest(ABC):
     equity: Floats
     """The equity at each of the period's `times`, from a start of 1."""
 
+    def __init__(self, period: Period) -> None:
+        self._period = period
+
+    @property
+    def excess_returns(self) -> Floats:
+        """Each bar's return less the interest on cash. Every test of an edge is of these."""
+        return returns_of(self.equity) - self._period.interest
+
     def figures(self, benchmark: "Backtest", bars_per_year: float) -> dict[str, float]:
-        return performance(self.equity, benchmark.equity, bars_per_year) | self.activity(bars_per_year)
+        figures = performance(self.equity, benchmark.equity, bars_per_year, self._period.interest)
+        return figures | self.activity(bars_per_year)
 
     @abstractmethod
     def activity(self, bars_per_year: float) -> dict[str, float]:
@@ -113,6 +139,15 @@ class Backtest(ABC):
     @abstractmethod
     def net_exposure(self) -> float:
         """Return the mean net exposure as a share of the mean gross exposure, or 1 for a book that stayed in cash."""
+
+    @property
+    def is_market_neutral(self) -> bool:
+        """Whether the book's limits or its own choices keep its longs and its shorts near each other."""
+        return self.net_exposure() <= _NEUTRAL
+
+    @abstractmethod
+    def weights(self) -> Floats:
+        """Return the first plan's `[times, tickers]` weights after each bar's fills, as shares of all its money."""
 
     @abstractmethod
     def final_equities(self) -> Floats:
@@ -124,7 +159,7 @@ class Backtest(ABC):
 
     @abstractmethod
     def ticker_returns(self, ticker: int) -> Floats:
-        """Return what the ticker earned on each of its own bars, as a share of the equity that it is traded with."""
+        """Return what the ticker earned beyond cash on each of its bars, as a share of the equity that trades it."""
 
     @abstractmethod
     def fills(self, plan: int, ticker: int) -> Fills: ...
@@ -138,16 +173,10 @@ class Backtest(ABC):
 
     @abstractmethod
     def returns_without(self, ticker: int) -> Floats:
-        """Return each bar's return with that ticker's profits taken out."""
+        """Return each bar's excess return with that ticker's profits taken out."""
 
     @abstractmethod
-    def ruin_notes(self) -> list[str]: ...
-
-
-def is_market_neutral(backtest: Backtest, config: Config) -> bool:
-    """Return whether the book's limits or the agent's own choices keep its longs and its shorts near each other."""
-    is_bound = config.env.id == PORTFOLIO_ID and config.portfolio.short and not config.portfolio.max_net
-    return is_bound or backtest.net_exposure() <= _NEUTRAL
+    def ruin_notes(self, subject: str = "agent") -> list[str]: ...
 
 
 class Simulation(ABC):
@@ -166,6 +195,17 @@ class Simulation(ABC):
 
     def __init__(self, period: Period, config: Config) -> None:
         self.period, self.config, self.rules = period, config, rules_of(config.trading)
+
+    @property
+    def training_rules(self) -> Rules:
+        name = self.config.trading.reward
+        return replace(self.rules, reward=own_reward(name)) if name else self.rules
+
+    def with_capital(self, capital: float) -> Self:
+        """Return this simulation, which must have a capital, with the market impact of another."""
+        other = copy(self)
+        other.rules = replace(self.rules, capital=capital)
+        return other
 
     @abstractmethod
     def study(self, scaler: Scaler, screen: bool) -> tuple[list[Term] | None, Samples]:
@@ -202,14 +242,18 @@ class Simulation(ABC):
     def unfilled(self, plan: Plan, is_idle: Sequence[Flags]) -> Plan:
         """Return the plan with no fills on the marked bars. `is_idle` has flags for each ticker's own bars."""
 
-    def own_baselines(self) -> dict[str, Backtest]:
+    def further_baselines(self) -> dict[str, Backtest]:
+        """Return the baselines that only this way of holding money has."""
         return {}
+
+    def forecasting_plans(self, planner: Planner, models: Mapping[str, Forecaster]) -> dict[str, Plan]:
+        """Return the plan of the baseline that trades on each model. It also sees the inputs that the screen hid."""
+        return {name: planner.plan(self.forecasting_agent(model), sees_all=True) for name, model in models.items()}
 
     @classmethod
     @abstractmethod
     def fallback_agent(cls, config: Config) -> tuple[Agent, str]:
         """Return the agent that `trading.fallback` stands for, and words that complete "the run ..."."""
 
-    @classmethod
     @abstractmethod
-    def ridge_agent(cls, config: Config, ridge: Ridge) -> Agent: ...
+    def forecasting_agent(self, model: Forecaster) -> Agent: ...

@@ -1,4 +1,4 @@
-"""Performance figures from simple returns, with a risk-free rate of 0. They follow empyrical's definitions.
+"""Performance figures from simple returns. They follow empyrical's definitions.
 
 Where empyrical gives NaN or infinity, as for an account that never trades, these give 0.
 """
@@ -67,15 +67,19 @@ def rolling_sharpe(returns: Floats, bars: int, bars_per_year: float) -> Floats:
     return np.append(np.full(len(returns) - len(ratios), np.nan), ratios)
 
 
-def performance(equity: Floats, benchmark_equity: Floats, bars_per_year: float) -> dict[str, float]:
+def performance(
+    equity: Floats, benchmark_equity: Floats, bars_per_year: float, interest: Floats | float = 0.0
+) -> dict[str, float]:
+    """Return the figures of an equity curve. The ratios, alpha and beta are net of each bar's `interest` on cash."""
     returns = returns_of(equity)
-    alpha, beta = alpha_beta(returns, returns_of(benchmark_equity), bars_per_year)
+    excess = returns - interest
+    alpha, beta = alpha_beta(excess, returns_of(benchmark_equity) - interest, bars_per_year)
     return {
         "total_return": float(equity[-1] - 1),
         "cagr": _compound(float(equity[-1]), bars_per_year / len(equity)),
         "volatility": volatility(returns, bars_per_year),
-        "sharpe": sharpe(returns, bars_per_year),
-        "sortino": sortino(returns, bars_per_year),
+        "sharpe": sharpe(excess, bars_per_year),
+        "sortino": sortino(excess, bars_per_year),
         "max_drawdown": float(drawdowns(equity).min()),
         "alpha": alpha,
         "beta": beta,

@@ -8,7 +8,7 @@ from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.book import Book
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.trading.ledger import EQUITY_FLOOR, STILL, Costs, settle
-from a3c_envs.trading.market import Rules
+from a3c_envs.trading.rules import Rules
 
 
 class PortfolioPlanner(Planner):
@@ -33,7 +33,7 @@ class PortfolioPlanner(Planner):
         return Advice(book.weights[0] * ~ruined, target[0] * ~ruined, ruined)
 
     def trades(self, held: Floats, target: Floats) -> Floats:
-        orders = target if np.abs(target - held).sum() > self._limits.band else np.where(target == 0, 0, np.nan)
+        orders = target if np.nansum(np.abs(target - held)) > self._limits.band else np.where(target == 0, 0, np.nan)
         settlement = settle(held[None], orders[None], STILL, Costs(*self._panel.costs.T), self._limits.max_gross)
         return settlement.traded.ravel()
 

@@ -1,4 +1,4 @@
-"""A worker's trading envs. They step in a kernel if the policy does, unless risk rules or costs by ticker apply."""
+"""A worker's trading envs. They step in a kernel if the policy does, under the plainest rules and rewards."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,8 +12,9 @@ from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.env import TickersAsEnvs
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.trading.env import TradingVectorEnv
-from a3c_envs.trading.ledger import EQUITY_FLOOR
-from a3c_envs.trading.market import Market, Rules
+from a3c_envs.trading.ledger import EQUITY_FLOOR, MAX_IMPACT
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rules import Rules
 
 
 class TradingEnvs(NativeEnvs):
@@ -27,17 +28,29 @@ class TradingEnvs(NativeEnvs):
     def stepper(self, buffer: StepBuffer, compiled: bool = False) -> Callable[[int], None]:
         episodes = self.env.episodes
         market, rules = episodes.market, episodes.rules
-        has_risk_rules = rules.risk_aversion or rules.volatility_target or rules.stop_loss
-        if not compiled or has_risk_rules or (market.costs != market.costs[0]).any():
+        has_other_rules = rules.reward or rules.risk_aversion or rules.volatility_target or rules.stop_loss
+        if not compiled or has_other_rules or (market.costs != market.costs[0]).any():
             return super().stepper(buffer)
         from a3c.kernels import trading
         from a3c.kernels.envs import compiled_stepper
 
         # The kernel takes read-only views.
         features, moves = (np.broadcast_to(array, array.shape) for array in market[:2])
-        layout, costs = (market.offsets.copy(), market.shown.copy()), market.costs[0].tolist()
+        costs = rules.costs(market.costs[0], len(market.costs))
         constants = trading.Market(
-            features, moves, episodes.can_fill, *layout, episodes.targets, costs[0], costs[1], EQUITY_FLOOR
+            features=features,
+            moves=moves,
+            can_fill=episodes.can_fill,
+            offsets=market.offsets.copy(),
+            shown=market.shown.copy(),
+            targets=episodes.targets,
+            cost_rate=float(costs.rate),
+            borrow_fee=float(costs.borrow_fee),
+            margin_spread=float(costs.margin_spread),
+            impact=float(costs.impact),
+            fills_at_close=costs.fills_at_close,
+            max_impact=MAX_IMPACT,
+            equity_floor=EQUITY_FLOOR,
         )
         positions = episodes.position, episodes.held, episodes.weights.ravel()
         accounts = trading.Accounts(episodes.row, episodes.last_row, *positions, episodes.equity, episodes.entry_equity)

@@ -5,9 +5,9 @@ import numpy as np
 from a3c_envs.arrays import Flags, Floats, Observations, Rows
 from a3c_envs.portfolio.allocation import Limits, at_most, weights_for, within_limits
 from a3c_envs.portfolio.panel import Panel, Peers
-from a3c_envs.trading.ledger import Bar, Costs, Ledger, Moves
-from a3c_envs.trading.market import Rules
+from a3c_envs.trading.ledger import Bar, Ledger, Moves
 from a3c_envs.trading.risk import VOLATILITY_BARS, Stops, scale_for
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import FEATURE_LIMIT
 
 
@@ -21,6 +21,7 @@ class Book(Ledger):
         self.row, self.is_used = np.full(accounts, panel.first[0]), np.ones(shape, bool)
         self.tickers: Rows = np.tile(np.arange(shape[1]), (accounts, 1))
         self._stops = Stops(shape, rules.stop_loss, rules.stop_bars)
+        self.has_interest = bool(rules.margin_spread or panel.interest_rates.any())
 
     def restart(self, which: Flags, rows: Rows, tickers: Rows) -> None:
         self.row[which], self.tickers[which], self.equity[which], self.weights[which] = rows, tickers, 1, 0
@@ -72,14 +73,17 @@ class Book(Ledger):
         return np.where(allowed, np.where(trades[:, None], wanted, np.nan), 0)
 
     def step(self, orders: Floats, cost_factor: float = 1) -> Bar:
-        """Fill the orders at the next open, and move to that close. An order that has no price to fill at lapses."""
+        """Fill the orders, and move to the next close. An order that has no price to fill at lapses."""
         panel = self.panel
         orders = np.where(panel.is_live.take(self._places()), orders, 0)
         self.row += 1
         places = self._places()
         gap, move = panel.moves.reshape(-1, 2).take(places, 0).transpose(2, 0, 1)
-        moves = Moves(gap, move, panel.years[self.row, None], panel.bounce_fees.take(places))
-        costs = Costs(*(panel.costs.T * cost_factor).take(self.tickers, 1))
+        years, interest_rate = panel.years[self.row, None], panel.interest_rates[self.row, None]
+        illiquidity = panel.illiquidity.take(places) if len(panel.illiquidity) else 0.0
+        moves = Moves(gap, move, years, panel.bounce_fees.take(places), interest_rate, illiquidity)
+        # An account that holds only some of the tickers, as in training, has that share of the capital.
+        costs = self.rules.costs(panel.costs.T.take(self.tickers, 1), len(panel.costs) / gap.shape[1], cost_factor)
         bar = self.advance(np.where(panel.can_fill.take(places), orders, np.nan), moves, costs, self.limits.max_gross)
         self._stops.record(self.weights, gap, move)
         return bar

@@ -13,33 +13,34 @@ from a3c_envs.portfolio.allocation import Limits
 from a3c_envs.portfolio.book import Book
 from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.trading.env import SameStepVectorEnv, final_info
-from a3c_envs.trading.ledger import Bar
-from a3c_envs.trading.market import Rules
-from a3c_envs.trading.risk import risk_adjusted
+from a3c_envs.trading.ledger import Bar, interest_on
+from a3c_envs.trading.rewards import Rewards
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import FEATURE_LIMIT
 
 
-def own_rewards(book: Book, bar: Bar, allowed: Flags, is_net_fixed: Flags) -> Floats:
-    """Return `[A, K]` rewards: what each ticker added to its account's reward, scaled as if it had all the money.
+def _added_returns(book: Book, bar: Bar, allowed: Flags, is_net_fixed: Flags) -> Floats:
+    """Return what each of the `[A, K]` tickers added to its account's return.
 
     Where a limit fixes the net exposure, more of one ticker is less of the others. So only what it made beyond them
-    counts, and the market's move, which is most of the noise, drops out.
+    counts, and the market's move, which is most of the noise, drops out. Elsewhere a ticker must beat the interest
+    on the money that it takes.
     """
-    count = allowed.sum(1, keepdims=True).clip(1)
-    gap, move = (((each - 1) * allowed).sum(1, keepdims=True) / count * is_net_fixed[:, None] for each in bar.moves[:2])
+    count, moves = allowed.sum(1, keepdims=True).clip(1), (bar.moves.gap, bar.moves.move)
+    gap, move = (((each - 1) * allowed).sum(1, keepdims=True) / count * is_net_fixed[:, None] for each in moves)
     added = bar.settlement.profits - bar.earlier_weights * gap - bar.settlement.opened * move
-    if aversion := book.rules.risk_aversion:
-        whole = bar.growth[:, None] - 1
-        added = risk_adjusted(whole, aversion) - risk_adjusted(whole - added, aversion)
-    rewards: Floats = added * count
-    return rewards
+    if book.has_interest:
+        cash = (bar.settlement.at_open - bar.settlement.opened.sum(1))[:, None]
+        interest = interest_on(cash, bar.moves, book.rules.costs(book.panel.costs.T))
+        added -= bar.settlement.opened * interest * ~is_net_fixed[:, None]
+    return np.asarray(added)
 
 
 class _Episodes:
     """Portfolios that each trade through a random window of the dates."""
 
     def __init__(self, book: Book, peers: Peers) -> None:
-        self.book, self.peers = book, peers
+        self.book, self.peers, self.rewards = book, peers, Rewards(len(book.row), book.rules)
         self.last_row = np.zeros_like(book.row)
         self.ticker_space = spaces.Box(-FEATURE_LIMIT, FEATURE_LIMIT, (len(peers.shown) + 1,))
 
@@ -51,15 +52,20 @@ class _Episodes:
             is_live = book.panel.is_live[rows]
             tickers = (random.random(is_live.shape) - is_live).argsort(1)[:, : tickers.shape[1]]
         book.restart(which, rows, tickers)
+        self.rewards.restart(which)
         self.last_row[which] = np.minimum(rows + length, decisions.stop)
 
     def step(self, scores: Floats) -> tuple[Bar, Floats, Flags]:
-        """Trade on the scores. Return the bar, the tickers' own rewards, and which accounts have run out of time."""
+        """Trade on the scores. Return the bar, the tickers' own rewards, and which accounts have run out of time.
+
+        A ticker's reward is what it added to its account's, scaled as if it had all the money.
+        """
         book = self.book
         allowed, wanted = book.allowed, book.wanted(scores)
         bar = book.step(book.orders(wanted))
         is_net_fixed = np.abs(wanted.sum(1)) >= book.limits.net_limit - 1e-9
-        return bar, own_rewards(book, bar, allowed, is_net_fixed), (book.row == self.last_row) & ~bar.ruined
+        rewards = self.rewards.of_positions(bar, book.equity, _added_returns(book, bar, allowed, is_net_fixed))
+        return bar, rewards * allowed.sum(1, keepdims=True).clip(1), (book.row == self.last_row) & ~bar.ruined
 
 
 class PortfolioEnv(Env[Observations, Observations]):
@@ -86,7 +92,7 @@ class PortfolioEnv(Env[Observations, Observations]):
             raise InvalidAction(f"an action is {len(self.tickers)} finite scores, one for each ticker")
         bar, _, truncated = self._episodes.step(scores.reshape(1, -1))
         self._running = not (bar.ruined[0] or truncated[0])
-        (reward,) = risk_adjusted(np.log(bar.growth), self._episodes.book.rules.risk_aversion).tolist()
+        (reward,) = self._episodes.rewards.of_accounts(bar, self._episodes.book.equity).tolist()
         info = self._info() | {"ticker_profits": bar.settlement.profits[0]}
         return self._observe(), reward, bool(bar.ruined[0]), bool(truncated[0]), info
 

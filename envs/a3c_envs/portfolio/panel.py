@@ -11,8 +11,10 @@ from a3c_envs.series import PriceSeries
 from a3c_envs.trading.evidence import Samples, Term, find_evidence
 from a3c_envs.trading.features import Column
 from a3c_envs.trading.fills import bounce_fees, early_opens, fill_prices, is_stale, returns_between_fills
-from a3c_envs.trading.market import Rules
+from a3c_envs.trading.impact import illiquidity
+from a3c_envs.trading.ledger import years_before
 from a3c_envs.trading.risk import rates_so_far
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import FEATURE_LIMIT, Input, Scaler, gather, inputs_of, offsets_of
 from a3c_envs.trading.split import calendar, distinct, has_stopped, history_of
 
@@ -39,11 +41,18 @@ class Panel(NamedTuple):
     rates: Floats
     """`[T]`: the number of rows a year so far."""
     costs: Floats
-    """`[tickers, 2]`: the fields of `Costs`."""
+    """`[tickers, 2]`: what `Rules.costs_of` returns."""
+    interest_rates: Floats
+    """`[T]`: the yearly rate that cash earns over each row."""
+    illiquidity: Floats
+    """`[T, tickers]`: each ticker's as of the row before. It has no rows unless the rules state a capital."""
 
     @classmethod
     def build(cls, excerpts: Sequence[PriceSeries], rules: Rules) -> "Panel":
-        """Build the panel of these excerpts, which must each have more than `rules.window` bars."""
+        """Build the panel of these excerpts, which must each have more than `rules.window` bars.
+
+        Raise `ValueError` if their orders cannot fill as the rules say.
+        """
         histories = [history_of(bars) for bars in excerpts]
         traded = distinct(np.concatenate([bars.times[rules.window + 1 :] for bars in excerpts]))
         earlier = calendar(histories)
@@ -52,17 +61,28 @@ class Panel(NamedTuple):
         times = whole[max(len(earlier) - max(EARLIER_ROWS, rules.window), 0) :]
         moves, fees = np.ones((len(times), len(excerpts), 2)), np.zeros((len(times), len(excerpts)))
         can_fill, is_live = np.zeros((2, len(times), len(excerpts)), bool)
+        impacts = np.zeros((len(times) if rules.capital else 0, len(excerpts)))
+        filled_on = slice(None, -1) if rules.fills_at_close else slice(1, None)  # the bars that fill rows 1 and later
         for index, (bars, opens_early) in enumerate(zip(histories, early_opens(histories), strict=True)):
+            if rules.fills_at_close and opens_early.any():
+                raise ValueError(
+                    f"the day of {bars.ticker} ends before that of other tickers, so an order that has seen their"
+                    " closes cannot fill at its close; use trading.fill=next_open"
+                )
             latest, has_bar = latest_bars(bars, times)
             rows = np.flatnonzero(has_bar[1:] & (latest[:-1] >= 0)) + 1
             prices = fill_prices(bars, whole, opens_early)
             is_fresh = ~np.isnan(prices)
             opens, trades = np.where(is_fresh, prices, bars.close)[latest[rows]], bars.times[is_fresh]
+            opens = bars.close[latest[rows - 1]] if rules.fills_at_close else opens
             moves[rows, index, 0] = opens / bars.close[latest[rows - 1]]
             moves[rows, index, 1] = bars.close[latest[rows]] / opens
-            fees[rows, index] = bounce_fees(bars)[latest[rows]]
+            fees[1:, index] = (bounce_fees(bars)[latest] * has_bar)[filled_on]
+            if rules.capital:
+                impacts[1:, index] = illiquidity(bars)[latest[:-1].clip(0)]
             is_live[:, index] = (latest >= rules.window) & ~has_stopped(trades, times)
-            can_fill[1:, index] = (has_bar & is_fresh[latest])[1:] | ((times[1:] > trades[-1]) & ~is_live[:-1, index])
+            is_delisted = (times[1:] > trades[-1]) & ~is_live[:-1, index]
+            can_fill[1:, index] = (has_bar & is_fresh[latest])[filled_on] | is_delisted
         return cls(
             times.astype(np.int64),
             np.array([len(times) - len(traded) - 1]),
@@ -70,9 +90,11 @@ class Panel(NamedTuple):
             fees,
             can_fill,
             is_live,
-            np.diff(times, prepend=times[0]) / np.timedelta64(365, "D"),
+            years_before(times),
             rates_so_far(whole)[-len(times) :],
             rules.costs_of([bars.ticker for bars in excerpts]),
+            excerpts[0].interest.over_bars(times),
+            impacts,
         )
 
     @property

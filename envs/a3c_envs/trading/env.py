@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from a3c_envs.arrays import Flags, Floats, Observations, Rows
 from a3c_envs.trading.ledger import Ledger, Moves, orders_for
-from a3c_envs.trading.market import Market, Rules
-from a3c_envs.trading.risk import Stops, risk_adjusted
+from a3c_envs.trading.market import Market
+from a3c_envs.trading.rewards import Rewards
+from a3c_envs.trading.risk import Stops
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import FEATURE_LIMIT
 
 
@@ -35,7 +37,7 @@ class Episodes(Ledger):
         self.row, self.last_row = np.zeros((2, count), np.int64)
         # The agent sees the position that it chose. The ledger holds the last target that filled, after the risk rules.
         self.position, self.held = np.zeros((2, count))
-        self._stops = Stops(count, rules.stop_loss, rules.stop_bars)
+        self._stops, self._rewards = Stops(count, rules.stop_loss, rules.stop_bars), Rewards(count, rules)
         self.entry_equity = np.ones(count)
 
     def draw_starts(self, count: int, random: np.random.Generator) -> Rows:
@@ -54,20 +56,21 @@ class Episodes(Ledger):
         self.row[which], self.last_row[which] = self.draw_starts(int(which.sum()), random).T
         self.position[which] = self.held[which] = self.weights[which] = 0
         self._stops.restart(which)
+        self._rewards.restart(which)
         self.equity[which] = self.entry_equity[which] = 1
 
     def step(self, actions: NDArray[np.integer]) -> tuple[Floats, Flags, Flags]:
-        """Trade at the next open and move to that bar's close. Return the rewards, `terminated` and `truncated`."""
+        """Fill the orders and move to the next bar's close. Return the rewards, `terminated` and `truncated`."""
         self.position = self.targets[actions]
         targets = self.position * self.market.sizes[self.row] * self._stops.allowed
         self.row += 1
         targets = np.where(self.can_fill[self.row], targets, self.held)
         moves, before = Moves.of(self.market.moves.take(self.row, axis=0)), self.equity
-        bar = self.advance(orders_for(targets, self.held), moves, self.market.costs_at(self.row))
+        bar = self.advance(orders_for(targets, self.held), moves, self.market.costs_at(self.row, self.rules))
         self._stops.record(targets, moves.gap[:, 0], moves.move[:, 0])
         self.entry_equity = np.where(targets != self.held, before * bar.settlement.at_open, self.entry_equity)
         self.held, is_last = targets, self.row == self.last_row
-        return risk_adjusted(np.log(bar.growth), self.rules.risk_aversion), bar.ruined, is_last & ~bar.ruined
+        return self._rewards.of_accounts(bar, self.equity), bar.ruined, is_last & ~bar.ruined
 
     def observe(self) -> Observations:
         return self.market.observe(self.row, self.position)

@@ -11,7 +11,9 @@ import numpy as np
 from a3c_envs.arrays import Flags, Floats, Times
 from a3c_envs.clock import DAY, are_dates
 from a3c_envs.series import PriceSeries
+from a3c_envs.trading.impact import illiquidity
 from a3c_envs.trading.ledger import price_moves
+from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.split import calendar, history_of
 
 _SAME, _IN_LINE, _ROUNDING = 1e-12, 1e-7, 1e-6
@@ -102,12 +104,26 @@ def bounce_fees(bars: PriceSeries) -> Floats:
     return np.asarray(sides * (odds * bounced / fresh.clip(1)).clip(0, _MAX_BOUNCE_FEE))
 
 
-def fill_moves(bars: PriceSeries) -> tuple[Floats, Flags]:
+def order_prices(bars: PriceSeries, rules: Rules) -> Floats:
+    """Return, for each bar, the price at which an order that was given at the close before fills, or NaN for none."""
+    if rules.fills_at_close:
+        return _shifted(np.where(is_stale(bars), np.nan, bars.close))
+    return fill_prices(bars)
+
+
+def fill_moves(bars: PriceSeries, rules: Rules) -> tuple[Floats, Flags]:
     """Return the `price_moves` of each bar but the first, and whether an order can fill on it."""
-    prices = fill_prices(bars)
+    prices, fees = order_prices(bars, rules), bounce_fees(bars)
     can_fill = ~np.isnan(prices)
-    moves = price_moves(bars.times, np.where(can_fill, prices, bars.close), bars.close, bounce_fees(bars))
-    return moves, can_fill[1:]
+    opens = np.where(can_fill, prices, bars.close)
+    if rules.fills_at_close:
+        opens, fees = _shifted(bars.close), _shifted(fees)
+    impacts = _shifted(illiquidity(bars)) if rules.capital else np.zeros(len(prices))
+    return price_moves(bars.times, opens, bars.close, fees, bars.interest.over_bars(bars.times), impacts), can_fill[1:]
+
+
+def _shifted(values: Floats) -> Floats:
+    return np.append(np.nan, values[:-1])
 
 
 def returns_between_fills(moves: Floats, can_fill: Flags) -> Floats:

@@ -10,11 +10,6 @@ _RESIZE_AT, _DRIFT = 0.15, 0.1
 """A position is resized only when its size is this far off, or the price has moved this far, since that is a trade."""
 
 
-def risk_adjusted(log_returns: Floats, aversion: float) -> Floats:
-    """Return each log return less `aversion` / 2 times its square, which trades the mean against the variance."""
-    return log_returns - aversion / 2 * log_returns**2 if aversion else log_returns
-
-
 def rates_so_far(times: Times) -> Floats:
     """Return, at each bar, the number of bars a year until then."""
     years = (times - times[0]) / YEAR

@@ -103,6 +103,11 @@ def excerpt(bars: PriceSeries, window: int, start: str | None, end: str | None) 
     return replace(_rows(bars, slice(max(first - window - 1, 0), stop)), history=_rows(bars, slice(stop)))
 
 
+def until(bars: PriceSeries, end: np.datetime64) -> PriceSeries:
+    """Return the bars before `end`, as a file of that time would hold them."""
+    return _rows(bars, slice(bars.times.searchsorted(end)))
+
+
 def history_of(bars: PriceSeries) -> PriceSeries:
     return bars.history or bars
 

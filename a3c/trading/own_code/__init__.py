@@ -1,0 +1,1 @@
+"""Run the user's own rules, features and rewards, and test them for looking ahead."""

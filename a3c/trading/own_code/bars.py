@@ -1,0 +1,102 @@
+"""Show the prices to a user's function as DataFrames of dates by tickers, and read the table that it returns."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from a3c.support.user_text import listed, spreadsheet_text
+from a3c.trading.own_code.function import OwnFunction
+from a3c.trading.own_code.look_ahead import Checked, checked_for_look_ahead
+from a3c_envs.arrays import Floats
+from a3c_envs.prices import PriceSeries
+from a3c_envs.prices.joining import ticker_key
+from a3c_envs.trading.split import calendar, iso_times
+
+ALL_TICKERS = "a Series"
+"""The name of the one column that a Series by date becomes."""
+_FIELDS = ("open", "high", "low", "close", "raw_close", "volume")
+
+
+class Bars:
+    """All the tickers' bars on one calendar. A ticker has NaN on the dates that it lacks."""
+
+    def __init__(self, prices: Sequence[PriceSeries]) -> None:
+        self.prices, self.times, self.tickers = prices, calendar(prices), [bars.ticker for bars in prices]
+        self.slots = [self.times.searchsorted(bars.times) for bars in prices]
+        self.fields: dict[str, Floats] = {}
+        for index, bars in enumerate(prices):
+            own = bars.context | bars.features | {name: getattr(bars, name) for name in _FIELDS}
+            for name, values in own.items():
+                if values is not None:
+                    if name not in self.fields:
+                        self.fields[name] = np.full((len(self.times), len(prices)), np.nan)
+                    self.fields[name][self.slots[index], index] = values
+
+    def digest(self) -> str:
+        """Return text that is equal for two sets of bars if a function cannot tell them apart."""
+        digest = hashlib.sha256(repr(self.tickers).encode() + self.times.tobytes())
+        for name in sorted(self.fields):
+            digest.update(self.fields[name].tobytes())
+        return digest.hexdigest()
+
+    def given_to(self, function: OwnFunction, read: Callable[[pd.DataFrame], Floats], shortest: int = 1) -> Checked:
+        """Call the function, under the test for looking ahead.
+
+        `read` turns its table into `[times, tickers]` values, and raises `ValueError` for a table that makes no sense.
+        """
+
+        def compute(count: int) -> Floats:
+            # Each call gets copies, so that a function which changes its argument spoils nothing.
+            dates = pd.DatetimeIndex(self.times[:count], name="date")
+            frames = {
+                name: pd.DataFrame(each[:count], dates, self.tickers, copy=True) for name, each in self.fields.items()
+            }
+            result = function(frames)
+            try:
+                return read(self._as_table(result, dates))
+            except ValueError as error:
+                raise function.error(f"returned a table that cannot be used: {error}") from None
+
+        logs = np.log(pd.DataFrame(self.fields["close"]).ffill().to_numpy())
+        next_moves = np.nan_to_num(np.abs(np.diff(logs, axis=0, append=np.nan))).max(1)
+        return checked_for_look_ahead(compute, iso_times(self.times), self.tickers, shortest, next_moves)
+
+    def _as_table(self, result: Any, dates: pd.DatetimeIndex) -> pd.DataFrame:
+        if isinstance(result, np.ndarray) and result.shape == (len(dates), len(self.tickers)):
+            return pd.DataFrame(result, dates, self.tickers)
+        if isinstance(result, pd.Series):
+            result = result.unstack() if result.index.nlevels == 2 else result.to_frame(ALL_TICKERS)
+        if not isinstance(result, pd.DataFrame):
+            raise ValueError(f"it should be a DataFrame of dates by tickers, and is a {type(result).__name__}")
+        if isinstance(result.index, pd.PeriodIndex):  # what is said of a month is known when the month ends
+            return result.set_axis(result.index.to_timestamp(how="end").floor("us"))
+        if not isinstance(result.index, pd.DatetimeIndex):
+            raise ValueError("its index should be the dates of the bars")
+        return result
+
+    def numbers_in(self, table: pd.DataFrame) -> Floats:
+        """Return the table's numbers with a column for each ticker, in order. One that it does not name has NaN."""
+        if table.index.has_duplicates or table.index.hasnans:
+            raise ValueError("each row should have a date of its own")
+        try:
+            given = table.to_numpy(np.float64, na_value=np.nan)
+        except (TypeError, ValueError):
+            raise ValueError("it should hold only numbers") from None
+        if given.shape[1] == len(self.tickers) == 1:  # a lone ticker is often named only by its file
+            return given
+        spellings = ((index, name) for index, own in enumerate(self.tickers) for name in (spreadsheet_text(own), own))
+        places = {ticker_key(name): index for index, name in spellings}
+        keys = [ticker_key(str(name)) for name in table.columns]
+        known = {*places, "cash"}  # the cash is what the weights leave
+        if unknown := [str(name) for name, key in zip(table.columns, keys, strict=True) if key not in known]:
+            raise ValueError(f"its columns should be among {listed(self.tickers, 8)}, unlike {listed(unknown, 8)}")
+        if len(set(keys)) < len(keys):
+            raise ValueError("it has two columns for one ticker")
+        values = np.full((len(given), len(self.tickers)), np.nan)
+        for key, column in zip(keys, given.T, strict=True):
+            if key in places:
+                values[:, places[key]] = column
+        return values
