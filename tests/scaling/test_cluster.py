@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import signal
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 import torch
 
-from tests.processes import alive, summary_of, wait_until
+from tests.processes import ROOT, alive, summary_of, wait_until
 from tests.scaling.cluster import ADDRESS, Cluster, NoNamespaces
 
 pytest.importorskip("ray", reason="needs the ray extra")
@@ -71,6 +72,14 @@ def test_a_compiled_env_on_two_nodes_gives_the_weights_of_its_python_form(cluste
     assert "in Python" not in succeeded(cluster.a3c(*words, *ON_CLUSTER, "run_dir=ladder-ray")).err
     succeeded(cluster.a3c(*words, "env.native=false", "run_dir=ladder-local"))
     assert_same_weights(cluster.project / "ladder-ray", cluster.project / "ladder-local")
+
+
+def test_lists_and_mixed_actions_on_two_nodes_give_the_weights_of_local_workers(cluster):
+    shutil.copy(ROOT / "examples/job_shop.py", cluster.project / "my_envs")
+    words = [*CORRIDOR, "env.id=my_envs.job_shop:JobShop", "model.choose_from.job=jobs", "algo=ppo", "workers.count=2"]
+    succeeded(cluster.a3c(*words, *ON_CLUSTER, "total_steps=2048", "run_dir=shop-ray"))
+    succeeded(cluster.a3c(*words, "total_steps=2048", "run_dir=shop-local"))
+    assert_same_weights(cluster.project / "shop-ray", cluster.project / "shop-local")
 
 
 def test_a_run_on_the_cluster_ends_with_its_minutes(cluster):
