@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from a3c.errors import InputError
 from a3c.support.trees import Array, ArraySpec
-from a3c.vector.actions import action_parts, is_mixed, join_action, slices_of
+from a3c.vector.actions import ActionRows, action_parts, is_continuous, is_mixed, join_action, slices_of
 from a3c.vector.masks import choice_count, mask_columns
 from a3c.vector.spaces import bounded_axes
 
@@ -73,6 +73,10 @@ class Distribution(ABC):
     @abstractmethod
     def to_env(self, actions: Array) -> Any:
         """Convert drawn actions to the env's own shape, range and type."""
+
+    def by_part(self, actions: Tensor) -> list[tuple["Distribution", Tensor]]:
+        """Return each part of the action space with its own actions, as it would have drawn them alone."""
+        return [(self, actions)]
 
 
 class Categorical(Distribution):
@@ -195,17 +199,18 @@ class Bernoulli(Distribution):
 
 
 class Gaussian(Distribution):
-    """A diagonal Gaussian, for a Box space. The outputs are the means and then the log standard deviations.
+    """A diagonal Gaussian, for a Box space, or a Dict or Tuple of them.
 
-    On a bounded axis, -1..1 spans the bounds. Any other axis keeps its own unit. It is centred on 0, or on its one
-    bound if that excludes 0.
+    The outputs are the means and then the log standard deviations. On a bounded axis, -1..1 spans the bounds. Any other
+    axis keeps its own unit. It is centred on 0, or on its one bound if that excludes 0.
     """
 
-    def __init__(self, space: spaces.Box) -> None:
-        self.space = space
-        self.head_size = self.gaussian_axes = math.prod(space.shape)
+    def __init__(self, space: Space[Any]) -> None:
+        self.space, self._rows, flat = space, ActionRows(space), spaces.flatten_space(space)
+        assert isinstance(flat, spaces.Box)
+        self.head_size = self.gaussian_axes = flat.shape[0]
         self.action_spec = ArraySpec((self.head_size,), np.float32)
-        self.low, self.high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
+        self.low, self.high = flat.low.astype(np.float64), flat.high.astype(np.float64)
         bounded, nearest_zero = bounded_axes(space), np.clip(0, self.low, self.high)
         low, high = np.where(bounded, self.low, nearest_zero - 1), np.where(bounded, self.high, nearest_zero + 1)
         self.centre, self.radius = (high + low) / 2, (high - low) / 2
@@ -228,18 +233,19 @@ class Gaussian(Distribution):
     def mode(self, outputs: Tensor, masks: Tensor | None) -> Tensor:
         return outputs.chunk(2, 1)[0]
 
-    def to_env(self, actions: Array) -> Array:
-        scaled: Array = np.minimum(np.maximum(self.centre + self.radius * actions, self.low), self.high)
-        if not np.issubdtype(self.space.dtype, np.floating):
-            scaled = np.rint(scaled)
-        return scaled.reshape(-1, *self.space.shape).astype(self.space.dtype)
+    def by_part(self, actions: Tensor) -> list[tuple[Distribution, Tensor]]:
+        parts = list(map(Gaussian, action_parts(self.space)))
+        return list(zip(parts, actions.split([part.head_size for part in parts], 1), strict=True))
+
+    def to_env(self, actions: Array) -> Any:
+        return self._rows.from_numbers(np.minimum(np.maximum(self.centre + self.radius * actions, self.low), self.high))
 
 
 class Mixed(Distribution):
-    """Independent parts, for a Dict or Tuple space. A drawn action is one row, with the parts in the space's order.
+    """Independent parts, for a Dict or Tuple space that has a discrete part.
 
-    The outputs are the logits of the discrete parts, as in a mask. The means of the Box parts follow, and then their
-    log standard deviations.
+    A drawn action is one row, with the parts in the space's order. The outputs are the logits of the discrete parts, as
+    in a mask. The means of the Box parts follow, and then their log standard deviations.
     """
 
     def __init__(self, space: Space[Any]) -> None:
@@ -299,7 +305,6 @@ class Mixed(Distribution):
         return torch.cat([mode[:, None] if mode.dim() == 1 else mode for mode in modes], 1)
 
     def by_part(self, actions: Tensor) -> list[tuple[Distribution, Tensor]]:
-        """Return each part with its own actions, as it would have drawn them alone."""
         return [(part, _as_drawn_by(part, actions[:, axes])) for part, axes in zip(self.parts, self.axes, strict=True)]
 
     def to_env(self, actions: Array) -> Any:
@@ -322,13 +327,13 @@ def _masked(logits: Tensor, masks: Tensor | None) -> Tensor:
 
 
 def distribution_for(space: Space[Any]) -> Distribution:
+    if is_continuous(space):
+        return Gaussian(space)
     if is_mixed(space):
         return Mixed(space)
     if isinstance(space, spaces.Discrete):
         return Categorical(int(space.n), int(space.start))
     if isinstance(space, spaces.MultiDiscrete):
         return MultiCategorical(space)
-    if isinstance(space, spaces.MultiBinary):
-        return Bernoulli(space)
-    assert isinstance(space, spaces.Box)
-    return Gaussian(space)
+    assert isinstance(space, spaces.MultiBinary)
+    return Bernoulli(space)

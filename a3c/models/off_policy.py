@@ -15,6 +15,7 @@ from a3c.models.network import PolicyNetwork
 from a3c.models.normalization import RunningMoments
 from a3c.models.stacked import StackedMLP
 from a3c.support.trees import Array, Tree
+from a3c.vector.actions import is_continuous
 from a3c.vector.spaces import Spaces, bounded_axes, has_image, lists_in
 
 
@@ -125,7 +126,6 @@ class NoisyActor(ExploringNetwork):
 
     def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
         super().__init__(spaces, config)
-        assert isinstance(spaces.action, gym_spaces.Box)
         self.distribution = ClippedGaussian(spaces.action)
         self.body = nn.Sequential(*self.body.children(), nn.Tanh())
 
@@ -164,7 +164,7 @@ class Critics(StackedMLP):
 
 
 def _check_supported(spaces: Spaces, config: ModelConfig) -> None:
-    if isinstance(spaces.action, gym_spaces.Box) and not bounded_axes(spaces.action).all():
+    if is_continuous(spaces.action) and not bounded_axes(spaces.action).all():
         raise InputError(f"off-policy algorithms need bounds on every action axis, and this env has {spaces.action}")
     if has_image(spaces.observation):
         raise InputError("off-policy algorithms do not learn from images; observe the env's state, or use ppo")

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor
 
 from a3c.config.sections import ModelConfig
@@ -50,7 +49,6 @@ class SquashedActor(OffPolicyNetwork):
 
     def __init__(self, spaces: Spaces, config: ModelConfig) -> None:
         super().__init__(spaces, config)
-        assert isinstance(spaces.action, Box)
         self.distribution = SquashedGaussian(spaces.action)
         self.body = self.make_mlp(2 * self.action_size, config)
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from a3c.errors import InputError, TrainingError
-from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, Mixed, MultiCategorical
+from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, MultiCategorical
 from a3c.models.network import PolicyNetwork
 from a3c.policy import Policy
 from a3c.serving.exported import Exported, action_names, observation_names
@@ -61,7 +61,7 @@ class _GreedyPolicy(nn.Module):
             lambda offset, part: (part - offset).float() if offset.numel() else part, self.offsets, observations
         )
         outputs, state = network.policy_outputs(observations, state)
-        actions = _to_env(network.distribution, network.distribution.mode(outputs, masks))
+        actions = [_to_env(*part) for part in network.distribution.by_part(network.distribution.mode(outputs, masks))]
         return *actions, *[state] * bool(network.state_size), *(head(*actions) for head in self.heads.values())
 
 
@@ -83,26 +83,21 @@ def _split_inputs(network: PolicyNetwork, inputs: list[Any]) -> tuple[Tree, Any,
     return observations, masks, next(remaining, None)
 
 
-def _to_env(distribution: Distribution, actions: Tensor) -> list[Tensor]:
-    """Do `Distribution.to_env` in torch, and return each part of the actions."""
-    parts = distribution.by_part(actions) if isinstance(distribution, Mixed) else [(distribution, actions)]
-    return [_part_to_env(*part) for part in parts]
-
-
-def _part_to_env(distribution: Distribution, actions: Tensor) -> Tensor:
-    """Every kind of integer comes out as int64, which all runtimes can hold."""
+def _to_env(distribution: Distribution, actions: Tensor) -> Tensor:
+    """Do `Distribution.to_env` in torch, for one part. Integers come out as int64, which all runtimes can hold."""
     if isinstance(distribution, Categorical):
         return actions + distribution.start
     assert isinstance(distribution, MultiCategorical | Bernoulli | Gaussian)
+    shape = distribution.space.shape or ()
     if isinstance(distribution, MultiCategorical):
         actions = actions + torch.tensor(distribution.space.start.ravel(), dtype=torch.int64)
     elif isinstance(distribution, Gaussian):
         centre, radius, low, high = (torch.tensor(values).float() for values in distribution.scales())
         actions = torch.minimum(torch.maximum(centre + radius * actions, low), high)
-        if np.issubdtype(distribution.space.dtype, np.floating):
-            return actions.reshape(-1, *distribution.space.shape)
+        if np.dtype(distribution.space.dtype).kind == "f":
+            return actions.reshape(-1, *shape)
         actions = actions.round()
-    return actions.reshape(-1, *distribution.space.shape).long()
+    return actions.reshape(-1, *shape).long()
 
 
 def _sample_inputs(network: PolicyNetwork, count: int) -> dict[str, Array]:

@@ -84,8 +84,10 @@ class ActionRows:
 
     def unpack(self, rows: Array) -> Any:
         """Return the batch that `rows` hold, as new arrays, since an env may keep or change its actions."""
-        if not self._is_mixed:
-            return rows.copy()
+        return self.from_numbers(rows) if self._is_mixed else rows.copy()
+
+    def from_numbers(self, rows: Array) -> Any:
+        """Return the batch whose actions have the numbers in `rows` [N, axes], each part in its own shape and type."""
         values = [_as_part(part, rows[:, columns]) for part, columns in zip(self._parts, self._columns, strict=True)]
         return join_action(self._space, values)
 

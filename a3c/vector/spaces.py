@@ -188,11 +188,13 @@ def _kind(space: Space[Any]) -> str:
     return "empty" if isinstance(space, _ARRAY_SPACES) else type(space).__name__
 
 
-def bounded_axes(space: spaces.Box) -> Array:
-    """Return which axes of a Box have both bounds.
+def bounded_axes(space: Space[Any]) -> Array:
+    """Return which axes of a Box, or of a Dict or Tuple of Boxes, have both bounds.
 
     Envs also write "unbounded" as the largest float, and an integer Box turns infinity into its largest value.
     """
+    if not isinstance(space, spaces.Box):
+        return np.concatenate(list(map(bounded_axes, children_of(space).values())))
     limit = np.iinfo(np.int32).max if space.dtype.kind in "iu" else 1e30
     bounded: Array = (np.abs([space.low, space.high], dtype=np.float64) < limit).all(0).ravel()
     return bounded

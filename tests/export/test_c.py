@@ -15,7 +15,7 @@ from a3c.vector.actions import split_action
 from examples.job_shop import JOB, JobShop
 from tests.export.agents import NORMALIZED, RANGES, VECTOR, saved_agent
 from tests.export.c_policy import CPolicy, compiled
-from tests.structured.envs import NESTED, Largest, Match
+from tests.structured.envs import NESTED, Grip, Largest, Match
 
 OPEN = spaces.Box(np.float32([-np.inf, 5, -np.inf]), np.float32([np.inf, np.inf, 0.01]))
 PARTS = spaces.Dict([("z", VECTOR), ("a", spaces.Tuple([spaces.MultiDiscrete([3, 4], start=[-1, 2]), VECTOR]))])
@@ -34,6 +34,7 @@ def flat(space, value):
         pytest.param(PARTS, NESTED, NORMALIZED | {"model.activation": "relu"}, id="nested"),
         pytest.param(spaces.Box(-1, 1, (2, 6, 7)), RANGES, NORMALIZED | {"model.grid_filters": 4}, id="grid"),
         pytest.param(VECTOR, RANGES, NORMALIZED | {"algo": "sac"}, id="sac"),
+        pytest.param(VECTOR, Grip.action_space, {"algo": "sac"}, id="sac-parts"),
         pytest.param(PARTS, spaces.Discrete(5, start=-2), NORMALIZED | {"algo": "dqn"}, id="dqn"),
         pytest.param(spaces.Discrete(9, start=3), spaces.Box(0, 9, (2,), np.int32), {}, id="integers"),
         pytest.param(VECTOR, RANGES, NORMALIZED | {"model.recurrent": "lstm", "model.shared": False}, id="lstm"),

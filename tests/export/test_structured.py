@@ -10,7 +10,7 @@ import a3c
 from examples.job_shop import JOB, JobShop
 from tests.export.agents import NORMALIZED, VECTOR, saved_agent
 from tests.export.test_export import exported
-from tests.structured.envs import NESTED, Match
+from tests.structured.envs import NESTED, Grip, Match
 
 
 def test_each_part_of_an_action_is_an_output(tmp_path):
@@ -23,6 +23,14 @@ def test_each_part_of_an_action_is_an_output(tmp_path):
     found = session.run(None, {"observation": observations, "action_mask": masks})
     for got, expected in zip(found, [actions["speed"], actions["job"], *actions["tools"]], strict=True):
         assert got == pytest.approx(expected, abs=1e-4)
+
+
+def test_each_box_of_a_sac_action_is_an_output(tmp_path):
+    session, policy = exported(saved_agent(tmp_path, VECTOR, Grip.action_space, {"algo": "sac"}), tmp_path)
+    observations = np.random.default_rng(0).normal(0, 3, (9, 6)).astype(np.float32)
+    force, arm = session.run(["action.force", "action.arm.0"], {"observation": observations})
+    actions = policy.act(observations)[0]
+    assert (force.tolist(), arm) == (actions["force"].tolist(), pytest.approx(actions["arm"][0], abs=1e-4))
 
 
 def test_the_masks_of_parts_are_read_from_the_observation(configure, tmp_path):

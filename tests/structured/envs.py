@@ -41,6 +41,23 @@ class Match(gym.Env):
         return self.shown, float(reward), True, False, {}
 
 
+class Grip(gym.Env):
+    """Pays for an arm that goes to the shown place, and for a force that follows the first coordinate."""
+
+    observation_space = Box(-1, 1, (2,))
+    action_space = Dict([("force", Box(0, 100, (), np.int32)), ("arm", Tuple([Box(10, 20, (2,))]))])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-0.8, 0.8, 2).astype(np.float32)
+        return self.place, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action | {"force": np.asarray(action["force"], np.int32)})
+        errors = np.append((action["arm"][0] - 15) / 5 - self.place, action["force"] / 50 - 1 + self.place[0])
+        return self.place, -float(np.abs(errors).sum()), True, False, {}
+
+
 class Largest(gym.Env):
     """Pays 1 for picking the largest of a list of numbers. Picking beyond its end raises."""
 

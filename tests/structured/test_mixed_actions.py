@@ -17,7 +17,7 @@ from a3c.training.diagnosis.random_policy import RandomPolicy
 from a3c.vector import Spaces, env_source
 from a3c.vector.actions import unstack_actions
 from a3c.vector.masks import mask_check
-from tests.structured.envs import NESTED, Match
+from tests.structured.envs import NESTED, Grip, Match
 
 QUICK = {"defaults": "adapted", "algo": "ppo", "env.id": None, "eval.time_share": 0}
 
@@ -121,6 +121,16 @@ def test_both_parts_are_learned_within_the_mask(configure, masks, keys):
 
     assert score() > 0.85
     assert score(**{"optim.lr": 0, "total_steps": 1024}) < 0.6
+
+
+def test_sac_learns_an_action_of_several_boxes(configure):
+    def score(**changes):
+        sac = {"algo": "sac", "model.hidden": [32, 32], "sac.random_steps": 256, "total_steps": 3000}
+        a3c.train(config := configure({"defaults": "adapted", "env.id": None} | sac | changes), Grip)
+        return a3c.evaluate(config.run_dir, env=Grip, episodes=64, greedy=True)["mean_reward"]
+
+    assert score() > -0.5
+    assert score(**{"optim.lr": 0, "total_steps": 512}) < -0.8
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.SAME_STEP, AutoresetMode.NEXT_STEP])

@@ -31,6 +31,7 @@ from a3c.models.optimizers import schedule_factor
 from a3c.support.trees import Array
 from a3c.tracking.budget import Budget
 from a3c.vector import Spaces
+from a3c.vector.actions import is_continuous
 
 _SEARCH_NOISE_STEPS = 100
 _ENOUGH_FINDS = 10
@@ -78,7 +79,7 @@ class OffPolicy(Algorithm):
 
     Settings: ClassVar[type[Settings]] = OffPolicySettings
     action_space: ClassVar[type[gym_spaces.Box] | type[gym_spaces.Discrete[Any]]] = gym_spaces.Box
-    """The kind of actions that the algorithm learns."""
+    """The kind of actions that the algorithm learns. A Dict or Tuple of Boxes counts as one Box."""
     reads_masks: ClassVar[bool] = False
     reference_backend: ClassVar[type[Backend]] = Backend
     policy: OffPolicyNetwork
@@ -163,11 +164,11 @@ class OffPolicy(Algorithm):
 
     @classmethod
     def build_policy(cls, config: Config, spaces: Spaces) -> OffPolicyNetwork:
-        return (NoisyActor if isinstance(spaces.action, gym_spaces.Box) else QNetwork)(spaces, config.model)
+        return (NoisyActor if is_continuous(spaces.action) else QNetwork)(spaces, config.model)
 
     @classmethod
     def build(cls, config: Config, spaces: Spaces, context: RunContext) -> Self:
-        if not isinstance(spaces.action, cls.action_space):
+        if not issubclass(gym_spaces.Box if is_continuous(spaces.action) else type(spaces.action), cls.action_space):
             kind = cls.action_space.__name__
             raise InputError(f"{config.algo} needs a {kind} action space, and this env has {spaces.action}; use ppo")
         if spaces.masked and not cls.reads_masks:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gymnasium.spaces import Box, Discrete, flatdim
+from gymnasium.spaces import Discrete, flatdim
 
 from a3c.algorithms import algorithm_class
 from a3c.config import Config
@@ -12,6 +12,7 @@ from a3c.training.auto.images import for_images
 from a3c.training.auto.off_policy import for_replay
 from a3c.training.auto.on_policy import affordable_steps, for_vectors
 from a3c.training.auto.recipe import Decision, Situation, about, duration
+from a3c.vector.actions import is_continuous
 from a3c.vector.spaces import Spaces, bounded_axes, has_grid, has_image, lists_in
 
 _COSTLY_STEP_SECONDS = 25e-6
@@ -62,7 +63,7 @@ def _choose_algorithm(situation: Situation) -> tuple[str, str]:
 
 
 def _replaying_algorithm(spaces: Spaces) -> str | None:
-    if isinstance(spaces.action, Box):
+    if is_continuous(spaces.action):
         return "sac" if bounded_axes(spaces.action).all() else None
     return "dqn" if isinstance(spaces.action, Discrete) else None
 
