@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self, TypeAlias
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias
 
 import torch
 
@@ -21,6 +22,9 @@ from a3c.support.trees import Array
 from a3c.tracking.budget import TrainingClock
 from a3c.tracking.checkpoints import LargeBuffer
 from a3c.vector import Spaces
+
+if TYPE_CHECKING:
+    from a3c.algorithms.imitation.student import Student
 
 # Most updates are never logged, so a metric may be a function, called before the next update if at all.
 Metrics: TypeAlias = Mapping[str, float | Callable[[], float]]
@@ -116,6 +120,8 @@ class Algorithm(Component, ABC):
 
     It counts only in the class that sets it, since a subclass may learn in another way.
     """
+    student: ClassVar[str] = ""
+    """The `Student` that starts the algorithm from a teacher, as `module:Class`. Without one, a teacher is refused."""
     learns_by_the_batch: ClassVar[bool] = False
     """Whether the number of transitions in an `update` changes what is learned."""
     may_see_rewards: ClassVar[bool] = True
@@ -131,7 +137,14 @@ class Algorithm(Component, ABC):
         """Return the config as the run will use and store it. Raises `InputError` for one that cannot work."""
         if config.stop_reward is not None and not cls.may_see_rewards:
             raise InputError(f"stop_reward: {config.algo} must not act on the true reward; set it to null")
+        if config.imitation.has_teacher and not cls.student:
+            raise InputError(f"imitation: {config.algo} cannot start from a teacher; use ppo, a3c, sac or dqn")
         return cls.with_own_defaults(config)
+
+    @classmethod
+    def student_class(cls) -> "type[Student]":
+        student: type[Student] = resolve_name(cls.student)
+        return student
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from a3c.cli.many_runs import check_arguments, ray_executor
 from a3c.config import Config
 from a3c.errors import InputError, TrainingError
 from a3c.reporting.against_random import verdict_in_words
+from a3c.reporting.against_teacher import teacher_verdict_in_words
 from a3c.runtime.local.executor import ProcessExecutor
 from a3c.support.streams import only_results_on_stdout
 from a3c.support.user_text import as_argument, printable
@@ -65,7 +66,7 @@ def _print_run(seeds: Seeds, seed: int, summary: Summary) -> None:
         return
     labels = task_of(seeds.config).display.headline_values
     figures = "".join(f", {labels[key]} {value:.4g}" for key, value in seeds.headline(summary).items())
-    figures += f", {verdict}" if (verdict := verdict_in_words(summary)) else ""
+    figures += "".join(f", {each}" for each in (verdict_in_words(summary), teacher_verdict_in_words(summary)) if each)
     print(f"Seed {seed}: {summary['status']} after {summary['env_steps']:,} steps{figures}", flush=True)
 
 

@@ -70,6 +70,7 @@ def run(args: argparse.Namespace) -> int:
         _print_summary(result.summary)
         if is_complete(result.summary):
             task_of(RunFolder(result.run_dir).read_config()).display.print_conclusion(result.summary)
+        _print_against_teacher(result.summary)
         _print_against_random(result.summary)
         print(f"Run folder: {result.run_dir}")
         if (report := result.run_dir / REPORT_FILE).exists():
@@ -132,6 +133,17 @@ def _print_summary(summary: dict[str, Any]) -> None:
         print(f"  bottleneck: the {spent['bottleneck']}")
         for text in shares_in_words(spent):
             print(f"  time of the {text}")
+
+
+def _print_against_teacher(summary: dict[str, Any]) -> None:
+    from a3c.reporting.against_teacher import shortfall_in_words, teacher_figures_in_words, teacher_verdict_in_words
+
+    if verdict := teacher_verdict_in_words(summary):
+        print(f"{verdict.capitalize()}:")
+    for player, figures in teacher_figures_in_words(summary).items():
+        print(f"  {player}: {figures}")
+    if shortfall := shortfall_in_words(summary):
+        print(f"  {shortfall}")
 
 
 def _print_against_random(summary: dict[str, Any]) -> None:

@@ -66,6 +66,7 @@ class CoreConfig(Section):
     optim: sections.OptimConfig = sections.OptimConfig()
     loss: sections.LossConfig = sections.LossConfig()
     reward: sections.RewardConfig = sections.RewardConfig()
+    imitation: sections.ImitationConfig = sections.ImitationConfig()
     eval: sections.EvalConfig = sections.EvalConfig()
     checkpoint: sections.CheckpointConfig = sections.CheckpointConfig()
     log: sections.LogConfig = sections.LogConfig()

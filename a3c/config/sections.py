@@ -1,6 +1,8 @@
 """The config sections that many algorithms and tasks share. Those of one component lie in its own file."""
 
-from typing import Annotated, ClassVar, Literal
+import os
+import re
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -233,6 +235,33 @@ class EvalConfig(Section):
 
     def idle_keys(self) -> IdleKeys:
         yield self.every_steps and self.time_share, "time_share", "eval.every_steps is set"
+
+
+class ImitationConfig(Section):
+    policy: Reference = None
+    """A teacher to start from: a function from an observation to an action, as `module:function`."""
+    data: str | None = Field(default=None, min_length=1)
+    """Recorded episodes to start from: an `.npz` file, or the folder or the id of a Minari dataset."""
+    steps: Int = Field(default=50_000, ge=1, le=10**9)
+    """The most env steps that cloning plays. It never takes more than a quarter of `total_steps`."""
+    updates: Int = Field(default=400, ge=1, le=10**7)
+    """Gradient steps of the first round of cloning. Each further round has twice as many."""
+    anchor: Fraction = 0.5
+    """The share of the run in which cloning steps pull back an agent that falls below the clone; 0 is never."""
+
+    earlier_values: ClassVar = {3: {"policy": None, "data": None, "steps": 50_000, "updates": 400, "anchor": 0.5}}
+    path_keys: ClassVar = ("data",)
+
+    @property
+    def has_teacher(self) -> bool:
+        return self.policy is not None or self.data is not None
+
+    def is_path(self, value: Any) -> bool:
+        """A Minari id ends in its version, as `mujoco/hopper/expert-v0` does. A file of that name comes first."""
+        return not re.fullmatch(r"\w[\w/-]*-v\d+", value) or os.path.exists(value)
+
+    def idle_keys(self) -> IdleKeys:
+        yield not self.has_teacher, "steps updates anchor", "imitation.policy and imitation.data are null"
 
 
 class CheckpointConfig(Section):

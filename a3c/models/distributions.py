@@ -78,6 +78,12 @@ class Distribution(ABC):
         """Return each part of the action space with its own actions, as it would have drawn them alone."""
         return [(self, actions)]
 
+    def from_env(self, actions: Any) -> Array:
+        """Undo `to_env`: convert a batch of the env's actions to those that would have been drawn."""
+        (centre, radius, *_), spec = self.scales(), self.action_spec
+        drawn = (np.reshape(actions, (-1, len(centre))) - centre) / np.where(radius > 0, radius, 1)
+        return np.asarray(drawn.reshape(-1, *spec.shape), spec.dtype)
+
 
 class Categorical(Distribution):
     """One choice among several, for a Discrete space."""
@@ -240,6 +246,9 @@ class Gaussian(Distribution):
     def to_env(self, actions: Array) -> Any:
         return self._rows.from_numbers(np.minimum(np.maximum(self.centre + self.radius * actions, self.low), self.high))
 
+    def from_env(self, actions: Any) -> Array:
+        return super().from_env(self._rows.pack(actions))
+
 
 class Mixed(Distribution):
     """Independent parts, for a Dict or Tuple space that has a discrete part.
@@ -310,6 +319,9 @@ class Mixed(Distribution):
     def to_env(self, actions: Array) -> Any:
         parts = self.by_part(torch.from_numpy(actions))
         return join_action(self.space, [part.to_env(own.numpy()) for part, own in parts])
+
+    def from_env(self, actions: Any) -> Array:
+        return super().from_env(ActionRows(self.space).pack(actions))
 
 
 def _as_drawn_by(part: Distribution, columns: Tensor) -> Tensor:

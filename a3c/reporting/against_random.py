@@ -26,13 +26,13 @@ def figures_in_words(summary: Mapping[str, Any]) -> dict[str, str]:
     """Return the agent's and the random policy's mean rewards with their intervals, by who played."""
     compared, figures = summary.get("against_random", {}), {}
     if agent := compared.get("agent"):
-        figures["end of training" if agent["played_in"] == "training" else "final policy"] = _estimate(agent)
+        figures["end of training" if agent["played_in"] == "training" else "final policy"] = estimate_in_words(agent)
     if random := compared.get("random"):
-        figures["random policy"] = _estimate(random)
+        figures["random policy"] = estimate_in_words(random)
     return figures
 
 
-def _estimate(estimate: Mapping[str, Any]) -> str:
+def estimate_in_words(estimate: Mapping[str, Any]) -> str:
     unit = "step" if "steps" in estimate else "episode"
     count, interval = estimate[f"{unit}s"], estimate["interval"]
     spread = "" if interval is None else ", 95% interval {:.4g} to {:.4g}".format(*interval)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.reporting.against_random import diagnoses_in_brief, figures_in_words, verdict_in_words
+from a3c.reporting.against_teacher import shortfall_in_words, teacher_figures_in_words, teacher_verdict_in_words
 from a3c.reporting.charts import Figure, level, moment
 from a3c.reporting.hints import optimiser_hints, reward_hints, speed_limit
 from a3c.reporting.learning_curves import History, curve, learning_charts
@@ -36,6 +37,9 @@ class RunPage:
             "headline": self.headline(),
             "error": self.summary.get("error"),
             "facts": self.facts(),
+            "against_teacher": teacher_verdict_in_words(self.summary),
+            "teacher_figures": teacher_figures_in_words(self.summary),
+            "shortfall": shortfall_in_words(self.summary),
             "against_random": verdict_in_words(self.summary),
             "players": figures_in_words(self.summary),
             "diagnoses": self.diagnoses(),
@@ -100,6 +104,8 @@ class RunPage:
         by_tag = {self.score_tag: marks + ([] if best is None else [moment("best.pt", best)])}
         if "episodes" in (random := self.summary.get("against_random", {}).get("random", {})):
             by_tag.setdefault("episode/reward_100", []).append(level("random policy", random["mean"]))
+        if teacher := self.summary.get("imitation", {}).get("teacher"):
+            by_tag.setdefault(self.score_tag, []).append(level("teacher", teacher["mean"]))
         return by_tag
 
     def best_steps(self) -> int | None:

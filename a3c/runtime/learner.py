@@ -71,6 +71,8 @@ class Learner:
         self.tracker = tracker or RewardTracker()
         self.stop = stop or threading.Event()
         self.on_update = on_update
+        self.before_publishing: Callable[[int, float], Metrics] | None = None
+        """May change each update's weights further. It is given its env steps and the progress, and adds metrics."""
         self.counters = Counters()
         self._batcher, self._threads = Batcher(batch), threads
         self._steps_at_start = 0
@@ -227,6 +229,10 @@ class Learner:
         counters = self.counters
         counters.env_steps += steps
         counters.updates += 1
+        if self.before_publishing:
+            began = time.perf_counter()
+            metrics = {**metrics, **self.before_publishing(steps, self._progress)}
+            counters.time_spent.learning += time.perf_counter() - began
         self.transport.publish(changed, counters.updates, self._progress)
         began, counters.train_seconds = time.perf_counter(), self.clock.seconds
         if self.on_update:

@@ -1,6 +1,7 @@
 """Import what a config names as `module:callable`, and give such a name to a callable that is passed from Python."""
 
 import importlib
+import inspect
 import operator
 import os
 import sys
@@ -67,7 +68,9 @@ def import_subclass(reference: str, key: str, base: type[Base]) -> type[Base]:
 
 
 def importable_name(target: Callable[..., Any]) -> str | None:
-    """Return `module:name`, or None for a lambda, a class within a function, or an instance."""
+    """Return `module:name`, or None for a lambda, a class within a function, an instance, or an instance's method."""
+    if inspect.ismethod(target) and not isinstance(target.__self__, type):
+        return None
     module, name = getattr(target, "__module__", None), getattr(target, "__qualname__", "<none>")
     return None if module is None or "<" in name else f"{module}:{name}"
 

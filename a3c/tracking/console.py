@@ -19,10 +19,16 @@ _FIRST_LINE_SHARE = 0.2
 
 
 class ConsoleProgress:
-    """Shows the progress of one run, until `cleanup` closes. Its first update needs `first_update_at` env steps."""
+    """Shows the progress of one run, until `cleanup` closes. Its first update needs `first_update_at` env steps.
 
-    def __init__(self, budget: Budget, first_update_at: int, cleanup: ExitStack) -> None:
+    `start` holds the env steps and the seconds that are already spent, as on cloning. They say nothing about the speed.
+    """
+
+    def __init__(
+        self, budget: Budget, first_update_at: int, cleanup: ExitStack, start: tuple[int, float] = (0, 0.0)
+    ) -> None:
         self._budget, self._first_update_at = budget, first_update_at
+        self._start_steps, self._start_seconds = start
         self._shown_at, self._shown_steps = time.monotonic(), 0
         self._began = self._shown_at
         self._bar: Progress | None = None
@@ -36,28 +42,30 @@ class ConsoleProgress:
 
     def show(self, env_steps: int, train_seconds: float, reward: float | None, success: float | None = None) -> None:
         now, gap = time.monotonic(), _BAR_EVERY_SECONDS if self._bar else _LINE_EVERY_SECONDS
-        env_steps = int(min(env_steps, self._budget.steps)) if train_seconds else 0
-        are_first_steps = env_steps and not self._shown_steps and (self._bar or train_seconds > _FIRST_LINE_SHARE * gap)
+        env_steps, seconds = int(min(env_steps, self._budget.steps)), max(train_seconds - self._start_seconds, 0)
+        env_steps = env_steps if seconds and env_steps > self._start_steps else 0
+        are_first_steps = env_steps and not self._shown_steps and (self._bar or seconds > _FIRST_LINE_SHARE * gap)
         if now < self._shown_at + gap and not are_first_steps:
             return
         self._shown_at, self._shown_steps = now, env_steps
         progress = min(self._budget.progress(env_steps, train_seconds), 1)
         if env_steps:
-            text = self._figures(env_steps, train_seconds, progress, _score(reward, success))
+            text = self._figures(env_steps, seconds, progress, _score(reward, success))
         else:
-            awaited = "waiting for the envs' first steps" if train_seconds else "starting the envs"
+            awaited = "waiting for the envs' first steps" if seconds else "starting the envs"
             text = f"{awaited}  {_clock_time(now - self._began)}"
         if self._bar:
             self._bar.update(self._task, completed=progress, description=text, refresh=True)
         else:
             print(text, file=self._stream, flush=True)
 
-    def _figures(self, env_steps: int, train_seconds: float, progress: float, state: str) -> str:
-        rate, limit = env_steps / train_seconds, self._budget.steps
+    def _figures(self, env_steps: int, seconds: float, progress: float, state: str) -> str:
+        rate, limit = (env_steps - self._start_steps) / seconds, self._budget.steps
         total = f"/{limit:,}" if math.isfinite(limit) and not self._bar else ""
         if (wait := (self._first_update_at - env_steps) / rate) > _LINE_EVERY_SECONDS:
             state = f"first update in {_clock_time(wait)}"
-        left = _clock_time(train_seconds / progress - train_seconds)
+        gained = progress - self._budget.progress(self._start_steps, self._start_seconds)
+        left = _clock_time(seconds * (1 - progress) / max(gained, 1e-12))
         return f"{env_steps:,}{total} steps  {rate:,.{0 if rate >= 10 else 1}f} steps/s  {state}  {left} left"
 
 

@@ -78,6 +78,8 @@ def resumed_config(run_dir: str | os.PathLike[str], overrides: Mapping[str, Any]
         raise InputError("run_dir: a resumed run stays in its folder. To branch from it, start a run with init_from")
     if config.init_from != stored.init_from and not folder.is_false_start:
         raise InputError("init_from: a resumed run goes on from its own weights. To use others, start a new run")
+    if _teacher_of(config) != _teacher_of(stored) and not folder.is_false_start:
+        raise InputError("imitation: a resumed run keeps its teacher. To clone another, start a run with init_from")
     for key, before, after in (
         ("algo", stored.algo, config.algo),
         ("optim.name", stored.optim.name, config.optim.name),
@@ -87,6 +89,12 @@ def resumed_config(run_dir: str | os.PathLike[str], overrides: Mapping[str, Any]
     if stored.reward.normalize and not config.reward.normalize and (clip := config.reward.limit):
         logger.warning("warning: reward.clip=%g now clips rewards that are not normalised; null removes it", clip)
     return config.updated({"run_dir": run_dir})
+
+
+def _teacher_of(config: Config) -> tuple[object, ...]:
+    """Return what says how a run's teacher is cloned. The file of its episodes may have moved."""
+    imitation = config.imitation
+    return imitation.policy, imitation.data and Path(imitation.data).name, imitation.steps, imitation.updates
 
 
 def refuse_changes_to_complete_run(stored: Config, task: Task, limit: str) -> None:
@@ -159,4 +167,8 @@ def gather_inputs(config: Config) -> list[Path]:
 
     for key, reference in user_code(config):
         import_callable(reference, key)
-    return task_of(config).inputs.gather()
+    if (imitation := config.imitation).policy is not None:
+        import_callable(imitation.policy, "imitation.policy")
+    recorded = [Path(imitation.data)] if imitation.data is not None and imitation.is_path(imitation.data) else []
+    files = [file for path in recorded for file in (path.rglob("*") if path.is_dir() else [path]) if not file.is_dir()]
+    return task_of(config).inputs.gather() + files

@@ -52,6 +52,7 @@ class Defaults:
                 {key: value for key, value in values_by_key(earlier).items() if is_within(key, kept)}, "init_from"
             )
         self._follow_wrappers(kind)
+        self._follow_teacher(kind)
         self._fit_rollout(config.rollout.batch)
         self.config = self.config.updated(
             {"rollout.batch": config.rollout.batch} if "rollout.batch" in config.given_keys() else {}
@@ -84,6 +85,13 @@ class Defaults:
         for key, wrapper in self._probe.replaced_wrappers.items():
             if kind.may_see_rewards or key != "reward.normalize":
                 self._follow(key, True, f"the env's {wrapper}")
+
+    def _follow_teacher(self, kind: type[Algorithm]) -> None:
+        """A cloned policy needs less exploration, or smaller updates, than a new one."""
+        if self.config.imitation.has_teacher:
+            for key, value in kind.student_class().defaults(self._probe.spaces).items():
+                if key in self._open:
+                    self._follow(key, value, "imitation")
 
     def _fit_rollout(self, batch: int | None) -> None:
         """Choose the rollout's length and the number of envs, to suit a recurrent model and the user's `batch`."""

@@ -20,6 +20,7 @@ from a3c.training.best.by_validation import ChoiceByValidation
 from a3c.training.best.choosing import BestChoice
 from a3c.training.callbacks import Callback, Callbacks, Run
 from a3c.training.fingerprints import differences_in, fingerprint_in
+from a3c.training.imitation.imitating import Imitation
 from a3c.training.resolving import Start
 from a3c.training.runners import Runner
 from a3c.training.task import Task
@@ -42,6 +43,7 @@ class Monitor:
             self.best = ChoiceByRacing(task, learner, folder.checkpoints, self.runner)
         else:
             self.best = ChoiceByValidation(task, learner, folder.checkpoints)
+        self.imitation = Imitation(task, learner) if config.imitation.has_teacher else None
         self._latest: dict[str, float] = {}
         self._callbacks = Callbacks(Run(config, folder.path, learner, self._latest), callbacks)
         self._last_is_whole = True
@@ -135,6 +137,7 @@ class Monitor:
             "tracker": learner.tracker.state_dict(),
             "metrics": self._latest,
             "worker_restarts": self.worker_restarts,
+            **({"imitation": self.imitation.state_dict()} if self.imitation else {}),
         }
         if in_background:
             self._writing = write_in_background(self._write, checkpoint, learner.algorithm.large_buffers)
@@ -170,6 +173,8 @@ class Monitor:
             self._check_goal(self._latest)
         elif not all(key.startswith("eval.") for key in changed):
             learner.tracker.replace_recent()
+        if self.imitation:
+            self.imitation.load_state_dict(checkpoint["imitation"], is_same_task=not changed)
         if "callbacks" in checkpoint:
             self._callbacks.load_state_dict(checkpoint["callbacks"])
         self.best.restore()

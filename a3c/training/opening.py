@@ -57,9 +57,11 @@ def open_run(
     """
     start_fork_server(config)
     siblings = sorted(Path(str(config.run_dir)).parent.glob("*/")) if options.is_one_of_many else []
-    config, plan = planned(
-        config, options.env, siblings, lambda: not (halt.is_set() or (options.stop and options.stop.is_set()))
-    )
+
+    def is_stopped() -> bool:
+        return halt.is_set() or bool(options.stop and options.stop.is_set())
+
+    config, plan = planned(config, options.env, siblings, lambda: not is_stopped())
     device = learner_device(config)
     name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
@@ -101,6 +103,10 @@ def open_run(
             logger.warning("this run is complete; to extend it, raise %s and, if it was reached, stop_reward", limit)
     for line in [*(plan.lines() if plan else ()), *defaults.describe(algorithm)] if config.log.console else ():
         print(printable(line), file=forgiving(sys.stderr), flush=True)
+    if monitor.imitation:
+        monitor.imitation.begin(is_stopped)
+        learner.before_publishing = monitor.imitation.after_update
+        cleanup.callback(setattr, learner, "before_publishing", None)
     folder.begin(config)
     if plan:
         folder.write_choices(plan.record())

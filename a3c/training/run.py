@@ -157,6 +157,7 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
             diagnosis = diagnose(monitor, policy, is_stopped)
             monitor.runner.close()
             summary = summary_of(monitor, ending_of(learner)) | diagnosis
+            summary |= monitor.imitation.conclude(policy, is_stopped) if monitor.imitation else {}
             summary |= monitor.task.conclude(policy, folder.path, is_complete(summary), halt)
         except BaseException as error:
             summary = summary_of(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
@@ -173,7 +174,8 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
 def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> None:
     with ExitStack() as shown:
         first_update_at = learner.counters.env_steps + batch_size(config, learner.algorithm, int(config.workers.count))
-        progress = ConsoleProgress(learner.budget, first_update_at, shown) if config.log.console else None
+        start = learner.counters.env_steps, learner.counters.train_seconds
+        progress = ConsoleProgress(learner.budget, first_update_at, shown, start) if config.log.console else None
 
         def on_poll() -> None:
             if stop is not None and stop.is_set():

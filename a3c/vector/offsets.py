@@ -76,6 +76,16 @@ def subtract_offset(offset: Array, values: Any) -> Any:
     return np.subtract(values, offset, dtype=np.float64) if offset.size else values
 
 
+def as_stored(env_spaces: Spaces, observations: Tree) -> Tree:
+    """Return a batch of the env's observations as a rollout holds them: less their offsets, and in its types."""
+    return map_tree(
+        lambda spec, offset, values: np.ascontiguousarray(subtract_offset(offset, values), spec.dtype),
+        observation_spec(env_spaces.observation),
+        offset_tree(env_spaces),
+        observations,
+    )
+
+
 def with_offsets_subtracted(envs: EnvBatch, env_spaces: Spaces) -> EnvBatch:
     """Wrap `envs` so that any offsets in `env_spaces` are subtracted from their observations."""
     return _OffsetEnvs(envs, env_spaces) if env_spaces.offsets else envs

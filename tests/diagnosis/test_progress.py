@@ -17,3 +17,8 @@ def test_a_slow_run_says_what_it_waits_for(monkeypatch, capsys):
         "16/1,000 steps  2.0 steps/s  first update in 0:00:24  0:08:12 left",
         "64/1,000 steps  2.0 steps/s  reward 7  0:07:48 left",
     ]
+
+
+def test_what_was_spent_before_training_does_not_count_in_the_speed(capsys):
+    ConsoleProgress(Budget(steps=1000), 264, ExitStack(), start=(200, 60.0)).show(400, 62.0, 7)
+    assert capsys.readouterr().err == "400/1,000 steps  100 steps/s  reward 7  0:00:06 left\n"

@@ -1,4 +1,4 @@
-"""Envs with their teachers, and a recorder of episodes."""
+"""Envs with their teachers."""
 
 import gymnasium as gym
 import numpy as np
@@ -36,7 +36,7 @@ class Dial(Lock):
     action_space = spaces.Box(0, 10, (1,))
 
     def is_right(self, action):
-        return abs(action[0] - turns(self.seen)) < 1.25
+        return abs(action[0] - turns(self.seen)[0]) < 1.25
 
 
 def picks(observation):
@@ -44,23 +44,4 @@ def picks(observation):
 
 
 def turns(observation):
-    return 5 + 3 * observation[0]
-
-
-def leans(observation):
-    """A mediocre rule for CartPole, which looks only at how fast the pole turns."""
-    return int(observation[3] > 0)
-
-
-def record(env, teacher, episodes=20):
-    """Returns the arrays of an `.npz` file."""
-    rows = []
-    for seed in range(episodes):
-        (observation, _), is_over = env.reset(seed=seed), False
-        while not is_over:
-            action = np.reshape(teacher(observation), env.action_space.shape)[()]
-            following, reward, terminated, truncated, _ = env.step(action)
-            rows.append((observation, action, reward, terminated, truncated))
-            observation, is_over = following, terminated or truncated
-    names = "observations", "actions", "rewards", "terminations", "truncations"
-    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    return 5 + 3 * observation[:1]

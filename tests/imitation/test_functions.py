@@ -10,8 +10,9 @@ from gymnasium import spaces
 
 import a3c
 from a3c.cli import main
+from benchmarks.controllers import cart_pole
 from examples.job_shop import JobShop, rule
-from tests.imitation.envs import Lock, leans, picks
+from tests.imitation.envs import Lock, picks
 from tests.tiny_envs import Constant, Identity, Masked
 
 
@@ -52,9 +53,9 @@ def test_a_function_scores_what_a_loop_by_hand_does():
         (observation, _), is_over = env.reset(seed=seed), False
         returns.append(0)
         while not is_over:
-            observation, reward, *ends, _ = env.step(leans(observation))
+            observation, reward, *ends, _ = env.step(cart_pole(observation))
             returns[-1], is_over = returns[-1] + reward, any(ends)
-    assert a3c.evaluate(leans, env=partial(gym.make, "CartPole-v1"), episodes=5, seed=3)["rewards"] == returns
+    assert a3c.evaluate(cart_pole, env=partial(gym.make, "CartPole-v1"), episodes=5, seed=3)["rewards"] == returns
 
 
 def test_a_function_gets_the_observation_as_the_env_gave_it():

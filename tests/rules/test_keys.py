@@ -18,12 +18,14 @@ from tests.tiny_envs import Identity
 # The algorithm, the task and the env choose the defaults, and init_from is a layer of its own.
 CHOOSE_A_LAYER = {"algo", "defaults", "env.id", "init_from", "task"}
 LAYOUT = {"workers.count", "workers.envs", "rollout.batch"}
+SUIT_A_CLONE = {"model.log_std_init", "sac.random_steps", "sac.search_steps", "optim.lr"}
 MAY_FOLLOW = {
     "model.recurrent": {"rollout.steps", "rollout.batch"},
     "model.encoder": {"model.normalize_images"},
     "model.network": {"model.normalize_images"},
     "rollout.steps": {"rollout.batch"},
     "total_minutes": {"total_steps"},
+    **dict.fromkeys(["imitation.policy", "imitation.data"], SUIT_A_CLONE),
     "rollout.batch": {"rollout.steps", *LAYOUT},
     **dict.fromkeys(["workers.count", "workers.envs", "workers.backend", "threads"], LAYOUT),
     **dict.fromkeys(["ppo.asynchronous", "sac.asynchronous", "dqn.asynchronous", "env.native", "env.wrappers"], LAYOUT),
@@ -58,7 +60,7 @@ def test_every_key_changes_only_itself_and_what_is_declared_to_follow_it(setting
         changed = differences(usual, config).keys() - {key}
         assert changed <= MAY_FOLLOW.get(key, set()), key
         assert all(origins[each].startswith("auto") for each in changed & origins.keys()), key
-        is_moved = key in ("data.context", "device")  # to an absolute path, and for Hogwild to the CPU
+        is_moved = key in ("data.context", "imitation.data", "device")  # to an absolute path, or to the CPU
         assert is_moved or values_by_key(config)[key] == values_by_key(given)[key], key
     assert len(refused) < len(FIELDS) / 6, refused
 

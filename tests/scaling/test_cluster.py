@@ -129,6 +129,18 @@ def test_calls_reach_the_far_node_and_a_replacement_and_seeds_are_spread(cluster
     )
 
 
+def test_a_clone_reaches_the_far_workers_and_a_teacher_and_its_episodes_reach_the_far_seeds(cluster):
+    np.savez(cluster.project / "steps.npz", observations=np.zeros((9, 2)), actions=np.ones(9))
+    teachers = ["imitation.policy=my_envs.rules:forward", "imitation.data=steps.npz", "imitation.updates=200"]
+    words = [*CORRIDOR, *teachers, "algo=a2c", "optim.lr=1e-9", "total_steps=1024"]
+    succeeded(cluster.a3c(*words, "workers.count=2", *ON_CLUSTER, "run_dir=clone-ray"))
+    succeeded(cluster.a3c(*words, "--seeds=2", "--ray", ADDRESS, "run_dir=clones-ray"))
+    assert witnessed(cluster) == {"head", "far"}
+    for name in ("clone-ray", "clones-ray/seed_0", "clones-ray/seed_1"):
+        summary = summary_of(cluster.project / name)
+        assert summary["episodes"] * summary["mean_reward"] > 0.7 * (1024 - summary["imitation"]["env_steps"])
+
+
 def test_a_sweep_is_spread_stopped_continued_and_survives_a_lost_trial(cluster):
     parameters = {"optim.lr": {"values": [0.001, 0.002]}}
     sweep = {"method": "grid", "metric": {"name": "episode/reward_100", "goal": "maximize"}, "parameters": parameters}

@@ -220,6 +220,12 @@ class OffPolicy(Algorithm):
         self._set_exploration()
         return {**self.metrics(), "train/learning_rate": self.config.optim.lr * factor}
 
+    def preload(self, rollout: Rollout) -> None:
+        """Store transitions that no worker collected, such as a teacher's, without learning from them yet."""
+        self.remember(rollout)
+        self._update_reward_scale(self.replay_rewards.factor, measure=True)
+        self._set_exploration()
+
     def remember(self, rollout: Rollout) -> None:
         """Store the rollout's transitions in time-major order, and update the statistics of states and rewards."""
         seen = self.policy.encode(rollout.observations)

@@ -70,6 +70,7 @@ class DQN(OffPolicy):
     reads_masks = True
     reference_backend = DQNBackend
     compiled_backend = "a3c.algorithms.off_policy.compiled_dqn:CompiledDQN"
+    student = "a3c.algorithms.imitation.off_policy:DQNStudent"
     policy: QNetwork
 
     def __init__(self, policy: QNetwork, config: Config, context: RunContext) -> None:

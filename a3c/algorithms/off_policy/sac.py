@@ -46,6 +46,7 @@ class SAC(OffPolicy):
 
     Settings: ClassVar[type[Settings]] = SACSettings
     compiled_backend = "a3c.algorithms.off_policy.compiled_sac:CompiledSAC"
+    student = "a3c.algorithms.imitation.off_policy:SACStudent"
     policy: SquashedActor
 
     def __init__(self, policy: SquashedActor, config: Config, context: RunContext) -> None:

@@ -30,6 +30,7 @@ COMPILED_BACKEND = "a3c.algorithms.on_policy.compiled_backend:CompiledBackend"
 class ActorCriticAlgorithm(Algorithm):
     """Follows the schedules and keeps the running statistics. A subclass defines `learn`, which calls `backend`."""
 
+    student = "a3c.algorithms.imitation.on_policy:ActorCriticStudent"
     learns_by_the_batch = True
     policy: ActorCritic
     loss: LossConfig

@@ -23,6 +23,7 @@ class EpisodicAlgorithm(ActorCriticAlgorithm):
     A subclass's `Settings` has the key `episodes`, which is the size of a batch.
     """
 
+    student = "a3c.algorithms.imitation.on_policy:EpisodicStudent"
     learns_by_the_batch = False
 
     def __init__(self, model: ActorCritic, optimizer: Optimizer, config: Config) -> None:

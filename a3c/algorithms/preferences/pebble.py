@@ -31,6 +31,7 @@ class Pebble(SAC):
 
     Settings = PebbleSettings
     compiled_backend = SAC.compiled_backend
+    student = ""  # cloning judges the clone, and warms the critics up, by the env's reward
     may_see_rewards = False
 
     def __init__(self, policy: SquashedActor, config: Config, context: RunContext) -> None:

@@ -119,7 +119,7 @@ class RayExecutor(Executor):
     def _inputs(self, config: Config) -> tuple[Any, Any]:
         """Return references to the user's modules and the input files. Trials with the same inputs share them."""
         code = config.algo, config.task, config.callbacks, config.env, config.model.encoder, config.model.network
-        key = repr((code, config.task_settings, config.data, inputs_of(config), config.init_from))
+        key = repr((code, config.task_settings, config.data, inputs_of(config), config.init_from, config.imitation))
         with self._packing:
             if key not in self._packed:
                 inputs = files.input_files(config, self._gather_inputs(config))

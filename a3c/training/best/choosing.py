@@ -44,10 +44,10 @@ class BestChoice:
     def _enter_first_candidates(self) -> Candidate:
         """Make the trained weights that the run begins with wait for a score, and return the current weights.
 
-        A resumed run brings its `best.pt`, or failing that the `init_from` weights in `start.pt`.
+        A resumed run brings its `best.pt`, or failing that the weights in `start.pt`: those of `init_from`, or a clone.
         """
         current, earlier = self.latest(), self.file.inherited
-        current.is_start = self._is_resumed or self._config.init_from is not None
+        current.is_start = self._is_resumed or self._config.init_from is not None or self._config.imitation.has_teacher
         if current.is_start and not self._is_resumed:  # so that they are still a candidate after a kill
             save_checkpoint(self._start_path, current.checkpoint)
         if earlier is None and self._is_resumed and self._start_path.exists():

@@ -49,6 +49,8 @@ class Hindsight:
     def add(self, rollout: Rollout) -> None:
         """Store the labels that came with `rollout`, whose transitions are the latest in the replay buffer."""
         replay, extras, labels = self._replay, rollout.extras, self.labels["label_steps"]
+        if "step_ids" not in extras:  # steps that no worker collected, such as a teacher's, are only drawn as they are
+            return
         new_numbers = range(replay.count - rollout.size, replay.count)
         self._unlabelled.update(zip(extras["step_ids"].ravel().tolist(), new_numbers, strict=True))
         ids, rewards, ends = (extras[name].reshape(rollout.size, -1) for name in LABEL_FIELDS)

@@ -1,0 +1,1 @@
+"""How each family of algorithms learns from a teacher's steps. `a3c.training.imitation` gathers those steps."""

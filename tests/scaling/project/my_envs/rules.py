@@ -1,0 +1,2 @@
+def forward(observation):
+    return 1
