@@ -9,6 +9,9 @@ import numpy as np
 
 from a3c.support.trees import Array, ArraySpec, Tree, map_tree, put, take
 
+BY_ENV = ("initial_state", "episode_starts", "versions")
+"""The fields of a `Rollout` that have no time axis."""
+
 
 class TotalReward(NamedTuple):
     """A finished episode, as a worker reports it.
@@ -128,7 +131,7 @@ def _combine(rollouts: Sequence[Rollout], function: Callable[..., Array]) -> Rol
     """Call `function(env_axis, *arrays)` on each field."""
 
     def combined(name: str) -> Any:
-        axis = 0 if name in ("initial_state", "episode_starts", "versions") else 1
+        axis = 0 if name in BY_ENV else 1
         return map_tree(lambda *arrays: function(axis, *arrays), *(getattr(rollout, name) for rollout in rollouts))
 
     return Rollout(**{name: combined(name) for name in vars(rollouts[0])})

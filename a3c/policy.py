@@ -15,6 +15,7 @@ from a3c.config.stored import POLICY_KEYS
 from a3c.errors import InputError
 from a3c.models.distributions import Distribution, distribution_for
 from a3c.models.network import ArrayForward, PolicyNetwork, require_policy_network
+from a3c.models.policy_set import PolicySet
 from a3c.models.precision import use_float32
 from a3c.support.trees import Array, ArraySpec, Tree, leaves, map_tree
 from a3c.tracking.checkpoints import config_in, load_for_acting, restore_weights, snapshot
@@ -51,8 +52,7 @@ class Policy:
     def __init__(
         self, network: PolicyNetwork, *, greedy: bool = True, seed: int | None = None, compiled: Compiled = "auto"
     ) -> None:
-        self.network = require_policy_network(network).acting_copy()
-        use_float32(self.network)
+        self.network = self._network_to_act_with(require_policy_network(network))
         self.greedy = greedy
         self._compiled = compiled
         self._forward = self._choose_forward()
@@ -61,6 +61,10 @@ class Policy:
         self._forms = {tuple(part.capacity for part in lists_in(network.spaces.observation).values()): self._own_form}
         self._rng = np.random.default_rng(seed)
         self.reset()
+
+    def _network_to_act_with(self, network: PolicyNetwork) -> PolicyNetwork:
+        use_float32(frozen := network.acting_copy())
+        return frozen
 
     def _choose_forward(self) -> ArrayForward:
         if not choose(self._compiled, self.network).acting:
@@ -196,10 +200,16 @@ def _as_batch(spec: ArraySpec, offset: Array, values: Any) -> Array:
 
 def rebuild_network(path: Path, checkpoint: dict[str, Any]) -> tuple[Config, PolicyNetwork]:
     """Return a checkpoint's config, and its network with the stored weights. `path` is named in errors."""
-    config, spaces = config_in(checkpoint, POLICY_KEYS), Spaces.from_json(checkpoint["spaces"])
-    with torch.random.fork_rng(devices=[]):
-        network = algorithm_class(config.algo).build_policy(config, spaces)
-    network.adopt_conventions(spaces)
+    config = config_in(checkpoint, POLICY_KEYS)
+
+    def build(stored_spaces: dict[str, Any]) -> PolicyNetwork:
+        with torch.random.fork_rng(devices=[]):
+            built = algorithm_class(config.algo).build_policy(config, spaces := Spaces.from_json(stored_spaces))
+        built.adopt_conventions(spaces)
+        return built
+
+    members = {name: build(stored) for name, stored in checkpoint.get("policies", {}).items()}
+    network = PolicySet(members) if members else build(checkpoint["spaces"])
     use_float32(network)
     restore_weights(network, checkpoint, path)
     return config, network

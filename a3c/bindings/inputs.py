@@ -18,7 +18,7 @@ from a3c.models.item_lists import ListEncoder
 from a3c.models.normalization import GridMoments, ItemMoments, ObservationNormalizer, RunningMoments
 from a3c.support.trees import Array, Keys, Tree, leaves, map_tree
 from a3c.vector.list_spaces import ItemList
-from a3c.vector.spaces import lists_in, observation_spec
+from a3c.vector.spaces import CRITIC_KEY, lists_in, observation_spec
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -71,7 +71,10 @@ class Inputs:
             return
         if isinstance(space, spaces.Dict):
             normalizers = own.parts if own and own.keys else [None] * len(space)
-            for part in zip(space.values(), exactly(encoder, Concatenated).parts, normalizers, strict=True):
+            encoders = exactly(encoder, Concatenated)
+            if encoders.keys != [key for key in space if key != CRITIC_KEY or key in encoders.keys]:
+                raise Unsupported("the encoder does not fit the observation space")
+            for part in zip(space.values(), encoders.parts, normalizers, strict=False):  # a policy lacks the last
                 self._read(*part, layout)
             return
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -103,11 +106,11 @@ class Inputs:
         The outputs of a trunk's layers for a grid or a list go into a gap among that trunk's own copy of the other
         features, so that its next layer reads one range.
         """
-        if len({tuple(type(layers) for _, layers in trunk._parts) for trunk in trunks}) > 1:
+        if len({trunk._kinds_of_layers() for trunk in trunks}) > 1:
             raise Unsupported("the trunks have different encoders")
         if not (table := [features for features, layers in self._parts if layers]):
-            shared = layout.reserve(len(self.features))
-            return [lambda: shared] * len(trunks)
+            first = layout.reserve(len(self.features)).first
+            return [partial(Rows, first, len(trunk.features)) for trunk in trunks]
         sources = [layout.reserve(len(features) if layers else 0) for features, layers in self._parts]
         of_lists = [rows for rows, (_, layers) in zip(sources, self._parts, strict=True) if type(layers) is ListEncoder]
         for (keys, space), rows in zip(self._list_spaces.items(), of_lists, strict=True):
@@ -117,11 +120,14 @@ class Inputs:
         self.features = np.concatenate([*table, *chain(*own)])
         return [partial(self._fill_gaps, *pair, sources, layout) for pair in zip(trunks, targets, strict=True)]
 
+    def _kinds_of_layers(self) -> tuple[tuple[int, type], ...]:
+        return tuple((place, type(layers)) for place, (_, layers) in enumerate(self._parts) if layers)
+
     def _fill_gaps(self, trunk: "Inputs", targets: list[Rows], sources: list[Rows], layout: Layout) -> Rows:
         whole, lists = Rows(targets[0].first, sum(rows.size for rows in targets)), iter(self.lists.values())
         # This empty layer makes `for_learning` pass deltas down into the range, whichever part comes first.
         layout.add(Rows(0, 0), Rows(whole.first, 0))
-        for (_, layers), source, target in zip(trunk._parts, sources, targets, strict=True):
+        for (_, layers), source, target in zip(trunk._parts, sources, targets, strict=False):  # see `_read`
             if isinstance(layers, ListEncoder):
                 pool(layers, next(lists), layout, target)
             elif layers:

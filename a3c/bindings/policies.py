@@ -80,7 +80,7 @@ def describe_policy(policy: PolicyNetwork) -> Description:
         raise Unsupported(f"{type(policy.network).__name__} has no kernel")
     trunks = [exactly(trunk, Trunk) for trunk in policy.trunks]
     each = [Inputs(policy.spaces.observation, trunk.encoder, policy.normalizer, layout) for trunk in trunks]
-    inputs = each[0]
+    inputs = each[-1]  # the critic reads all that the policy does, and perhaps more
     sources, head = inputs.lay_out(layout, each), layout.reserve(policy.distribution.head_size)
     log_std = layout.reserve(policy.distribution.gaussian_axes)
     if (policy.log_std is None) == bool(log_std.size):

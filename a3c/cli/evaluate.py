@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="seeds the envs and the sampling (default 0)")
     parser.add_argument("--video", metavar="FILE", help="record the first episode as .mp4 or .gif")
     parser.add_argument("--data", metavar="PATH", help="trading: backtest on these prices instead of the test dates")
+    parser.add_argument("--opponent", metavar="WHO", help="many agents: random, module:function, or another run")
     parser.add_argument("--json", action="store_true", help="print only JSON")
     parser.epilog = "The env.* and data.* config keys can follow, as key=value; so can trading's costs and benchmark."
 
@@ -28,7 +29,9 @@ def run(args: argparse.Namespace) -> int:
     from a3c.training.evaluation import evaluate_by_task
     from a3c.training.task import EvaluationRequest
 
-    request = EvaluationRequest(args.episodes, args.seed, None, args.video, args.data, args.max_steps)
+    request = EvaluationRequest(
+        args.episodes, args.seed, None, args.video, args.data, args.max_steps, opponent=args.opponent
+    )
     with only_results_on_stdout(args.json):
         task, result = evaluate_by_task(args.run_dir, request, args.greedy, parse_overrides(args.overrides))
     if args.json:

@@ -24,11 +24,15 @@ TASKS = {
 }
 """The task that `task: auto` stands for, by `env.id`. Any other env gets `DEFAULT_TASK`."""
 DEFAULT_TASK = "a3c.training.gymnasium_task:GymnasiumTask"
+AGENTS_TASK = "agents"
+NAMED_TASKS = {AGENTS_TASK: "a3c.agents.task:AgentsTask"}
+"""The tasks that `task` can name in short. A stored run keeps that name, which stays the same when the class moves."""
 
 SECTIONS = {
     "data": "a3c.trading.settings.data:DataConfig",
     "trading": "a3c.trading.settings.trading:TradingConfig",
     "portfolio": "a3c.trading.settings.trading:PortfolioConfig",
+    "agents": "a3c.agents.settings:AgentsSettings",
     "ppo": "a3c.algorithms.on_policy.ppo:PPOSettings",
     "hogwild": "a3c.algorithms.on_policy.hogwild:HogwildSettings",
     "cem": "a3c.algorithms.on_policy.cem:CEMSettings",

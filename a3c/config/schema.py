@@ -14,6 +14,7 @@ from a3c.config.registry import ALGORITHMS, LIGHT_SECTIONS, SECTIONS
 from a3c.config.validation import keys_in, validate
 
 if TYPE_CHECKING:
+    from a3c.agents.settings import AgentsSettings
     from a3c.algorithms.off_policy.dqn import DQNSettings
     from a3c.algorithms.off_policy.sac import SACSettings
     from a3c.algorithms.preferences.feedback import PebbleSettings
@@ -35,7 +36,7 @@ class CoreConfig(Section):
     algo_settings: Arguments = Field(default_factory=dict)
     """The settings that your own algorithm declares."""
     task: Annotated[str, Named] = "auto"
-    """How the agent is judged: `auto` follows `env.id`, or name your own subclass of `a3c.Task` as `module:Class`."""
+    """What judges the run: `auto` follows the env, `agents` is for PettingZoo, or your `a3c.Task` as `module:Class`."""
     task_settings: Arguments = Field(default_factory=dict)
     """The settings that your own task declares."""
     callbacks: sections.Calls = Field(default_factory=list)
@@ -142,6 +143,7 @@ if TYPE_CHECKING:
         data: DataConfig = DataConfig()
         trading: TradingConfig = TradingConfig()
         portfolio: PortfolioConfig = PortfolioConfig()
+        agents: AgentsSettings = AgentsSettings()
         sac: SACSettings = SACSettings()
         dqn: DQNSettings = DQNSettings()
         pebble: PebbleSettings = PebbleSettings()

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from gymnasium import Space
+from gymnasium.spaces import Dict
 from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
@@ -19,7 +20,7 @@ from a3c.models.recurrent import Recurrent, pack_episodes
 from a3c.models.user_network import build_network, check_network
 from a3c.support.trees import Array, Tree, map_tree, take
 from a3c.vector.lists import ListSettings
-from a3c.vector.spaces import Spaces, item_choices_in
+from a3c.vector.spaces import CRITIC_KEY, Spaces, item_choices_in
 
 
 class Scored(NamedTuple):
@@ -106,6 +107,10 @@ class Trunk(nn.Module):
         return first if type(first) is WideLinear and not (has_hooks(first) or has_hooks(self.hidden)) else None
 
 
+def _without_critics_part(space: Space[Any]) -> Space[Any]:
+    return Dict(list(space.items())[:-1]) if isinstance(space, Dict) and list(space)[-1] == CRITIC_KEY else space
+
+
 class ActorCritic(PolicyNetwork):
     """A policy head and a value head, on a shared trunk or on one each.
 
@@ -137,7 +142,7 @@ class ActorCritic(PolicyNetwork):
         self.network = build_network(self.spaces, config) if network is None else network
         log_stds = self.distribution.gaussian_axes
         if self.network is None:
-            self.policy_trunk = Trunk(observation_space, config, config.hidden)
+            self.policy_trunk = Trunk(_without_critics_part(observation_space), config, config.hidden)
             self.value_trunk = None if config.shared else Trunk(observation_space, config, config.value_widths)
             picks = item_choices_in(self.spaces.action)
             self.pointers = Pointers(self.spaces, self.distribution.heads, config.item_hidden) if picks else None

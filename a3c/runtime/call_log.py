@@ -75,7 +75,7 @@ class CallLog:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the stored form. Its pickles are bytes in a tensor, so only resuming unpickles them, not loading."""
-        counted = self.counted()
+        counted = [(call, times) for call, times in self.counted() if call.is_stored]
         pickles = bytearray().join(call.pickled_arguments for call, _ in counted)
         return {
             "calls": [[call.method, len(call.pickled_arguments), times] for call, times in counted],

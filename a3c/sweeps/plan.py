@@ -18,7 +18,7 @@ from a3c.sweeps.sweep_file import Metric, ParameterPath, SweepFile, read_command
 from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, as_trial
 from a3c.tracking.run_folder import RunFolder
 from a3c.training.continuing import as_begun
-from a3c.training.task import task_of
+from a3c.training.task import task_of, with_fitting_task
 from a3c.training.task_parts import digest
 
 logger = logging.getLogger("a3c")
@@ -164,7 +164,7 @@ def _is_shipped(source: str | None) -> bool:
 
 
 def _metric_of(file: SweepFile, config: Config, path: Path) -> Metric:
-    metric, task = file.metric, task_of(config)
+    metric, task = file.metric, task_of(with_fitting_task(config))
     if metric.impute_while_running in ("best", "latest"):
         logger.warning("metric.impute_while_running is ignored: a trial counts as the worst until it has ended")
     if not metric.name:

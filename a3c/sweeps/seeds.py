@@ -21,7 +21,7 @@ from a3c.tracking.run_folder import is_complete, reading_stored, to_json
 from a3c.tracking.wandb_values import flatten
 from a3c.training.continuing import as_begun, open_keys, train_or_continue
 from a3c.training.fingerprints import SameData
-from a3c.training.task import task_of
+from a3c.training.task import task_of, with_fitting_task
 
 SEEDS_FILE = "seeds.json"
 Summary = dict[str, Any]
@@ -63,7 +63,7 @@ class Seeds:
     def __init__(self, config: Config, count: int, folder: Path, may_change: bool) -> None:
         plan, begun = read_plan(folder), sorted(folder.glob("seed_*"))
         self._version = plan.format_version if plan else FORMAT_VERSION
-        config = as_begun(config, self._version, ())
+        config = as_begun(with_fitting_task(config), self._version, ())
         self.config, self.folder = config.updated({"run_dir": None, **input_paths(config)}), folder
         self.seeds = range(config.seed, config.seed + count)
         self.summaries: dict[int, Summary] = {}

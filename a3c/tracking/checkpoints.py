@@ -4,6 +4,9 @@ Every checkpoint has `format_version`, `config`, `spaces`, `policy` (the weights
 also has `meaning`, the task's settings that the policy's inputs and outputs depend on, and the `fingerprint` of what
 its scores measure. A task may add entries of its own, such as the dates that a trading agent has seen.
 
+A run with several policies adds `policies`, with each one's spaces by its name. The names of the weights of the nth
+then begin with `members.n.`, and `spaces` are those of the first.
+
 `best.pt` adds `score`, and from format 3 on `greedy`, `scores` (one for each way of acting) and `episodes`.
 `last.pt`, and `previous.pt` before it, add what resuming needs: `algorithm`, `counters`, `tracker` and
 `worker_restarts`, and from format 2 on `metrics` and `callbacks`.
@@ -26,6 +29,7 @@ from a3c.config import Config
 from a3c.config.stored import FORMAT_VERSION, stored_config
 from a3c.errors import CheckpointError, NonFiniteError
 from a3c.models.network import PolicyNetwork
+from a3c.models.policy_set import PolicySet
 from a3c.support.threads import in_background
 from a3c.support.trees import leaves, map_tree
 from a3c.tracking.files import replacing
@@ -47,7 +51,8 @@ def snapshot(config: Config, policy: PolicyNetwork, env_steps: int) -> dict[str,
         if not math.isfinite(tensor.sum()) and not tensor.isfinite().all():  # the sum is quicker, but can overflow
             advice = "lower optim.lr" if name in dict(policy.named_parameters()) else "the env's values are too large"
             raise NonFiniteError(f"the weights {name} are not finite, so they were not saved; {advice}")
-    return {
+    members = policy.by_name if isinstance(policy, PolicySet) else {}
+    return ({"policies": {name: own.spaces.to_json() for name, own in members.items()}} if members else {}) | {
         "format_version": FORMAT_VERSION,
         "config": config.model_dump(mode="json"),
         "spaces": policy.spaces.to_json(),

@@ -40,7 +40,14 @@ class ConsoleProgress:
             self._task = self._bar.add_task("starting", total=1)
             cleanup.enter_context(self._bar)
 
-    def show(self, env_steps: int, train_seconds: float, reward: float | None, success: float | None = None) -> None:
+    def show(
+        self,
+        env_steps: int,
+        train_seconds: float,
+        score: float | None,
+        success: float | None = None,
+        label: str = "reward",
+    ) -> None:
         now, gap = time.monotonic(), _BAR_EVERY_SECONDS if self._bar else _LINE_EVERY_SECONDS
         env_steps, seconds = int(min(env_steps, self._budget.steps)), max(train_seconds - self._start_seconds, 0)
         env_steps = env_steps if seconds and env_steps > self._start_steps else 0
@@ -50,7 +57,7 @@ class ConsoleProgress:
         self._shown_at, self._shown_steps = now, env_steps
         progress = min(self._budget.progress(env_steps, train_seconds), 1)
         if env_steps:
-            text = self._figures(env_steps, seconds, progress, _score(reward, success))
+            text = self._figures(env_steps, seconds, progress, _score(label, score, success))
         else:
             awaited = "waiting for the envs' first steps" if seconds else "starting the envs"
             text = f"{awaited}  {_clock_time(now - self._began)}"
@@ -69,12 +76,10 @@ class ConsoleProgress:
         return f"{env_steps:,}{total} steps  {rate:,.{0 if rate >= 10 else 1}f} steps/s  {state}  {left} left"
 
 
-def _score(reward: float | None, success: float | None) -> str:
-    return (
-        "reward -"
-        if reward is None
-        else f"reward {reward:.4g}" + ("" if success is None else f"  success {success:.0%}")
-    )
+def _score(label: str, score: float | None, success: float | None) -> str:
+    if score is None:
+        return f"{label} -"
+    return f"{label} {score:.4g}" + ("" if success is None else f"  success {success:.0%}")
 
 
 def _clock_time(seconds: float) -> timedelta:

@@ -63,6 +63,7 @@ def unread_keys(config: Config, usual: Config, algorithm: Algorithm, task: Task)
         if is_within(key, _TASKS_KEYS) and not is_within(key, task.all_keys_read(config)):
             env = config.env.id if config.env.id in TASKS else f"not {' or '.join(TASKS)}"
             default = "task names no class of your own" if is_within(key, ["task_settings"]) else f"env.id is {env}"
+            default = "the env has only one agent" if is_within(key, ["agents"]) else default
             unread[key] = default if config.task == "auto" else f"{config.task} does not read that"
         elif is_within(key, _ALGORITHMS_KEYS) and not is_within(key, algorithm.all_keys_read(config)):
             unread[key] = f"{config.algo} does not read that, with these settings"

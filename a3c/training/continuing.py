@@ -19,7 +19,7 @@ from a3c.config.validation import differences, fields, is_within, values_by_key
 from a3c.errors import InputError
 from a3c.support.importing import import_callable
 from a3c.tracking.run_folder import RunFolder, is_complete
-from a3c.training.task import Task, leaves_algo_open, task_of
+from a3c.training.task import Task, leaves_algo_open, task_of, with_fitting_task
 
 if TYPE_CHECKING:
     from a3c.tracking.sinks import Sink
@@ -114,7 +114,7 @@ def changes_since_start(config: Config) -> dict[str, Any] | None:
     folder = RunFolder(str(config.run_dir))
     if not folder.has_begun:
         return None
-    if leaves_algo_open(config):
+    if leaves_algo_open(config := with_fitting_task(config)):
         config = _with_choices(config, folder)
     changes = differences(folder.read_config(), settled(config))
     decided_at_start = {"run_dir", "workers.count", "log.console", "defaults", "model.stacked_frames"}
@@ -171,4 +171,4 @@ def gather_inputs(config: Config) -> list[Path]:
         import_callable(imitation.policy, "imitation.policy")
     recorded = [Path(imitation.data)] if imitation.data is not None and imitation.is_path(imitation.data) else []
     files = [file for path in recorded for file in (path.rglob("*") if path.is_dir() else [path]) if not file.is_dir()]
-    return task_of(config).inputs.gather() + files
+    return task_of(with_fitting_task(config)).inputs.gather() + files

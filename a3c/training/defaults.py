@@ -126,7 +126,8 @@ class Defaults:
         if total and shares_envs:
             while is_auto and count > 1 and total % count:
                 count -= 1
-            layout["workers.envs"] = envs = math.ceil(total / max(count, 1))
+            group = 1 if config.rollout.batch else self._probe.group_size
+            layout["workers.envs"] = envs = group * math.ceil(total / max(count, 1) / group)
             if count > 1 and not (is_lockstep or workers_learn):
                 layout["rollout.batch"] = count * envs * steps
         elif total and is_auto and is_lockstep:

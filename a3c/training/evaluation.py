@@ -15,8 +15,7 @@ from a3c.support.importing import import_callable
 from a3c.support.threads import one_torch_thread
 from a3c.tracking.checkpoints import config_in, load_for_acting
 from a3c.tracking.run_folder import RunFolder
-from a3c.training.function_policy import FunctionPolicy
-from a3c.training.task import DEFAULT_EPISODES, EvaluationRequest, Task, task_of
+from a3c.training.task import DEFAULT_EPISODES, EvaluationRequest, Task, task_of, with_fitting_task
 from a3c.vector import EnvFactory
 
 _LIST_KEYS = "model.choose_from", "model.max_items"
@@ -34,6 +33,7 @@ def evaluate(
     data: Any = None,
     overrides: Mapping[str, Any] | None = None,
     max_steps: int | None = None,
+    opponent: str | os.PathLike[str] | Callable[..., Any] | None = None,
 ) -> dict[str, Any]:
     """Have a trained agent, or a function of your own, judged by its task. Return the figures as a dict.
 
@@ -51,10 +51,11 @@ def evaluate(
         data: Other prices to backtest on: a path, a DataFrame, or a dict of DataFrames by ticker.
         overrides: Keys to change: `env.*`, `task_settings.*`, and for trading `data.*`, the costs and the benchmark.
         max_steps: The length at which an episode is cut short.
+        opponent: Who plays the other side of a PettingZoo game: "random", a function or another run.
     """
     if isinstance(env, str):
         env, overrides = None, {**(overrides or {}), "env.id": env}
-    request = EvaluationRequest(episodes, seed, env, video, data, max_steps)
+    request = EvaluationRequest(episodes, seed, env, video, data, max_steps, opponent=opponent)
     return evaluate_by_task(run_dir, request, greedy, overrides or {})[1]
 
 
@@ -82,9 +83,16 @@ def _evaluate_function(
 ) -> tuple[Task, dict[str, Any]]:
     if greedy is not None:
         raise InputError("greedy and --sample are for a trained run; a function chooses its actions itself")
-    task, name = task_of(Config().updated(overrides)), getattr(function, "__name__", type(function).__name__)
-    task.keys.check_evaluation(key for key in differences(Config(), task.config) if key not in _LIST_KEYS)
-    return task, {"function": name} | task.evaluate_function(FunctionPolicy(function, name), request)
+    config, name = Config().updated(overrides), getattr(function, "__name__", type(function).__name__)
+    task = task_of(with_fitting_task(config, request.env))
+    task.keys.check_evaluation(key for key in differences(Config(), config) if key not in _LIST_KEYS)
+    _check_opponent(task, request)
+    return task, {"function": name} | task.evaluate_function(function, name, request)
+
+
+def _check_opponent(task: Task, request: EvaluationRequest) -> None:
+    if request.opponent is not None and not task.keys.takes_opponent:
+        raise InputError("opponent: the env has only one agent")
 
 
 def _evaluate_run(
@@ -97,6 +105,7 @@ def _evaluate_run(
     config = RunFolder(source).read_config(needs) if (source / "run.json").is_file() else config_in(checkpoint, needs)
     task = task_of(config.updated(overrides))
     task_of(config).keys.check_evaluation(differences(config, task.config))
+    _check_opponent(task, request)
     request = replace(request, env_steps=checkpoint["env_steps"])
     greedy, acting = way_of_acting(checkpoint, greedy)
     with one_torch_thread():

@@ -16,6 +16,7 @@ from a3c.config.registry import TASKS
 from a3c.errors import TIME_LIMIT_ADVICE, InputError
 from a3c.runtime.local.orphans import InlineEnvsGuard
 from a3c.tracking.rewards import success_in
+from a3c.training.function_policy import FunctionPolicy
 from a3c.training.playing import (
     CONCLUSION_SEED,
     MAX_EPISODE_STEPS,
@@ -36,7 +37,6 @@ from a3c.vector.spaces import require_same_spaces
 
 if TYPE_CHECKING:
     from a3c.policy import Policy
-    from a3c.training.function_policy import FunctionPolicy
 
 logger = logging.getLogger("a3c")
 _ENVS_AT_ONCE = 32
@@ -148,9 +148,10 @@ class GymnasiumTask(Task):
             require_same_spaces(policy.network.spaces, source.probe().spaces, str(checkpoint))
             return self._evaluate(lambda _: policy, source, min(_ENVS_AT_ONCE, self.config.workers.envs), request)
 
-    def evaluate_function(self, function: FunctionPolicy, request: EvaluationRequest) -> dict[str, Any]:
+    def evaluate_function(self, function: Callable[..., Any], name: str, request: EvaluationRequest) -> dict[str, Any]:
+        policy = FunctionPolicy(function, name)
         with closing(InlineEnvsGuard()) as guard, guard.marking():
-            return self._evaluate(function.playing, run_source(self.config, request.env), 1, request)
+            return self._evaluate(policy.playing, run_source(self.config, request.env), 1, request)
 
     def _evaluate(
         self, agent_on: Callable[[EnvBatch], Agent], source: EnvSource, width: int, request: EvaluationRequest

@@ -44,8 +44,10 @@ class Monitor:
         else:
             self.best = ChoiceByValidation(task, learner, folder.checkpoints)
         self.imitation = Imitation(task, learner) if config.imitation.has_teacher else None
-        self._latest: dict[str, float] = {}
-        self._callbacks = Callbacks(Run(config, folder.path, learner, self._latest), callbacks)
+        self.latest: dict[str, float] = {}
+        """The latest logged value of each metric."""
+        self._training = task.training
+        self._callbacks = Callbacks(Run(config, folder.path, learner, self.latest), callbacks)
         self._last_is_whole = True
         self._writing: Future[None] | None = None
         self._earlier_restarts = 0
@@ -60,6 +62,7 @@ class Monitor:
         return self._earlier_restarts + self.learner.transport.restarts
 
     def start(self) -> None:
+        self._training.start(self.learner)
         self.best.begin()
         self.save()
         self.log({}, self._callbacks.start)
@@ -71,6 +74,7 @@ class Monitor:
         validates = learner.done or crossed(self._validation_interval)
         if validates or crossed(self._log_interval):
             record = resolve(metrics) | self._measure(validates)
+        self._training.after_update(learner, crossed)
         self.log(record, self._callbacks.step)
         if record:
             if self.task.may_play and not learner.done:
@@ -113,12 +117,12 @@ class Monitor:
 
     def log(self, metrics: dict[str, float], call_back: Callable[[], None] = lambda: None) -> None:
         """Run `call_back`, in which callbacks can see `metrics`. Then log those, and whatever the callbacks logged."""
-        self._latest |= metrics
+        self.latest |= metrics
         try:
             call_back()
         finally:
             if metrics := metrics | self._callbacks.take_logged():
-                self._latest |= metrics
+                self.latest |= metrics
                 for sink in self.sinks:
                     sink.log(self.learner.counters.env_steps, metrics)
 
@@ -133,9 +137,10 @@ class Monitor:
         checkpoint = {
             **self.best.latest().checkpoint,
             **states,
+            **self._training.state_dict(),
             "counters": asdict(learner.counters),
             "tracker": learner.tracker.state_dict(),
-            "metrics": self._latest,
+            "metrics": self.latest,
             "worker_restarts": self.worker_restarts,
             **({"imitation": self.imitation.state_dict()} if self.imitation else {}),
         }
@@ -169,12 +174,13 @@ class Monitor:
         self._last_is_whole = start.path.name == "last.pt"
         changed = differences_in(fingerprint_in(checkpoint), self.task.inputs.fingerprint())
         if not changed and config_in(checkpoint, ()).eval == self.config.eval:
-            self._latest |= checkpoint.get("metrics", {})
-            self._check_goal(self._latest)
+            self.latest |= checkpoint.get("metrics", {})
+            self._check_goal(self.latest)
         elif not all(key.startswith("eval.") for key in changed):
             learner.tracker.replace_recent()
         if self.imitation:
             self.imitation.load_state_dict(checkpoint["imitation"], is_same_task=not changed)
         if "callbacks" in checkpoint:
             self._callbacks.load_state_dict(checkpoint["callbacks"])
+        self._training.restore(checkpoint, learner)
         self.best.restore()

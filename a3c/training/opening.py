@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,7 +78,7 @@ def open_run(
     task, algorithm, defaults, own_start = resolve(config, plan, options.env, context, resumed, cleanup)
     config, count = task.config, int(task.config.workers.count)
 
-    worker = build_worker(config, algorithm, task.source)
+    worker = task.training.worker(algorithm, partial(build_worker, config))
     check_run_size(config, algorithm, worker, count)
     start_step = own_start.checkpoint["env_steps"] if own_start else 0
     learner = Learner(

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ from a3c.training.fingerprints import differences_in, fingerprint_in
 from a3c.training.meaning import adopt_weights, restart_foreign_statistics
 from a3c.training.playing import ShouldContinue
 from a3c.training.sizing import check_model_size
-from a3c.training.task import Task, leaves_algo_open, opened_task
+from a3c.training.task import Task, leaves_algo_open, opened_task, with_fitting_task
 from a3c.vector import EnvFactory
 from a3c.vector.spaces import Spaces
 
@@ -75,6 +76,7 @@ def planned(
     should_continue: ShouldContinue = lambda: True,
 ) -> tuple[Config, Plan | None]:
     """Return the `settled` config with a named algorithm, and the plan of `algo=auto` if that chose it."""
+    config = with_fitting_task(config, env)
     if not leaves_algo_open(config):
         return settled(config), None
     plan = make_plan(config, env, siblings, should_continue)
@@ -107,6 +109,15 @@ def build_algorithm(config: Config, spaces: Spaces, context: RunContext) -> Algo
     return algorithm
 
 
+def _built_from(start: Start | None, context: RunContext, config: Config, spaces: Spaces, policy: str) -> Algorithm:
+    """Build the algorithm of the named `policy`, with the offsets that its first weights need."""
+    if start:
+        offsets = Spaces.from_json(start.checkpoint.get("policies", {}).get(policy, start.checkpoint["spaces"])).offsets
+    else:  # a network that does not standardise its inputs may need their true values
+        offsets = spaces.offsets if config.model.normalize_observations else ()
+    return build_algorithm(config, replace(spaces, offsets=offsets), context)
+
+
 def resolve(
     config: Config,
     plan: Plan | None,
@@ -126,11 +137,7 @@ def resolve(
     start, probe = _start_of(config, resumed), task.source.probe(warn=True)
     earlier = config_in(start.checkpoint, POLICY_KEYS) if start and not resumed else None
     defaults = Defaults(task.config, kind, probe, earlier, plan)
-    if start:
-        offsets = Spaces.from_json(start.checkpoint["spaces"]).offsets
-    else:  # a network that does not standardise its inputs may need their true values
-        offsets = probe.spaces.offsets if defaults.config.model.normalize_observations else ()
-    algorithm = build_algorithm(defaults.config, replace(probe.spaces, offsets=offsets), context)
+    algorithm = task.training.algorithm(defaults.config, probe.spaces, partial(_built_from, start, context))
     cleanup.callback(algorithm.close)
     task.config = defaults.with_workers(algorithm)
     if start:
@@ -147,8 +154,9 @@ def dry_run(config: Config, resuming: bool) -> tuple[Config, dict[str, str]]:
     """Return the config that a run would get, and the origin of each value that it would choose. No file is written."""
     (adjusted, plan), folder = planned(config, None), RunFolder(config.run_dir or "")
     origins = dict.fromkeys(differences(config, adjusted), f"{config.algo} needs it")
-    if "total_steps" in origins:
-        origins["total_steps"] = "auto: follows total_minutes"
+    for key, leader in {"total_steps": "total_minutes", "task": "the env"}.items():
+        if key in origins:
+            origins[key] = f"auto: follows {leader}"
     with one_torch_thread(), ExitStack() as cleanup:
         context = RunContext(device=learner_device(adjusted))
         task, _, defaults, _ = resolve(adjusted, plan, None, context, folder if resuming else None, cleanup)

@@ -15,7 +15,6 @@ from a3c.algorithms.base import RunContext
 from a3c.config import Config
 from a3c.errors import InputError
 from a3c.policy import trained_policy
-from a3c.runtime.learner import Learner
 from a3c.runtime.local.launching import exit_if_importing_main
 from a3c.runtime.signals import stop_on_signals
 from a3c.support.importing import importable_name, is_portable
@@ -29,6 +28,7 @@ from a3c.training.callbacks import Callback
 from a3c.training.continuing import resumed_config
 from a3c.training.diagnosis.diagnosing import diagnose
 from a3c.training.ending import ending_of, log_closing_episodes, summary_of, warn_of_endless_episodes
+from a3c.training.monitor import Monitor
 from a3c.training.opening import RunOptions, open_run
 from a3c.training.sizing import batch_size
 from a3c.training.task import config_without_file, task_of
@@ -147,7 +147,7 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
             monitor.sinks += [HistorySink(folder, start_step), TensorBoardSink(folder, start_step)]
             monitor.sinks += wandb_sinks(config, folder, halt, monitor.task.sweep_rules.check_metric)
             monitor.start()
-            _learn(config, learner, options.stop)
+            _learn(monitor, options.stop)
             monitor.finish()
             warn_of_endless_episodes(learner, monitor.task)
             log_closing_episodes(monitor, start_step, start_episodes)
@@ -171,7 +171,8 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
     return TrainResult(folder.path, summary)
 
 
-def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> None:
+def _learn(monitor: Monitor, stop: threading.Event | None) -> None:
+    config, learner, display = monitor.config, monitor.learner, monitor.task.display
     with ExitStack() as shown:
         first_update_at = learner.counters.env_steps + batch_size(config, learner.algorithm, int(config.workers.count))
         start = learner.counters.env_steps, learner.counters.train_seconds
@@ -181,8 +182,8 @@ def _learn(config: Config, learner: Learner, stop: threading.Event | None) -> No
             if stop is not None and stop.is_set():
                 learner.stop.set()
             if progress:
-                tracker = learner.tracker
-                progress.show(learner.steps_taken, learner.clock.seconds, tracker.mean_reward, tracker.success_rate)
+                label, score = display.progress(monitor.latest, (tracker := learner.tracker).mean_reward)
+                progress.show(learner.steps_taken, learner.clock.seconds, score, tracker.success_rate, label)
 
         on_poll()
         learner.run(on_poll)

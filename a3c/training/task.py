@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +15,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from a3c.config import Config, load_config
 from a3c.config.base import Settings
 from a3c.config.component import Component
-from a3c.config.registry import DEFAULT_TASK, TASKS
+from a3c.config.registry import AGENTS_TASK, DEFAULT_TASK, NAMED_TASKS, TASKS
 from a3c.config.schema import CoreConfig
 from a3c.errors import InputError
 from a3c.support.importing import import_subclass
 from a3c.tracking.budget import Budget, Interval
-from a3c.training.task_parts import Display, Inputs, KeyRules, PartOf, Serving, SweepRules
+from a3c.training.task_parts import Display, Inputs, KeyRules, PartOf, Serving, SweepRules, Training
 
 if TYPE_CHECKING:
     from a3c.policy import Policy
-    from a3c.training.function_policy import FunctionPolicy
     from a3c.vector import EnvFactory, EnvSource
 
 DEFAULT_EPISODES = 20
@@ -42,6 +41,7 @@ class EvaluationRequest:
     max_steps: int | None
     env_steps: int = 0
     """The number of env steps that the checkpoint was trained for."""
+    opponent: Any = None
 
     def refuse_episode_options(self, reason: str) -> None:
         """Report the options that a task cannot honour if it plays no episodes of `evaluate`'s choosing."""
@@ -55,9 +55,9 @@ class EvaluationRequest:
 class Task(Component, ABC):
     """Says how an agent is judged. A subclass needs only `score_tag` and `validate`.
 
-    The methods here are those that a run calls. What other code asks of a task is grouped into five parts, `keys`,
-    `inputs`, `display`, `sweep_rules` and `serving`, whose defaults suit most tasks. Making a task must cost nothing,
-    since those are often all that is wanted; `open` does the work.
+    The methods here are those that a run calls. What other code asks of a task is grouped into six parts, `keys`,
+    `inputs`, `training`, `display`, `sweep_rules` and `serving`, whose defaults suit most tasks. Making a task must
+    cost nothing, since those are often all that is wanted; `open` does the work.
 
     Args:
         config: The run's settings. The task's own are then in `self.settings`.
@@ -70,6 +70,7 @@ class Task(Component, ABC):
     """If the score is simply the mean return of episodes, this makes their envs, and races can choose `best.pt`."""
     keys: ClassVar[PartOf[KeyRules]] = PartOf(KeyRules)
     inputs: ClassVar[PartOf[Inputs[Any]]] = PartOf(Inputs)
+    training: ClassVar[PartOf[Training[Any]]] = PartOf(Training)
     display: ClassVar[PartOf[Display]] = PartOf(Display)
     sweep_rules: ClassVar[PartOf[SweepRules]] = PartOf(SweepRules)
     serving: ClassVar[PartOf[Serving]] = PartOf(Serving)
@@ -117,6 +118,10 @@ class Task(Component, ABC):
     def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:
         """Return the policy's metrics, by tags of the form `group/name`. It may return none once `stop` is set."""
 
+    def tie_margin(self, metrics: Mapping[str, float]) -> float:
+        """Return by how much another score may exceed that of these `metrics`, and still count as equal to it."""
+        return 0.0
+
     def conclude(self, policy: Policy, run_dir: Path, is_complete: bool, stop: threading.Event) -> dict[str, Any]:
         """Judge the run's best policy, and return what `summary.json` gains. By default that is its validation."""
         return {tag: float(value) for tag, value in self.validate(policy, stop).items()} if is_complete else {}
@@ -134,7 +139,7 @@ class Task(Component, ABC):
             require_same_spaces(policy.network.spaces, self.source.probe().spaces, str(checkpoint))
             return {tag: float(value) for tag, value in self.validate(policy, threading.Event()).items()}
 
-    def evaluate_function(self, function: FunctionPolicy, request: EvaluationRequest) -> dict[str, Any]:
+    def evaluate_function(self, function: Callable[..., Any], name: str, request: EvaluationRequest) -> dict[str, Any]:
         """Return the result of `a3c.evaluate` for a user's function. The task has not been opened."""
         raise InputError(
             f"{self.config.env.id or self.config.task} is judged in its own way, which needs a trained run"
@@ -146,7 +151,15 @@ class Task(Component, ABC):
 
 def task_class(config: CoreConfig) -> type[Task]:
     reference = TASKS.get(config.env.id or "", DEFAULT_TASK) if config.task == "auto" else config.task
-    return import_subclass(reference, "task", Task)  # type: ignore[type-abstract]
+    return import_subclass(NAMED_TASKS.get(reference, reference), "task", Task)  # type: ignore[type-abstract]
+
+
+def with_fitting_task(config: Config, env: EnvFactory | None = None) -> Config:
+    """Name the task if the env has many agents. Only the env can show that, and a stored run must not need its env."""
+    from a3c.vector.agents.making import names_many_agents
+
+    is_open = config.task == "auto" and config.env.id not in TASKS
+    return config.updated({"task": AGENTS_TASK}) if is_open and names_many_agents(config.env, env) else config
 
 
 def task_of(config: Config) -> Task:

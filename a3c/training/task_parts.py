@@ -19,13 +19,23 @@ from a3c.errors import InputError
 from a3c.support.user_text import printable
 
 if TYPE_CHECKING:
+    from a3c.algorithms.base import Algorithm
+    from a3c.config import Config
     from a3c.models.network import PolicyNetwork
+    from a3c.runtime.learner import Learner
+    from a3c.runtime.worker import Worker
+    from a3c.tracking.budget import Interval
+    from a3c.training.auto.recipe import Decision, Situation
     from a3c.training.task import Task
+    from a3c.vector import EnvSource, Spaces
 
 ExportHead = Callable[[Any], Any]
 """A function from a batch of actions to a further output of an exported graph. Both are torch tensors."""
 Fingerprint = dict[str, str]
 """What a score measures: a digest of each thing that it depends on, under a name that users know."""
+BuildAlgorithm = Callable[["Config", "Spaces", str], "Algorithm"]
+"""A function that builds the algorithm of one policy. The last argument names it, if the run has several."""
+BuildWorker = Callable[["Algorithm", "EnvSource"], "Worker"]
 OwnTask = TypeVar("OwnTask", bound="Task")
 Kind = TypeVar("Kind", covariant=True)
 
@@ -58,6 +68,8 @@ class KeyRules(Part["Task"]):
     """The keys on which the meaning of a policy's inputs and outputs depends."""
     of_evaluation: ClassVar[tuple[str, ...]] = ("env", "task_settings")
     """The keys or sections that `evaluate` may change."""
+    takes_opponent: ClassVar[bool] = False
+    """Whether `evaluate` can be given an opponent."""
 
     @property
     def of_score(self) -> tuple[str, ...]:
@@ -132,6 +144,34 @@ class Inputs(Part[OwnTask]):
         return []
 
 
+class Training(Part[OwnTask]):
+    """Has a hand in training itself, as self-play must. The task is open."""
+
+    def decisions(self, situation: Situation) -> list[Decision] | None:
+        """Return what `algo=auto` chooses for this task, or None for its usual choices."""
+        return None
+
+    def algorithm(self, config: Config, spaces: Spaces, build: BuildAlgorithm) -> Algorithm:
+        """Return the run's algorithm. `spaces` are those of the task's `source`."""
+        return build(config, spaces, "")
+
+    def worker(self, algorithm: Algorithm, build: BuildWorker) -> Worker:
+        return build(algorithm, self.task.source)
+
+    def start(self, learner: Learner) -> None:
+        """Called before the workers start, also when a run is resumed."""
+
+    def after_update(self, learner: Learner, has_crossed: Callable[[Interval], bool]) -> None:
+        """Called after each update and any validation. `has_crossed` says whether an interval is due."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the entries that `last.pt` gains, as tensors and plain Python values."""
+        return {}
+
+    def restore(self, checkpoint: dict[str, Any], learner: Learner) -> None:
+        """Take those entries back from the checkpoint that a run is resumed from."""
+
+
 class Display(Part["Task"]):
     """Shows the task's results in the terminal and in the report."""
 
@@ -142,6 +182,10 @@ class Display(Part["Task"]):
     def headline_values(self) -> dict[str, str]:
         """The values that `--seeds` averages, as a label for each flattened key of the summary."""
         return {"mean_reward": "training reward", self.task.score_tag: self.task.score_tag}
+
+    def progress(self, metrics: Mapping[str, float], mean_reward: float | None) -> tuple[str, float | None]:
+        """Return the name and the value of the figure that the progress bar shows, given the latest `metrics`."""
+        return "reward", mean_reward
 
     def print_conclusion(self, summary: Mapping[str, Any], /) -> None:
         """Print what the summary of a complete run says about its best policy."""

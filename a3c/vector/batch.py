@@ -44,6 +44,8 @@ class EnvBatch(ABC):
     """The names of the wrappers that were taken off the env, by the config key that does their work."""
     is_native = False
     """Whether the envs step together in one call, which is far quicker than a loop in Python."""
+    group_size = 1
+    """A batch wastes no steps if its `count` is a multiple of this, as where several columns are one game's agents."""
     remarks: tuple[str, ...] = ()
     """Warnings about how the envs are run."""
 

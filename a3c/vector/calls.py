@@ -24,6 +24,8 @@ class EnvCall(NamedTuple):
 
     `CallLog` takes two calls of a setter with the same subject to set the same thing.
     """
+    is_stored: bool = True
+    """False keeps the call out of checkpoints, where its maker stores the arguments and repeats it on resuming."""
 
     @classmethod
     def of(cls, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> "EnvCall":

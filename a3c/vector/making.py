@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
+from a3c.config.sections import EnvConfig, as_call
 from a3c.errors import InputError
 from a3c.support.importing import import_callable, import_user_module
 from a3c.vector.batch import EnvBatch, LoopedEnvs
@@ -54,6 +55,8 @@ def find_env(env_id: str | None) -> EnvSpec | EnvFactory:
     if env_id is None:
         raise InputError("env.id is not set; from Python, a factory can be passed as env= instead")
     module_name, _, name = env_id.rpartition(":")
+    if module_name.partition(".")[0] == "pettingzoo" and not find_spec("pettingzoo"):
+        raise InputError("env.id: PettingZoo is not installed; add the extra: pip install 'a3c[pettingzoo]'")
     if module_name:
         module = import_user_module(module_name, "env.id")
         is_id = name in gym.registry or (not hasattr(module, name) and _versioned(name) in gym.registry)
@@ -67,6 +70,15 @@ def find_env(env_id: str | None) -> EnvSpec | EnvFactory:
     except gym.error.Error as error:
         hint = " MiniGrid needs `pip install minigrid`." if "MiniGrid" in name and not find_spec("minigrid") else ""
         raise InputError(f"env.id: {error}{hint}") from None
+
+
+def wrappers_of(config: EnvConfig) -> list[EnvFactory]:
+    return [partial(import_callable(call.id, "env.wrappers"), **call.kwargs) for call in map(as_call, config.wrappers)]
+
+
+def has_many_agents(env: Any) -> bool:
+    """Return whether `env` is one of PettingZoo's kind, whose spaces are looked up by the name of an agent."""
+    return callable(getattr(env, "observation_space", None))
 
 
 def _versioned(env_id: str) -> str:
@@ -191,9 +203,9 @@ def _wrapped(env: Any, wrappers: Sequence[EnvFactory]) -> gym.Env[Any, Any]:
         raise InputError(f"the env factory must return one Gymnasium env, not {type(env).__name__}")
     for wrapper in wrappers:
         env = wrapper(env)
-    if callable(env.observation_space):  # PettingZoo's takes the name of an agent
+    if has_many_agents(env):
         raise InputError(
             f"{type(getattr(env, 'unwrapped', env)).__module__} makes a multi-agent env, such as PettingZoo's, and "
-            "this trainer takes single-agent Gymnasium envs: write one in which your own code plays the other agents"
+            "only a run with task=agents can play that"
         )
     return env  # type: ignore[no-any-return]

@@ -14,9 +14,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from a3c.config import Config
-from a3c.config.sections import EnvConfig, as_call
+from a3c.config.sections import EnvConfig
 from a3c.errors import InputError
-from a3c.support.importing import import_callable
 from a3c.support.trees import Array, Tree
 from a3c.vector.actions import stack_actions
 from a3c.vector.batch import OLD_API, EnvBatch
@@ -24,7 +23,7 @@ from a3c.vector.checks import fractional_parts
 from a3c.vector.goals.finding import find_goals
 from a3c.vector.list_envs import ListEnvs
 from a3c.vector.lists import ListSettings, unlinked_choices
-from a3c.vector.making import EnvFactory, Options, find_env, make_looped, with_checked_time_limit
+from a3c.vector.making import EnvFactory, Options, find_env, make_looped, with_checked_time_limit, wrappers_of
 from a3c.vector.making_vectors import make_registered_vector, make_vector, takes_num_envs
 from a3c.vector.masks import mask_check
 from a3c.vector.native import NativeEnvs
@@ -49,6 +48,8 @@ class ProbeResult(NamedTuple):
     """The names of the wrappers that were taken off the env, by the config key that does their work."""
     observations: Tree = None
     """The observation after the env's first step, as a batch of one."""
+    group_size: int = 1
+    """The `EnvBatch.group_size`."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ class EnvSource:
             )
             if warn:
                 envs.check()
-            return ProbeResult(spaces, envs.is_native, is_io_bound, dict(envs.replaced_wrappers), stepped)
+            return ProbeResult(
+                spaces, envs.is_native, is_io_bound, dict(envs.replaced_wrappers), stepped, envs.group_size
+            )
 
 
 def _more_starts(envs: EnvBatch) -> Iterator[Tree]:
@@ -176,9 +179,7 @@ def env_source(
     `lists` holds the model's settings for the lists in an observation.
     """
     found = factory or find_env(config.id)
-    wrappers = [
-        partial(import_callable(call.id, "env.wrappers"), **call.kwargs) for call in map(as_call, config.wrappers)
-    ]
+    wrappers = wrappers_of(config)
     config = config.model_copy(update={"kwargs": with_checked_time_limit(config.kwargs)})
     kwargs: dict[str, Any] = config.kwargs | ({"render_mode": "rgb_array"} if render else {})
     # The spec is sent and not its id, because a spawned worker does not inherit Gymnasium's registry.

@@ -13,6 +13,8 @@ from a3c.vector.list_spaces import USUAL_CAPACITY, ItemChoice, ItemList
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _GRID_SIDES = range(5, 33)
+CRITIC_KEY = "a3c_critic_only"
+"""An `ActorCritic` hides the last part of a Dict observation from its policy if that part has this key."""
 Offsets: TypeAlias = tuple[tuple[float, ...], ...]
 
 

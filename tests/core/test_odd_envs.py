@@ -288,6 +288,6 @@ def test_minigrid_trains(configure, caplog):
 
 
 @pytest.mark.parametrize("name", ["classic.rps.rps:env", "classic.rps.rps:parallel_env"])
-def test_a_pettingzoo_env_is_named_as_multi_agent(configure, name):
+def test_a_task_for_one_agent_names_a_pettingzoo_env(configure, name):
     with pytest.raises(a3c.InputError, match="multi-agent"):
-        a3c.train(configure({"env.id": f"pettingzoo.{name}"}))
+        a3c.train(configure({"env.id": f"pettingzoo.{name}", "task": "a3c.training.gymnasium_task:GymnasiumTask"}))

@@ -21,8 +21,8 @@ def compiled(*arguments):
 
 
 class CPolicy:
-    def __init__(self, agent, folder, name="policy", **options):
-        self.signature = export_policy(agent, source := folder / f"{name}.c", **options)
+    def __init__(self, run, folder, name="policy", **options):
+        self.signature = export_policy(run, source := folder / f"{name}.c", **options)
         self.source, self.path = source.read_text(), folder / f"{name}.so"
         compiled("-shared", "-fPIC", "-Wl,--no-undefined", source, "-o", self.path)
         self.library = ctypes.CDLL(str(self.path))

@@ -1,6 +1,6 @@
 """Write the C statements that compute a network's outputs from an observation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ class Tables(NamedTuple):
     features: Array
     layers: Array
     weights: Array
+    fixed_categories: Mapping[int, int] = {}
+    """The value of each Discrete input that the caller does not pass, by its column."""
 
 
 class NetworkCode:
@@ -46,19 +48,25 @@ class NetworkCode:
         self.constants = ""
         """The definitions of the arrays that the statements read."""
         self.value_count, self.weight_count, self.state_size = len(needed), 0, 0
-        self.statements = [*self._read(network.features), *map(self._compute, reversed(layers))]
+        self.statements = [
+            *self._read(network.features, network.fixed_categories),
+            *map(self._compute, reversed(layers)),
+        ]
 
     def output(self, index: int) -> int:
         """Return the place of an output in `values`."""
         return self._places[self._first_output + index]
 
-    def _read(self, features: Array) -> Iterator[str]:
+    def _read(self, features: Array, fixed: Mapping[int, int]) -> Iterator[str]:
         """Yield a loop for each kind of input, which fills their places from a table."""
         rows = [row for row in self._places if row < len(features) and features[row]["column"] != tables.NO_COLUMN]
         kinds: dict[tuple[str, str, str], list[str]] = {}
         for row in rows:
             feature, fields = features[row], [self._places[row], features[row]["column"]]
-            if feature["is_one_hot"]:
+            if feature["column"] in fixed:
+                kind, (on, off) = ("fixed", " float value;", "input->value"), self._on_and_off(feature)
+                fields.append(number(on if feature["category"] == fixed[feature["column"]] else off))
+            elif feature["is_one_hot"]:
                 value = "observation[input->column] == input->category ? input->on : input->off"
                 kind = "categories", " float category, on, off;", value
                 fields += map(number, [feature["category"], *self._on_and_off(feature)])

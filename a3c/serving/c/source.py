@@ -13,6 +13,7 @@ from a3c.kernels import tables
 from a3c.models.constant import ConstantNetwork
 from a3c.models.network import PolicyNetwork
 from a3c.policy import Policy
+from a3c.serving.agents import AgentNetwork
 from a3c.serving.c.actions import action_statements, mask_columns_in
 from a3c.serving.c.literals import comment_text, table
 from a3c.serving.c.network import NetworkCode, Tables
@@ -100,6 +101,8 @@ def to_c(policy: Policy, heads: Mapping[str, object]) -> Exported:
 
 
 def _tables_of(network: PolicyNetwork) -> Tables:
+    if isinstance(network, AgentNetwork):
+        return _tables_of(network.network)._replace(fixed_categories=network.fixed_categories())
     if type(network) is ConstantNetwork:
         layout = Layout([network.outputs])
         layout.constant(network.outputs, layout.reserve(len(network.outputs)))

@@ -1,6 +1,6 @@
 """Choose the algorithm, and gather the decisions of its recipe."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from gymnasium.spaces import Discrete, flatdim
 
@@ -26,18 +26,24 @@ _SHARED_SECTIONS = "model", "optim", "loss", "reward"
 
 def decide(situation: Situation) -> list[Decision]:
     """Return the decisions for a run, of which the first names the algorithm. Keys that the user set are left out."""
-    algo, reason = _choose_algorithm(situation)
+    return with_recipe(situation, *_choose_algorithm(situation))
+
+
+def with_recipe(situation: Situation, algo: str, reason: str, own: Iterable[Decision] = ()) -> list[Decision]:
+    """Return the decisions for a run with `algo`. A task's `own` decisions take the place of the recipe's."""
     recipe: Iterable[Decision] = ()  # any other algorithm came with init_from, and keeps its own defaults
     if algo in _FEW_STEPS:
         recipe = for_replay(situation, algo)
     elif algo == "ppo":
         recipe = (for_images if has_image(situation.probe.spaces.observation) else for_vectors)(situation)
-    return [Decision({"algo": algo}, reason), *_on_open_keys(recipe, situation)]
+    own = list(_on_open_keys(own, situation.given))
+    taken = {*situation.given, *(key for decision in own for key in decision.values)}
+    return [Decision({"algo": algo}, reason), *_on_open_keys(recipe, taken), *own]
 
 
-def _on_open_keys(decisions: Iterable[Decision], situation: Situation) -> Iterator[Decision]:
+def _on_open_keys(decisions: Iterable[Decision], taken: Container[str]) -> Iterator[Decision]:
     for values, reason in decisions:
-        if open_values := {key: value for key, value in values.items() if key not in situation.given}:
+        if open_values := {key: value for key, value in values.items() if key not in taken}:
             yield Decision(open_values, reason)
 
 

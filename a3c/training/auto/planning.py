@@ -85,7 +85,7 @@ def make_plan(
             study = study_env(config, source, probe, allowed, should_continue)
             seconds = min(study.seconds, _MOST_SHARE_CHARGED * budget.seconds) if budget.is_timed else 0.0
     situation = Situation(config, probe, study, usable_cores(), source.has_lives, _config_of_first_weights(config))
-    return Plan(decide(situation), study, studied, seconds)
+    return Plan(task.training.decisions(situation) or decide(situation), study, studied, seconds)
 
 
 def _config_of_first_weights(config: Config) -> Config | None:

@@ -15,7 +15,7 @@ class ChoiceByValidation(BestChoice):
     """
 
     _frozen: Policy | None = None
-    _to_beat: float | None = None
+    _to_beat = -math.inf
 
     def begin(self) -> None:
         if not (self._learner.algorithm.may_see_rewards and self._task.validation_interval):
@@ -31,12 +31,13 @@ class ChoiceByValidation(BestChoice):
             candidate, config, network = self._waiting[0], self._config, self._learner.algorithm.policy
             policy = policy_of(config, candidate.network) if candidate.network else policy_as_saved(config, network)
             policy.network.load_state_dict(candidate.checkpoint["policy"])
-            if (score := self._measure(policy)[1]) is None:
+            metrics, score = self._measure(policy)
+            if score is None:
                 return
             del self._waiting[0]
             if candidate.is_start:
                 self.file.note_start(score)
-            if self._wins(score):
+            if self._wins(score, metrics):
                 self.file.set_best(candidate, score)
 
     def validate(self) -> dict[str, float]:
@@ -47,15 +48,14 @@ class ChoiceByValidation(BestChoice):
         self._frozen = self._frozen or policy_as_saved(self._config, algorithm.policy)
         self._frozen.network.load_state_dict(algorithm.policy.state_dict())
         metrics, score = self._measure(self._frozen)
-        if algorithm.may_see_rewards and score and not self._waiting and self._wins(score):
+        if algorithm.may_see_rewards and score and not self._waiting and self._wins(score, metrics):
             self.file.set_best(candidate_of(self._task, self._frozen.network, env_steps), score)
         return metrics
 
-    def _wins(self, score: Score) -> bool:
-        """Return whether `score` is the best so far, and remember it if so. Of equal scores, the later wins."""
-        if wins := self._to_beat is None or _rank(score.value) >= self._to_beat:
-            self._to_beat = _rank(score.value)
-        return wins
+    def _wins(self, score: Score, metrics: dict[str, float]) -> bool:
+        """Remember `score`, and return whether no earlier one was better. Of equal scores, the later wins."""
+        self._to_beat = max(self._to_beat, _rank(score.value))
+        return _rank(score.value) + self._task.tie_margin(metrics) >= self._to_beat
 
     def _measure(self, policy: Policy) -> tuple[dict[str, float], Score | None]:
         """Return the metrics and score of the better way of acting, or none if the run was stopped meanwhile."""
@@ -70,7 +70,8 @@ class ChoiceByValidation(BestChoice):
                     f"task: validate must return a dict of numbers by tags of the form group/name, with the "
                     f"score_tag {tag!r} among them; it returned {metrics!r}"
                 )
-        greedy = max(results, key=lambda way: _rank(results[way][tag]))
+        highest = max(_rank(metrics[tag]) for metrics in results.values())
+        greedy = next(way for way, own in results.items() if _rank(own[tag]) + task.tie_margin(own) >= highest)
         by_way = {name_of_way(way): float(metrics[tag]) for way, metrics in results.items()}
         each = {f"{tag}_{name}": value for name, value in by_way.items()} if len(ways) > 1 else {}
         return {name: float(value) for name, value in results[greedy].items()} | each, Score(greedy, by_way)
