@@ -179,6 +179,9 @@ class Algorithm(Component, ABC):
         """Say what the run's settings or its env keep the algorithm from doing. The run logs each as a warning."""
         return ()
 
+    def end_training(self) -> None:
+        """Complete what is pending when a run's training ends. The run then writes its last checkpoint."""
+
     def worker_trainer(self) -> WorkerTrainer | None:
         """Return a trainer if the workers are to learn from their own rollouts, in place of the learner."""
         return None

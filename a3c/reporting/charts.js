@@ -4,8 +4,9 @@ const isTouch = matchMedia("(pointer: coarse)").matches;
 const OPTIONS = {
   displaylogo: false,
   showTips: false,
-  modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
+  modeBarButtons: [[...(isTouch ? [] : ["zoom2d", "pan2d"]), "zoomIn2d", "zoomOut2d", "resetScale2d"]],
   displayModeBar: isTouch || "hover",
+  doubleClick: !isTouch && "reset",
 };
 
 function layoutFor({ data, layout, height, axis }, width) {
@@ -17,7 +18,7 @@ function layoutFor({ data, layout, height, axis }, width) {
     ...structuredClone(layout),
     width,
     height,
-    dragmode: isTouch ? false : "zoom", // a finger must be able to scroll past
+    dragmode: isTouch ? false : "zoom", // Plotly's dragging would keep a finger from scrolling past
     margin: { l: 52, r: 10, t: isTouch ? 26 : 8, b: 28 },
     paper_bgcolor: "#0000",
     plot_bgcolor: "#0000",
@@ -38,19 +39,7 @@ async function draw(chart) {
   const legend = chart.querySelector(".legend .bg")?.getBoundingClientRect().height;
   if (legend) await Plotly.relayout(chart, { height: figure.height + legend + 8, "margin.b": 36 + legend });
   chart.dataset.axis = figure.axis;
-  if (isNew && figure.axis) chart.on("plotly_relayout", () => follow(chart));
-}
-
-function follow(leader) {
-  const { range } = leader.layout.xaxis;
-  const followers = charts.filter((each) => each.dataset.axis === leader.dataset.axis);
-  for (const chart of followers) {
-    if (String(chart.layout.xaxis.range) !== String(range)) {
-      chart.layout.xaxis.range = [...range]; // at once, so that its own event finds nothing to do
-      Plotly.update(chart, {}, { "xaxis.range": [...range] });
-    }
-  }
-  document.dispatchEvent(new CustomEvent("zoom", { detail: range }));
+  await (isNew ? makeZoomable(chart, figure.layout.xaxis?.range) : onZoom(chart));
 }
 
 async function drawAll() {

@@ -20,7 +20,7 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[Any]]
-    """Each row's cells, which are text. On a page, a cell may also be a `Link`."""
+    """Each row's cells, which are text. On a page, a cell may also be a `Link`, or a list of cells."""
 
 
 def write_page(path: Path, template: str, values: Mapping[str, Any], shares_library: bool = False) -> Path:

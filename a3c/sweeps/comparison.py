@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -21,7 +21,7 @@ from a3c.support.intervals import student_quantile
 from a3c.support.trees import Array
 from a3c.sweeps.results import stored_metric
 from a3c.sweeps.seeds import mean_with_interval
-from a3c.sweeps.state import STATE_FILE, read_state
+from a3c.sweeps.state import STATE_FILE, is_tie, read_state
 from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, flatten, missing_metric_message
 from a3c.training.fingerprints import differences_in
@@ -70,20 +70,26 @@ class Group:
                 by_seed.setdefault(run.config.seed, []).append(score)  # type: ignore[arg-type]
         return [fmean(scores) for scores in by_seed.values()]
 
-    def mean_curve(self, metric: str, across: str) -> MeanCurve | None:
-        """Average the runs' curves, with a 95% bootstrap interval. A shorter run counts with its last value."""
-        curves: list[Array] = [
-            np.array(points).T
-            for run in self.runs
-            if (points := [(row[across], row[metric]) for row in run.records if _has(row, across, metric)])
-        ]
-        if not curves:
-            return None
-        x = np.unique(np.linspace(max(own[0, 0] for own in curves), max(own[0, -1] for own in curves), _POINTS))
-        values = np.array([np.interp(x, *own) for own in curves])
-        counts = np.random.default_rng(0).multinomial(len(values), [1 / len(values)] * len(values), _RESAMPLES)
-        interval = np.quantile(counts @ values / len(values), [0.025, 0.975], axis=0)
-        return MeanCurve(x, values.mean(0), interval if len(values) > 1 else None)
+    def last_logged(self, metric: str) -> float | None:
+        """Return the mean value at which the complete runs' curves end, or None if the metric is not logged."""
+        curves = [curve(run.records, metric) for run in self.runs if is_complete(run.summary)]
+        return fmean(ends) if (ends := [points[-1][1] for points in curves if points]) else None
+
+
+def mean_curve(histories: Iterable[Records], metric: str, across: str = "env_steps") -> MeanCurve | None:
+    """Average the runs' curves, with a 95% bootstrap interval. A shorter run counts with its last value."""
+    curves: list[Array] = [
+        np.array(points).T
+        for records in histories
+        if (points := [(row[across], row[metric]) for row in records if _has(row, across, metric)])
+    ]
+    if not curves:
+        return None
+    x = np.unique(np.linspace(max(own[0, 0] for own in curves), max(own[0, -1] for own in curves), _POINTS))
+    values = np.array([np.interp(x, *own) for own in curves])
+    counts = np.random.default_rng(0).multinomial(len(values), [1 / len(values)] * len(values), _RESAMPLES)
+    interval = np.quantile(counts @ values / len(values), [0.025, 0.975], axis=0)
+    return MeanCurve(x, values.mean(0), interval if len(values) > 1 else None)
 
 
 def _has(row: Any, *tags: str) -> bool:
@@ -94,7 +100,7 @@ def difference(scores: Sequence[float], best: Sequence[float]) -> dict[str, Any]
     """Return the difference of the means with Welch's 95% interval. With few seeds, a bootstrap is too narrow."""
     if not scores or not best:
         return None
-    gap = fmean(scores) - fmean(best)
+    gap = 0.0 if is_tie(fmean(scores), fmean(best)) else fmean(scores) - fmean(best)
     if min(len(scores), len(best)) < 2:
         return {"mean": gap, "interval": None, "exceeds_noise": None}
     parts = [(variance(each) / len(each), len(each) - 1) for each in (scores, best)]
@@ -175,6 +181,7 @@ class Comparison:
                     "settings": {key: group.settings.get(key) for key in self.keys},
                     "scores": scores,
                     **(mean_with_interval(scores) if scores else {"mean": None, "interval": None, "seeds": 0}),
+                    "last_logged": group.last_logged(self.metric),
                     "difference": difference(scores, best) if is_ranked else None,
                 }
             )

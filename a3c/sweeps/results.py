@@ -5,16 +5,16 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import stdev
+from statistics import fmean, stdev
 from typing import Any
 
 from a3c.config import Config
 from a3c.config.yaml_text import dump_yaml
 from a3c.errors import InputError
 from a3c.reporting.writing import Table
-from a3c.support.user_text import brief, spreadsheet_text
+from a3c.support.user_text import brief, listed, spreadsheet_text
 from a3c.sweeps.plan import Plan
-from a3c.sweeps.state import SweepState, Trial, ranked
+from a3c.sweeps.state import SweepState, Trial, leaders, ranked, run_folders
 from a3c.tracking.files import FileInUseError, csv_text, write_atomically
 from a3c.tracking.run_folder import RunFolder
 from a3c.tracking.wandb_values import flatten
@@ -30,15 +30,26 @@ def best_trial(plan: Plan, trials: Sequence[Trial]) -> Trial | None:
     return next((trial for trial in ranked(trials, plan.metric.sign) if trial.score is not None), None)
 
 
+def outcome_in_words(trials: Sequence[Trial], sign: int) -> str:
+    """Name the best trial, or those that tie."""
+    if not (best := leaders(trials, sign)):
+        return "No trial has a score."
+    numbers, score = listed([str(trial.number) for trial in best]), brief(best[0].score)
+    if len(best) == 1:
+        return f"Trial {numbers} of {len(trials)} is the best, with {score}."
+    return f"No trial is the best: trials {numbers} of {len(trials)} tie, with {score}."
+
+
 def seed_spread(trial: Trial) -> float | None:
     return stdev(trial.seed_scores) if len(trial.seed_scores) > 1 else None
 
 
 def _baseline_score(name: str | None, trial: Trial, folder: Path) -> float | None:
-    """Read the baseline's score from the trial's own summary, since a sweep may vary the dates or the costs."""
+    """Read the baseline's mean score from the trial's own summaries, since a sweep may vary the dates or the costs."""
     if trial.score is None or name is None:
         return None
-    return flatten(RunFolder(folder / trial.run_dirs[0]).read_summary(), "/").get(name)
+    scores = (flatten(RunFolder(run).read_summary(), "/").get(name) for run in run_folders(folder, [trial]))
+    return fmean(found) if (found := [score for score in scores if score is not None]) else None
 
 
 def stored_metric(folder: Path, state: SweepState) -> tuple[str, int]:
@@ -74,7 +85,8 @@ def write_results(plan: Plan, trials: Sequence[Trial], folder: Path) -> None:
     files = {RESULTS_FILE: _table(plan, trials, folder)}
     if best := best_trial(plan, trials):
         values = _config_of(plan, best, trials, folder).given("json")
-        files[BEST_FILE] = f"# Trial {best.number} of {len(trials)}.\n{dump_yaml(values)}"
+        tie = ", the first of those that tie" if leaders(trials, plan.metric.sign)[1:] else ""
+        files[BEST_FILE] = f"# Trial {best.number} of {len(trials)}{tie}.\n{dump_yaml(values)}"
     for name, text in files.items():
         try:
             write_atomically(folder / name, text.encode(errors="backslashreplace"))

@@ -1,6 +1,7 @@
 """`sweep.json` holds a sweep's config and trials. It is rewritten at each change, so that the sweep can continue."""
 
 import json
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -106,3 +107,14 @@ def ranked(trials: Iterable[Trial], sign: int) -> list[Trial]:
         return _STANDING[trial.status], -reached, -sign * (trial.score or 0.0), trial.number
 
     return sorted(trials, key=standing)
+
+
+def leaders(trials: Iterable[Trial], sign: int) -> list[Trial]:
+    """Return the best trial and any that tie with it. The list is empty if no trial has a score."""
+    scored = [(trial, trial.score) for trial in ranked(trials, sign) if trial.score is not None]
+    return [trial for trial, score in scored if trial.status == scored[0][0].status and is_tie(score, scored[0][1])]
+
+
+def is_tie(one: float, other: float) -> bool:
+    """Return whether two scores differ only by rounding, as means of the same values in another order may."""
+    return math.isclose(one, other, rel_tol=1e-9)

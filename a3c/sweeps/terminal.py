@@ -8,8 +8,8 @@ from rich.table import Column, Table
 from a3c.support.user_text import as_argument, brief, printable
 from a3c.sweeps.local import LocalSweep
 from a3c.sweeps.pages import write_sweep_report
-from a3c.sweeps.results import BEST_FILE, RESULTS_FILE, best_trial, leaderboard
-from a3c.sweeps.state import Trial, ranked
+from a3c.sweeps.results import BEST_FILE, RESULTS_FILE, best_trial, leaderboard, outcome_in_words
+from a3c.sweeps.state import Trial, leaders, ranked
 from a3c.tracking.files import warning_of_unwritten_report
 from a3c.training.task import task_of
 
@@ -22,10 +22,11 @@ def show_progress(sweep: LocalSweep, trial: Trial) -> None:
         tell(f"Trial {trial.number} of {sweep.count}: {values}")
     elif trial.status == "failed":
         tell(f"warning: trial {trial.number} failed: {trial.error}")
-    elif trial.ended and (best := best_trial(sweep.plan, sweep.trials)):
+    elif trial.ended and (best := leaders(sweep.trials, sweep.plan.metric.sign)):
+        holders = f"{len(best)} trials tie" if best[1:] else f"trial {best[0].number}"
         tell(
             f"  {trial.status} in {trial.seconds:.1f} s: {sweep.plan.metric.name} {brief(trial.score)}"
-            f" (best {brief(best.score)}, trial {best.number})"
+            f" (best {brief(best[0].score)}, {holders})"
         )
 
 
@@ -37,6 +38,7 @@ def print_results(sweep: LocalSweep) -> bool:
         print(f"Report: {as_argument(write_sweep_report(sweep.folder))}")
     if (best := best_trial(sweep.plan, sweep.trials)) is None:
         return False
+    print(outcome_in_words(sweep.trials, sweep.plan.metric.sign))
     print(f"Train the best config: a3c train --config {as_argument(sweep.folder / BEST_FILE)}")
     purpose = task_of(sweep.plan.config_at(best.point)).display.evaluation_purpose
     print(f"{purpose} the best trial: a3c evaluate {as_argument(sweep.folder / best.run_dirs[0])}")

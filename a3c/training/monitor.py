@@ -55,6 +55,7 @@ class Monitor:
         self._log_interval = config.log.every_steps or usual_interval
         self._validation_interval = task.validation_interval
         self._previous, self._logged_steps, self._validated_steps = learner.position, 0, 0
+        self._logged_episodes = 0
         self._logged_seconds, self._saved_at = learner.counters.train_seconds, time.monotonic()
 
     @property
@@ -90,10 +91,13 @@ class Monitor:
                 self.save(in_background=bool(learner.algorithm.large_buffers))
 
     def finish(self) -> None:
-        """Log what has happened since the last record."""
+        """Tell the algorithm that training has ended, and log what has happened since the last record."""
+        self.learner.algorithm.end_training()
         steps = self.learner.counters.env_steps
         validates = bool(self._validation_interval) and steps > self._validated_steps
-        is_due = validates or steps > self._logged_steps
+        # The episodes that solve a task end the run before their steps are trained on and counted.
+        has_new_episodes = self.learner.tracker.episodes > self._logged_episodes
+        is_due = validates or steps > self._logged_steps or has_new_episodes
         self.log(self._measure(validates) if is_due else {}, self._callbacks.end)
 
     def _measure(self, validates: bool) -> dict[str, float]:
@@ -104,6 +108,7 @@ class Monitor:
         metrics["time/train_seconds"] = counters.train_seconds
         metrics["time/worker_restarts"] = self.worker_restarts
         self._logged_steps, self._logged_seconds = counters.env_steps, counters.train_seconds
+        self._logged_episodes = learner.tracker.episodes
         if validates and self._validation_interval:
             self._validated_steps = counters.env_steps
             metrics |= self.best.validate()
@@ -170,7 +175,7 @@ class Monitor:
         self._earlier_restarts = checkpoint["worker_restarts"]
         self._previous = learner.position
         self._logged_steps = self._validated_steps = learner.counters.env_steps
-        self._logged_seconds = learner.counters.train_seconds
+        self._logged_seconds, self._logged_episodes = learner.counters.train_seconds, learner.tracker.episodes
         self._last_is_whole = start.path.name == "last.pt"
         changed = differences_in(fingerprint_in(checkpoint), self.task.inputs.fingerprint())
         if not changed and config_in(checkpoint, ()).eval == self.config.eval:

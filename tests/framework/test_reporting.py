@@ -9,7 +9,7 @@ import pytest
 
 import a3c
 from a3c.cli import main
-from a3c.sweeps.comparison import Comparison, difference
+from a3c.sweeps.comparison import Comparison, difference, mean_curve
 from a3c.tracking.run_folder import RunFolder
 
 
@@ -127,6 +127,6 @@ def test_a_mean_curve_holds_a_run_that_ended_sooner(tmp_path):
     stored_run(tmp_path / "b", 1, [2, 4, 6])
     (group,) = Comparison([tmp_path]).groups
     for across, ends in (("env_steps", [100, 300]), ("time/train_seconds", [1, 3])):
-        mean = group.mean_curve("episode/reward_100", across)
+        mean = mean_curve((run.records for run in group.runs), "episode/reward_100", across)
         assert (mean.x[[0, -1]].tolist(), mean.mean[[0, -1]].tolist()) == (ends, [1, 8])
         assert mean.interval[:, -1].tolist() == [6, 10]

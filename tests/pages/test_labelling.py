@@ -2,17 +2,21 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 
 import a3c
+from a3c.algorithms.preferences.reward_model import RewardModel
+from a3c.tracking.checkpoints import load_checkpoint
 from tests.offpolicy.helpers import Follow
-from tests.preferences.helpers import HUMAN, saved_answers, state
+from tests.preferences.helpers import HUMAN, answer, request, saved_answers, state
 from tests.processes import wait_until
 
 pytestmark = pytest.mark.lengthy
@@ -83,12 +87,13 @@ def test_a_slip_is_undone_and_a_double_click_answers_once(tmp_path, launch, page
     # The second click is made by the page itself on the pair's first frame, however slow this machine is.
     page.evaluate("""() => new Promise(done => {
         const isBack = () => document.body.innerText.includes('Pair 1') && !document.querySelector('.waiting');
-        const check = () => isBack() ? done(document.activeElement.click()) : requestAnimationFrame(check);
+        const left = document.querySelector('#choices button');
+        const check = () => isBack() ? done(left.click()) : requestAnimationFrame(check);
         document.dispatchEvent(new KeyboardEvent('keydown', {key: 'z'}));
         check();
     })""")
     until_open(page, "Pair 1 of 4")
-    assert (state(url)["answered"], page.evaluate("document.activeElement.dataset.choice")) == (0, "left")
+    assert state(url)["answered"] == 0
     page.keyboard.press("ArrowRight")
     until_open(page, "Pair 2 of 4")
     assert page.inner_text("#last") == "Last answer: Right"
@@ -96,6 +101,50 @@ def test_a_slip_is_undone_and_a_double_click_answers_once(tmp_path, launch, page
     assert (first["label"], undo, second) == (0, {"undo": True}, first | {"label": 1})
     stop.set()
     page.get_by_text("The run was stopped").wait_for()
+
+
+def test_space_presses_a_button_that_the_keyboard_chose_but_not_one_that_was_clicked(tmp_path, launch, page):
+    page.goto(start(launch, tmp_path)[0])
+    until_open(page, "Pair 1 of 4")
+    page.get_by_role("button", name="Left").click()
+    until_open(page, "Pair 2 of 4")
+    page.keyboard.press("Space")
+    page.get_by_role("button", name="Right").focus()
+    for place in (3, 4):
+        page.keyboard.press("Space")
+        until_open(page, f"Pair {place} of 4")
+    assert [line["label"] for line in saved_answers(tmp_path)] == [0, 1, 1]
+
+
+def test_an_undo_in_the_last_update_reaches_the_model_and_none_is_taken_after_it(tmp_path, launch, page, monkeypatch):
+    fitted, fit, reached, may_go_on = [], RewardModel.fit, threading.Semaphore(0), threading.Semaphore(0)
+    monkeypatch.setattr(RewardModel, "fit", lambda *given: fitted.append(given[2].tolist()) or fit(*given))
+
+    class Waits(a3c.Callback):
+        every_steps = HUMAN["total_steps"]
+
+        def on_step(self, run):
+            reached.release()
+            may_go_on.acquire(timeout=60)
+
+        on_end = on_step
+
+    config = a3c.load_config(None, HUMAN | {"run_dir": tmp_path, "pebble.budget": 4})
+    url, future, _ = launch(partial(a3c.train, callbacks=[Waits()]), config, Follow)
+    for choice in ("left", "right", "left", "right"):
+        answer(url, choice)
+    assert reached.acquire(timeout=60)
+    page.goto(url)
+    page.locator("#undo[aria-disabled=false]").click()
+    page.get_by_text("3 of 4 answers").wait_for()
+    may_go_on.release()
+    page.get_by_text("the run is saving its results").wait_for()
+    assert (page.get_attribute("#undo", "aria-disabled"), page.title()) == ("true", "Ended · a3c")
+    assert request(f"{url}label", {"query": state(url)["turn"], "choice": "undo"})[0] == 409
+    may_go_on.release()
+    assert future.result(60).status == "finished"
+    stored = load_checkpoint(tmp_path / "checkpoints/last.pt")["algorithm"]["feedback"]
+    assert fitted[-1] == stored["labels"]["values"] == [0, 1, 0]
 
 
 def test_clips_can_be_paused_and_slowed(tmp_path, launch, page):
@@ -124,6 +173,7 @@ def test_an_answer_that_was_not_saved_is_said_to_be(tmp_path, launch, page):
     page.keyboard.press("ArrowRight")
     page.get_by_text("Your answer “Right” was not saved: another tab").wait_for()
     until_open(page, "Pair 2 of 4")
+    page.locator("#problem").wait_for(state="hidden")
     (tmp_path / "labels").rename(tmp_path / "moved")
     (tmp_path / "labels").touch()
     page.keyboard.press("ArrowUp")
@@ -132,7 +182,8 @@ def test_an_answer_that_was_not_saved_is_said_to_be(tmp_path, launch, page):
     assert isinstance(future.exception(60), a3c.TrainingError)
 
 
-def test_a_killed_run_is_told_from_one_that_ended(tmp_path, page):
+@pytest.mark.posix
+def test_a_suspended_run_and_a_killed_one_are_told_from_one_that_ended(tmp_path, page):
     script = "import a3c, json, sys; a3c.train(a3c.load_config(None, json.loads(sys.argv[1])))"
     settings = json.dumps(HUMAN | {"run_dir": str(tmp_path), "env.id": "tests.offpolicy.helpers:Follow"})
     with subprocess.Popen([sys.executable, "-c", script, settings], stderr=subprocess.PIPE, text=True) as run:
@@ -140,9 +191,17 @@ def test_a_killed_run_is_told_from_one_that_ended(tmp_path, page):
             page.goto(next(found[1] for line in run.stderr if (found := re.search(r"page is at (\S+)", line))))
             until_open(page, "Pair 1 of 4")
             assert page.inner_text("#env") == "tests.offpolicy.helpers:Follow"
+            run.send_signal(signal.SIGSTOP)
+            page.keyboard.press("ArrowLeft")
+            page.get_by_text("The run does not respond").wait_for()
+            assert page.title() == "Not responding · a3c"
+            run.send_signal(signal.SIGCONT)
+            until_open(page, "Pair 2 of 4")
+            assert page.title() == "Which is better? · a3c"
         finally:
             run.kill()
     page.get_by_text("it was killed").wait_for()
+    assert page.title() == "Unreachable · a3c"
 
 
 class OtherSite(BaseHTTPRequestHandler):

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -13,21 +14,12 @@ from a3c.cli import main
 from a3c.tracking.checkpoints import load_checkpoint
 from a3c.trading.walk_forward import walk_forward
 from a3c_envs.synthetic import generate_prices, write_csv
+from tests.pages.helpers import chart, show
 from tests.trading.helpers import PLAIN, TINY, config_for, rows
 
 pytestmark = pytest.mark.lengthy
 
 MARKUP = "<b>x</b></script>%{y}&amp;"
-
-
-def show(page, path):
-    page.on("request", lambda request: request.url.startswith("file:") or pytest.fail(f"{request.url} was asked for"))
-    page.goto(Path(path).resolve().as_uri())
-    page.wait_for_selector("body[data-drawn]")
-
-
-def chart(page, title):
-    return page.locator("figure").filter(has=page.locator("figcaption", has_text=title)).locator(".chart").first
 
 
 def pointed_at(page, plot, x, y=None):
@@ -105,6 +97,55 @@ def test_the_tested_checkpoint_is_named_and_marked(page, trading):
         assert curve.evaluate("plot => plot.layout.shapes.at(-1).x0") == steps
 
 
+def zoom(plot, first, last):
+    plot.evaluate("(plot, range) => Plotly.relayout(plot, {'xaxis.range': range})", [first, last])
+
+
+def until_range(page, plot, axis, expected):
+    script = """([plot, axis, expected]) => plot._fullLayout[axis].range.every(
+        (end, side) => Math.abs(end - expected[side]) <= 1e-3 * Math.abs(expected[1] - expected[0]))"""
+    page.wait_for_function(script, arg=[plot.element_handle(), axis, list(expected)])
+
+
+def test_zooming_fits_the_vertical_axis_to_what_is_in_view(page, trading):
+    show(page, trading / "report.html")
+    equity, price = chart(page, "Equity"), chart(page, MARKUP)
+    whole = [plot.evaluate("plot => plot._fullLayout.yaxis.range") for plot in (equity, price)]
+    dates, closes = price.evaluate("plot => [plot.data.at(-1).x, plot.data.at(-1).y]")
+    zoom(equity, f"{dates[9]} 12:00", f"{dates[14]} 12:00")
+    curves = equity.evaluate("plot => plot.data.map(each => each.y.slice(9, 16))")
+    for plot, values in ((equity, np.log10(curves)), (price, np.array(closes[9:16]))):
+        until_range(page, plot, "yaxis", [values.min() - np.ptp(values) / 20, values.max() + np.ptp(values) / 20])
+    equity.locator(".nsewdrag").dblclick(force=True)
+    for plot, before in zip((equity, price), whole, strict=True):
+        until_range(page, plot, "yaxis", before)
+
+
+def test_a_finger_zooms_sideways_scrolls_upwards_and_taps_twice_to_go_back(browser, trading):
+    with browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as phone:
+        show(page := phone.new_page(), trading / "report.html")
+        equity, everything, screen = chart(page, "Equity"), page.inner_text("#trade-count"), phone.new_cdp_session(page)
+        equity.scroll_into_view_if_needed()
+        top, scrolled = equity.bounding_box()["y"], page.evaluate("scrollY")
+
+        def touch(*points):
+            for index, (x, y) in enumerate(points):
+                event = {"type": "touchMove" if index else "touchStart", "touchPoints": [{"x": x, "y": top + y}]}
+                screen.send("Input.dispatchTouchEvent", event | {"timestamp": 1e9})  # a slow machine may not part taps
+            screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": [], "timestamp": 1e9})
+
+        touch((150, 100), (190, 100), (230, 100))
+        page.wait_for_selector(f"#trade-count:not(:text-is('{everything}'))")
+        touch((200, 100))
+        equity.locator(".hoverlayer text").first.wait_for()
+        assert page.inner_text("#trade-count") != everything
+        touch((200, 100))
+        page.wait_for_selector(f"#trade-count:text-is('{everything}')")
+        touch((200, 200), (200, 150), (230, 60))
+        page.wait_for_function("before => scrollY > before", arg=scrolled)
+        assert page.inner_text("#trade-count") == everything
+
+
 @pytest.mark.parametrize("steps", [1024, 2048], ids=["first", "last"])
 def test_a_mark_at_either_end_has_its_label_inside_the_chart(page, trading, steps):
     folder = a3c.evaluate(trading / f"checkpoints/step_{steps}.pt", overrides={"trading.cost_bps": 2})["output_dir"]
@@ -171,6 +212,14 @@ def test_any_run_shows_its_goal_speed_and_metrics(page, configure):
     assert all(text in evaluation.text_content() for text in ("goal 400", "best.pt"))
     assert evaluation.evaluate("plot => plot._fullLayout.yaxis.range[1]") >= 400
     assert all(text in page.inner_text("body") for text in ("Training time", "The speed was limited by"))
+
+
+def test_a_solved_runs_curve_ends_at_its_goal(page, configure):
+    result = a3c.train(configure({"stop_reward": 24, "total_steps": 10**6, "log.every_steps": 1}))
+    show(page, result.run_dir / "report.html")
+    *earlier, last = chart(page, "last 100 training episodes").evaluate("plot => plot.data[0].y")
+    assert earlier[-1] != last == pytest.approx(result.summary["mean_reward"])
+    assert last >= 24
 
 
 def test_a_sweep_keeps_one_library_for_its_trials_and_shows_each_parameter(page, tmp_path, monkeypatch):

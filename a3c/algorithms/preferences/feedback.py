@@ -120,6 +120,20 @@ class Feedback:
             logger.warning("no query has been answered after %d steps, so the agent goes on exploring", step)
         return has_changed
 
+    def finish(self) -> bool:
+        """Refit if an answer was changed since the last round, and say whether the reward has changed."""
+        self.teacher.finish(self.labels)
+        return self.labels.are_revised and self._fit()
+
+    def most_queries(self, last_step: int) -> int:
+        """Return how many queries the rounds up to that env step allow, with those of the past."""
+        pebble, allowed = self.config.pebble, self._allowed
+        for step in range(self.next_round, last_step + 1, pebble.every_steps):
+            if allowed >= pebble.budget:
+                break
+            allowed += round_size(pebble.queries, pebble.schedule if allowed else "constant", step, last_step)
+        return min(allowed, pebble.budget)
+
     def _fit(self) -> bool:
         labels = self.labels
         has_changed = len(labels) > (0 if labels.are_revised else self.fitted_on)

@@ -84,6 +84,9 @@ class HumanTeacher(Teacher):
         if self.has_revisions:
             self._wait(labels)
 
+    def finish(self, labels: Labels) -> None:
+        self._adopt(self.query.close(), labels)
+
     def _wait(self, labels: Labels) -> None:
         with self.context.clock.paused():
             self._adopt(self.query.wait(self.context.stop), labels)

@@ -74,12 +74,18 @@ class OpenQuery:
             self.has_changed = False
             return list(self._answers)
 
-    def end(self, status: str, error: str | None, steps: int | None) -> None:
+    def close(self, **progress: Any) -> list[Answer]:
+        """Take no more answers or undos, and return the answers that stand."""
         with self._changed:
             self._waiting.clear()
             self._recent.clear()
-            self._progress |= {"ending": status, "error": error} | ({} if steps is None else {"steps": steps})
+            self._progress |= {"is_closed": True, **progress}
             self._next_turn()
+            self.has_changed = False
+            return list(self._answers)
+
+    def end(self, status: str, error: str | None, steps: int | None) -> None:
+        self.close(ending=status, error=error, **({} if steps is None else {"steps": steps}))
         if self._watched_at is not None and time.monotonic() - self._watched_at < 4 * _NEWS_SECONDS:
             time.sleep(_NEWS_SECONDS)  # this lets an open page hear of the end before the server closes
 

@@ -1,5 +1,7 @@
 const UNSEEN_MS = 600; // a new pair takes no answer for this long, so that a double-click labels only one
 const RETRY_MS = 1000;
+const SILENCE_MS = 4000; // the server answers within half a second, unless its process is suspended
+const PROBLEM_MS = 6000; // time to read that an answer was not saved
 const REST_SECONDS = 0.5; // on the last frame, so that the restart is not taken for motion
 const SLOW = 0.25;
 const NAMES = { left: "Left", right: "Right", equal: "Equal", skip: "Skip" };
@@ -16,6 +18,8 @@ const count = (number) => number.toLocaleString("en");
 let state = null;
 let shown = null; // the pair on screen: its id and sheets, and how long it has been seen and played
 let spentTurn = null; // the turn in which this page last sent something
+let isSilent = false;
+let complainedAt = 0;
 
 // Rewriting the same text would make a screen reader repeat it.
 function write(id, text) {
@@ -25,21 +29,34 @@ function write(id, text) {
 function complain(text) {
   element("problem").hidden = !text;
   write("problem", text);
+  complainedAt = performance.now();
 }
 
-const mayAnswer = () => shown?.seen >= UNSEEN_MS && shown.id !== spentTurn;
-const mayUndo = () => Boolean(state?.last) && state.turn !== spentTurn;
+function announce(title, status) {
+  document.title = `${title} · a3c`;
+  write("status", status);
+}
+
+function onSilence() {
+  isSilent = true;
+  markButtons();
+  announce("Not responding", "The run does not respond. If it was suspended, as by Ctrl-Z, this page goes on when it does.");
+}
+
+const mayAnswer = () => !isSilent && shown?.seen >= UNSEEN_MS && shown.id !== spentTurn;
+const mayUndo = () => !isSilent && Boolean(state?.last) && state.turn !== spentTurn;
 
 // Not `disabled`, which would take the keyboard's focus away.
 function markButtons() {
   for (const button of element("choices").children) button.ariaDisabled = String(!mayAnswer());
   element("undo").ariaDisabled = String(!mayUndo());
-  element("clips").classList.toggle("waiting", !shown);
+  element("clips").classList.toggle("waiting", !shown || isSilent);
 }
 
 function statusText() {
   const place = state.round_size - state.left;
   if (state.ending) return `${ENDINGS[state.ending] ?? ENDINGS.finished} ${state.error ?? ""}`.trim();
+  if (state.is_closed) return "Training has ended, and the run is saving its results.";
   if (state.left) return place < 0 ? "An earlier pair again" : `Pair ${place + 1} of ${state.round_size} in this round`;
   if (state.answered >= state.budget) return "That was the last pair. Training goes on; you can close this page.";
   return "The agent is training. The next pairs will appear here.";
@@ -55,12 +72,14 @@ async function refresh() {
   const response = await fetch(state ? `state/${state.turn}` : "state");
   if (!response.ok) throw new Error(response.statusText);
   state = await response.json();
+  isSilent = false;
   if (state.query !== shown?.id) shown = null;
+  const isOver = state.ending ? state.ending !== "failed" : performance.now() - complainedAt > PROBLEM_MS;
+  if (isOver) complain("");
   markButtons();
-  document.title = `${state.query ? "Which is better?" : state.ending ? "Ended" : "Waiting"} · a3c`;
+  announce(state.query ? "Which is better?" : state.is_closed ? "Ended" : "Waiting", statusText());
   write("env", state.env ?? "");
   write("instruction", state.instruction);
-  write("status", statusText());
   write("last", state.last ? `Last answer: ${NAMES[state.last]}` : "");
   write("answered", `${count(state.answered)} of ${count(state.budget)} answers`);
   write("steps", `${count(state.steps)} of ${state.is_timed ? "about " : ""}${count(state.total_steps)} steps`);
@@ -75,11 +94,12 @@ async function refresh() {
 
 async function send(choice) {
   spentTurn = state.turn;
+  complain("");
   markButtons();
   const headers = { "Content-Type": "application/json" };
   const body = JSON.stringify({ query: spentTurn, choice });
   const response = await fetch("label", { method: "POST", headers, body }).catch(() => null);
-  if (response?.ok) return complain("");
+  if (response?.ok) return;
   const reason = (await response?.text()) ?? "the run cannot be reached";
   complain(`Your ${choice === "undo" ? "undo" : `answer “${NAMES[choice]}”`} was not saved: ${reason}.`);
   spentTurn = null;
@@ -109,6 +129,8 @@ function draw(now) {
 for (const button of element("choices").children) button.onclick = () => mayAnswer() && send(button.dataset.choice);
 for (const id of ["pause", "slow"]) element(id).onclick = () => (element(id).ariaPressed = String(!isOn(id)));
 element("undo").onclick = (event) => event.detail < 2 && mayUndo() && send("undo");
+// A button that kept the focus after a click would be pressed again by Space or Enter. The keyboard's clicks have no detail.
+document.addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
 document.addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey) return;
   const button = [...document.querySelectorAll("button")].find((each) => each.ariaKeyShortcuts.toLowerCase() === event.key.toLowerCase());
@@ -119,10 +141,11 @@ document.addEventListener("keydown", (event) => {
 
 requestAnimationFrame(draw);
 while (!state?.ending) {
-  await refresh().catch(() => {
+  const watchdog = setTimeout(onSilence, SILENCE_MS);
+  await refresh().finally(() => clearTimeout(watchdog)).catch(() => {
     if (state?.ending) return;
     state = shown = null;
-    write("status", `The run cannot be reached: it was killed, or the connection was lost. ${RESUME}`);
+    announce("Unreachable", `The run cannot be reached: it was killed, or the connection was lost. ${RESUME}`);
     return new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   });
 }

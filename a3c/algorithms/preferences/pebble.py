@@ -1,5 +1,8 @@
 """PEBBLE, which learns its reward from a teacher's preferences."""
 
+import logging
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,9 +20,12 @@ from a3c.experience import Rollout
 from a3c.models.normalization import RunningMoments
 from a3c.models.squashed import SquashedActor
 from a3c.support.trees import Array
+from a3c.tracking.budget import Budget
 from a3c.vector import Spaces
 
+logger = logging.getLogger("a3c")
 _RELABEL_AT_ONCE = 65_536
+_MORE_QUERIES = "train for longer, raise pebble.queries, or lower pebble.every_steps"
 
 
 class Pebble(SAC):
@@ -86,6 +92,22 @@ class Pebble(SAC):
                 self.reset_critics()
                 count += self.config.pebble.reset_updates
         super().make_updates(count)
+
+    def config_warnings(self) -> Iterable[str]:
+        yield from super().config_warnings()
+        budget, steps = self.config.pebble.budget, Budget.of(self.config).steps
+        if math.isfinite(steps) and (most := self.feedback.most_queries(int(steps))) < budget:
+            yield f"only {most:,} of pebble.budget's {budget:,} queries fit in {steps:,.0f} steps: {_MORE_QUERIES}"
+
+    def end_training(self) -> None:
+        if self.feedback.finish():
+            self.relabel()
+        budget, spent = self.config.pebble.budget, self.feedback.labels.spent
+        # How many rounds fit in a run's minutes is known only now.
+        if spent < budget and self.context.clock.seconds >= Budget.of(self.config).seconds:
+            logger.warning(
+                "warning: the time was up after %d of pebble.budget's %d queries: %s", spent, budget, _MORE_QUERIES
+            )
 
     def reset_critics(self) -> None:
         """Give the critics new weights, targets and optimiser state, since they have learned to value novelty."""

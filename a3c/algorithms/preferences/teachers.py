@@ -87,6 +87,9 @@ class Teacher(ABC):
     def reconsider(self, labels: Labels) -> None:  # noqa: B027 (optional)
         """Answer again what was taken back since the last round."""
 
+    def finish(self, labels: Labels) -> None:  # noqa: B027 (optional)
+        """Accept no more changes, and bring `labels` up to date with the answers that stand."""
+
     @abstractmethod
     def answer(self, queries: Queries, labels: Labels) -> None:
         """Answer each query into `labels`. Only a run that is stopped may leave some unanswered."""
