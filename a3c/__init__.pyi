@@ -26,6 +26,8 @@ from .runtime.local.pool import WorkerPool as WorkerPool
 from .runtime.worker import Worker as Worker
 from .serving.loading import load_policy as load_policy
 from .sweeps.agent import sweep_function as sweep_function
+from .sweeps.from_python import SweepResult as SweepResult
+from .sweeps.from_python import sweep as sweep
 from .tracking.rewards import RewardTracker as RewardTracker
 from .trading.backtesting import BacktestResult as BacktestResult
 from .trading.backtesting import backtest as backtest
@@ -34,7 +36,7 @@ from .trading.serving.prediction import predict as predict
 from .training.callbacks import Callback as Callback
 from .training.callbacks import Run as Run
 from .training.evaluation import evaluate as evaluate
-from .training.run import TrainResult as TrainResult
+from .training.result import TrainResult as TrainResult
 from .training.run import resume as resume
 from .training.run import train as train
 from .training.task import Task as Task

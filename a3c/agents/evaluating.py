@@ -1,7 +1,7 @@
 """`a3c.evaluate` for a run with many agents, or a function that plays them."""
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,9 @@ from a3c.errors import InputError
 from a3c.policy import Policy
 from a3c.runtime.local.orphans import InlineEnvsGuard
 from a3c.tracking.checkpoints import load_checkpoint
-from a3c.training.playing import MAX_EPISODE_STEPS, open_video
+from a3c.training.playing import MAX_EPISODE_STEPS, ShouldContinue, open_video
 from a3c.training.task import EvaluationRequest
+from a3c.training.window import FrameWindow, needing_a_window
 from a3c.vector.agents.game import Game
 from a3c.vector.agents.lineups import Player
 from a3c.vector.agents.making import GameMaker
@@ -62,9 +63,19 @@ def _evaluate(
         if request.video is not None:
             with closing(Arena(maker.rendering(), teams, 1)) as filmed:
                 _film(filmed, player, opponent, request)
-        matches = arena.series(player, [opponent], request.seed, Allowance(request.episodes), lambda: True)
+        with _watched(maker, teams, config) if request.window else nullcontext((arena, lambda: True)) as (used, show):
+            matches = used.series(player, [opponent], request.seed, Allowance(request.episodes), show)
     figures = figures_of(matches, teams) | {"max_steps": maker.limit, "rewards": [match.reward for match in matches]}
     return figures | ({"opponent": name_of(named)} if len(teams) > 1 else {})
+
+
+@contextmanager
+def _watched(maker: GameMaker, teams: Sequence[Group], config: Config) -> Iterator[tuple[Arena, ShouldContinue]]:
+    """Give an arena of one game at a time, and a function that shows that game in a window."""
+    with needing_a_window(), closing(Arena(maker.rendering(), teams, 1)) as arena:
+        env = arena.first_game.env
+        with closing(FrameWindow(config.env.id, getattr(env, "metadata", {}))) as window:
+            yield arena, lambda: window.show(env.render())
 
 
 def _film(arena: Arena, player: Player, opponent: Player, request: EvaluationRequest) -> None:

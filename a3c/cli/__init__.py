@@ -19,6 +19,7 @@ from a3c.support.streams import forgiving_output
 _COMMANDS = {
     "train": (True, "train an agent, or resume a run (the default command)"),
     "evaluate": (True, "play or backtest a trained agent"),
+    "play": (True, "show a trained agent in its env's window"),
     "data": (True, "show what is read from a price file or folder"),
     "report": (False, "write the report.html of a run or a sweep"),
     "compare": (False, "compare runs, --seeds folders and sweeps"),

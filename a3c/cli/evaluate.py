@@ -5,10 +5,13 @@ import argparse
 from a3c.support.streams import only_results_on_stdout
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_episode_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
+    """Add the arguments that `play` has too. `episodes` is the default number."""
     agents = "a run folder, one of its checkpoints, or module:function with env.id=ID"
     parser.add_argument("run_dir", metavar="RUN_DIR", help=agents)
-    parser.add_argument("--episodes", type=int, default=20, metavar="N", help="episodes to play (default 20)")
+    parser.add_argument(
+        "--episodes", type=int, default=episodes, metavar="N", help=f"episodes to play (default {episodes})"
+    )
     parser.add_argument("--max-steps", type=int, metavar="N", help="cut longer episodes short (default 100,000)")
     acting = parser.add_mutually_exclusive_group()
     acting.add_argument("--greedy", action="store_const", const=True, help="take the most likely actions")
@@ -16,6 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--sample", dest="greedy", action="store_const", const=False, help="draw them (default: what scored better)"
     )
     parser.add_argument("--seed", type=int, default=0, help="seeds the envs and the sampling (default 0)")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_episode_arguments(parser, 20)
     parser.add_argument("--video", metavar="FILE", help="record the first episode as .mp4 or .gif")
     parser.add_argument("--data", metavar="PATH", help="trading: backtest on these prices instead of the test dates")
     parser.add_argument("--opponent", metavar="WHO", help="many agents: random, module:function, or another run")

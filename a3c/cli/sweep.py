@@ -8,11 +8,10 @@ from pathlib import Path
 
 from a3c.cli.many_runs import add_ray_arguments, check_arguments, ray_executor
 from a3c.config import parse_overrides
-from a3c.errors import InputError, TrainingError
+from a3c.errors import InputError
 from a3c.runtime.executor import Executor
 from a3c.runtime.local.launching import exit_if_importing_main, start_fork_server
 from a3c.runtime.signals import stop_on_signals
-from a3c.support.user_text import printable
 from a3c.tracking.run_folder import RunFolder
 
 
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     # These import NumPy, which `--help` should not wait for.
-    from a3c.sweeps.local import HOPELESS_FAILURES, LocalSweep
+    from a3c.sweeps.local import LocalSweep
     from a3c.sweeps.plan import load_plan
     from a3c.sweeps.state import STATE_FILE
     from a3c.sweeps.sweep_folder import default_folder
@@ -59,12 +58,10 @@ def run(args: argparse.Namespace) -> int:
                 done = sum(trial.ended for trial in sweep.trials)
                 tell(f"Continuing {folder.path}: {done} of {sweep.count} trials done")
             ending = sweep.run(executor, partial(show_progress, sweep))
-        scored = print_results(sweep)
+        print_results(sweep)
     if ending == "stopped":
         print("Stopped. Repeat the command to continue.")
     elif ending == "reached_target":
         print(f"The target of {plan.metric.target:g} was reached.")
-    elif not scored:
-        gave_up = f", so the sweep gave up after {HOPELESS_FAILURES}" if ending == "hopeless" else ""
-        raise TrainingError(printable(f"every trial failed{gave_up}. The last: {sweep.trials[-1].error}"))
+    sweep.require_a_score(ending)
     return 0

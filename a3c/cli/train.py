@@ -20,7 +20,7 @@ from a3c.support.streams import only_results_on_stdout
 from a3c.support.user_text import as_argument
 
 if TYPE_CHECKING:
-    from a3c.training.run import TrainResult
+    from a3c.training.result import TrainResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -32,7 +32,7 @@ def as_call(item: str | Call) -> Call:
 
 class EnvConfig(Section):
     id: str | None = None
-    """A Gymnasium id, or `module:callable` returning an env. Null when a factory is passed to `train()`."""
+    """A Gymnasium id, or `module:callable` returning an env. Null when `train()` gets an env that has no name."""
     kwargs: Arguments = Field(default_factory=dict)
     """Arguments for the env."""
     wrappers: Calls = Field(default_factory=list)

@@ -63,7 +63,7 @@ class RunPage:
     def facts(self) -> dict[str, str]:
         config, summary = self.config, self.summary
         facts = {
-            "Environment": config.env.id or "a factory passed to train()",
+            "Environment": config.env.id or "passed to train()",
             "Algorithm": config.algo + (f" with {config.model.recurrent.upper()}" if config.model.recurrent else ""),
             "Seed": str(config.seed),
         }

@@ -25,6 +25,13 @@ class Table(NamedTuple):
 
 def write_page(path: Path, template: str, values: Mapping[str, Any], shares_library: bool = False) -> Path:
     """Write the page, with Plotly embedded. With `shares_library`, it loads Plotly from the folder above its own."""
+    shared = share_library(path.resolve().parent.parent).name if shares_library else None
+    page = filled(template, {**values, "shared_library": shared, "library": _library})
+    write_atomically(path, page.encode(errors="replace"))
+    return path
+
+
+def filled(template: str, values: Mapping[str, Any]) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -34,10 +41,7 @@ def write_page(path: Path, template: str, values: Mapping[str, Any], shares_libr
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shared = share_library(path.resolve().parent.parent).name if shares_library else None
-    page = environment.get_template(template).render(values, shared_library=shared, library=_library)
-    write_atomically(path, page.encode(errors="replace"))
-    return path
+    return environment.get_template(template).render(values)
 
 
 def share_library(folder: Path) -> Path:

@@ -11,7 +11,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def stop_on_signals(stop: threading.Event) -> Iterator[None]:
-    """Set `stop` at the first signal, and exit at once at a second Ctrl-C. Does nothing off the main thread."""
+    """Set `stop` at the first signal, and exit at once at a second Ctrl-C. Does nothing off the main thread.
+
+    In an interactive session, such as a notebook, the second raises `KeyboardInterrupt`, so the user keeps their work.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -26,6 +29,8 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
             setter.start()
             setter.join(0.1)
         elif number == signal.SIGINT:
+            if hasattr(sys, "ps1"):
+                raise KeyboardInterrupt
             os._exit(128 + number)
 
     numbers = [signal.SIGINT, signal.SIGTERM]

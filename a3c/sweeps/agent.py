@@ -18,8 +18,8 @@ from a3c.tracking.wandb_sink import swept_values
 from a3c.training.continuing import changes_since_start, resumed_config
 
 if TYPE_CHECKING:
-    from a3c.training.run import TrainResult
-    from a3c.vector import EnvFactory
+    from a3c.training.given_env import GivenEnv
+    from a3c.training.result import TrainResult
 
 ConfigSource = Config | str | os.PathLike[str] | None
 _POLL_SECONDS = 0.05
@@ -63,18 +63,19 @@ class AgentTrial:
         return config.updated({"run_dir": Path(config.run_dir or "runs", self.run_id), "wandb.mode": "online"})
 
     def run(
-        self, source: ConfigSource, overrides: Mapping[str, Any], env: "EnvFactory | None", stop: threading.Event
+        self, source: ConfigSource, overrides: Mapping[str, Any], env: "GivenEnv", stop: threading.Event
     ) -> "TrainResult":
         """Train the trial. One that wandb hands out again, as after a preemption, goes on from its checkpoint."""
+        from a3c.training.given_env import with_env
         from a3c.training.opening import RunOptions
-        from a3c.training.run import run_training, with_env
+        from a3c.training.run import run_training
 
         detector = _StartDetector()
         try:
-            config = with_env(self.config(source, overrides), env)
+            config, factory = with_env(self.config(source, overrides), env)
             if resuming := changes_since_start(config) == {}:
                 config = resumed_config(str(config.run_dir), {})
-            return run_training(config, RunOptions(env, stop, [detector], shares_library=True), resuming)
+            return run_training(config, RunOptions(factory, stop, [detector], shares_library=True), resuming)
         except Exception as error:
             if not detector.run_began:
                 from a3c.tracking.wandb_client import report_failed_start
@@ -96,14 +97,14 @@ class _StartDetector:
 
 
 def sweep_function(
-    config: ConfigSource = None, overrides: Mapping[str, Any] | None = None, *, env: "EnvFactory | None" = None
+    config: ConfigSource = None, overrides: Mapping[str, Any] | None = None, *, env: "GivenEnv" = None
 ) -> "Callable[[], TrainResult]":
     """Make the `function` for `wandb.agent`. Each call of it trains one trial, and returns its `TrainResult`.
 
     Args:
         config: The config that trials start from: a `Config`, a YAML file, or the name of a shipped config.
         overrides: Dotted or nested keys that hold for every trial. The swept values win over them.
-        env: A function that makes one env, as for `train`.
+        env: The env, as for `train`.
     """
     fixed = dict(overrides or {})
     (config if isinstance(config, Config) else load_config(config)).updated(fixed)  # to refuse bad input only once

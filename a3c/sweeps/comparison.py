@@ -17,6 +17,7 @@ from a3c.config.validation import is_within, values_by_key
 from a3c.errors import InputError
 from a3c.reporting.charts import is_number
 from a3c.reporting.learning_curves import Records, curve
+from a3c.support.importing import is_portable
 from a3c.support.intervals import student_quantile
 from a3c.support.trees import Array
 from a3c.sweeps.results import stored_metric
@@ -161,8 +162,8 @@ class Comparison:
         return tags.pop() if len(tags) == 1 else "episode/reward_100", 1
 
     def warnings(self) -> Iterator[str]:
-        if self.groups[1:] and any(run.config.env.id is None for run in self._runs()):
-            yield "Some runs were given their env as a function with no name, so check that it was the same env."
+        if self.groups[1:] and not all(is_portable(run.config.env.id or "__main__") for run in self._runs()):
+            yield "Some runs were given their env by a script or a notebook, so check that it was the same env."
         if left_out := sum(not is_complete(run.summary) for run in self._runs()):
             yield f"{left_out} of the runs did not come to their end. They are in the curves, but not in the scores."
         if any(len({run.config.seed for run in group.runs}) < len(group.runs) for group in self.groups):

@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 from pydantic import Field
@@ -19,6 +19,9 @@ from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, missing_metric_message
 from a3c.training.continuing import train_or_continue
 
+if TYPE_CHECKING:
+    from a3c.vector import EnvFactory
+
 
 class TrialOutcome(Outcome):
     """What `run_trial` reports back."""
@@ -27,7 +30,9 @@ class TrialOutcome(Outcome):
     """The first seed's metric, each time that it was logged."""
 
 
-def run_trial(metric: str, cutoffs: Cutoffs, stop: threading.Event, *configs: Config) -> TrialOutcome:
+def run_trial(
+    metric: str, cutoffs: Cutoffs, stop: threading.Event, *configs: Config, env: "EnvFactory | None" = None
+) -> TrialOutcome:
     """Train or continue the config of each seed in turn, until `stop` is set. A failure is returned as an outcome.
 
     The cutoffs judge only the first seed. The others run only if it passes.
@@ -38,7 +43,7 @@ def run_trial(metric: str, cutoffs: Cutoffs, stop: threading.Event, *configs: Co
             if outcome.status == "finished":
                 judge = _Judge(metric, Cutoffs() if index else cutoffs, stop)
                 outcome.curve = outcome.curve if index else judge.curve
-                _run_seed(config, judge, outcome)
+                _run_seed(config, env, judge, outcome)
     except Exception as error:
         outcome.status, outcome.error = "failed", str(error)
         if not isinstance(error, InputError | TrainingError):
@@ -49,12 +54,12 @@ def run_trial(metric: str, cutoffs: Cutoffs, stop: threading.Event, *configs: Co
     return outcome
 
 
-def _run_seed(config: Config, judge: "_Judge", outcome: TrialOutcome) -> None:
+def _run_seed(config: Config, env: "EnvFactory | None", judge: "_Judge", outcome: TrialOutcome) -> None:
     folder = RunFolder(config.run_dir or "")
     judge.earlier = folder.read_history()
     summary = folder.read_summary()
     if not is_complete(summary):
-        summary = train_or_continue(config, judge, [judge], shares_library=True)
+        summary = train_or_continue(config, judge, [judge], env=env, shares_library=True)
     judge.catch_up(math.inf)
     outcome.env_steps += summary["env_steps"]
     outcome.brackets |= judge.cutoffs.at_brackets(judge.curve)

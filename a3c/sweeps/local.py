@@ -9,8 +9,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
-from a3c.errors import InputError
+from a3c.errors import InputError, TrainingError
 from a3c.runtime.executor import Executor, Job
+from a3c.support.user_text import printable
 from a3c.sweeps.hyperband import cutoffs_for_next
 from a3c.sweeps.job import TrialOutcome, run_trial
 from a3c.sweeps.plan import Plan
@@ -64,6 +65,12 @@ class LocalSweep:
             raise self._data_change
         return ending
 
+    def require_a_score(self, ending: Ending) -> None:
+        """Raise `TrainingError` if the sweep came to its end and no trial has a score."""
+        if ending != "stopped" and best_trial(self.plan, self.trials) is None:
+            gave_up = f", so the sweep gave up after {HOPELESS_FAILURES}" if ending == "hopeless" else ""
+            raise TrainingError(printable(f"every trial failed{gave_up}. The last: {self.trials[-1].error}"))
+
     def _jobs(self, stop: threading.Event, on_trial: Callable[[Trial], None]) -> Iterator[Job]:
         """Yield the job of one trial after another. A trial whose config is invalid fails here."""
         plan = self.plan
@@ -80,7 +87,7 @@ class LocalSweep:
                 continue
             trial.run_dirs = [Path(str(config.run_dir)).name for config in configs]
             cutoffs = cutoffs_for_next(plan.file.early_terminate, plan.metric.sign, self.trials)
-            yield Job(trial.number, partial(run_trial, plan.metric.name, cutoffs), configs)
+            yield Job(trial.number, partial(run_trial, plan.metric.name, cutoffs, env=plan.env), configs)
 
     def _ending(self, stop: threading.Event) -> Ending | None:
         """Say why no further trial should start, or return None if one should."""

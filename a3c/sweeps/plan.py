@@ -6,20 +6,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from a3c.config import Config, load_config, shipped_configs
 from a3c.config.stored import FORMAT_VERSION
 from a3c.config.validation import is_within
+from a3c.config.yaml_text import read_yaml
 from a3c.errors import InputError
 from a3c.sweeps.distributions import Parameter
 from a3c.sweeps.state import Trial, run_folders
-from a3c.sweeps.sweep_file import Metric, ParameterPath, SweepFile, read_command, read_sweep_file
+from a3c.sweeps.sweep_file import Metric, ParameterPath, SweepFile, checked_sweep, read_command
 from a3c.sweeps.trials import CONFIG_PARAMETER, as_overrides, as_trial
 from a3c.tracking.run_folder import RunFolder
 from a3c.training.continuing import as_begun
 from a3c.training.task import task_of, with_fitting_task
 from a3c.training.task_parts import digest
+
+if TYPE_CHECKING:
+    from a3c.vector import EnvFactory
 
 logger = logging.getLogger("a3c")
 Point = dict[str, float]
@@ -40,6 +44,8 @@ class Plan:
     seeds: int
     fingerprint: str
     """A digest of what the user wrote. Neither a change of the defaults nor a retuned shipped config alters it."""
+    env: "EnvFactory | None" = None
+    """The factory of every trial's envs, if it takes the place of `env.id`."""
     sweep_id: str = ""
     """The name by which the sweep's trials know each other."""
     began_in: int = FORMAT_VERSION
@@ -94,9 +100,16 @@ class Plan:
         return replace(self, file=self.file.model_copy(update={"early_terminate": rule}), began_in=version)
 
 
-def load_plan(path: Path, config: str | None, overrides: Mapping[str, Any], seeds: int) -> Plan:
-    """Read and check the sweep file. `config` and `overrides` come from the command line, and win over the file."""
-    file, parameters = read_sweep_file(path)
+def load_plan(
+    sweep: Path | Mapping[str, Any],
+    config: str | Config | None,
+    overrides: Mapping[str, Any],
+    seeds: int,
+    env: "EnvFactory | None" = None,
+) -> Plan:
+    """Check a sweep file, or its values. `config` and `overrides` come from the caller, and win over the file."""
+    path, values = (str(sweep), read_yaml(sweep)) if isinstance(sweep, Path) else ("the sweep", sweep)
+    file, parameters = checked_sweep(values, path)
     command_config, command_overrides = read_command(file.command, path)
     pinned = [*overrides, *([CONFIG_PARAMETER] if config else [])]
     for key, parameter in list(parameters.items()):
@@ -111,9 +124,10 @@ def load_plan(path: Path, config: str | None, overrides: Mapping[str, Any], seed
             raise InputError(f"{path}: parameters.{name}: a grid needs values, or a whole or quantised min and max")
 
     sources = _config_sources(path, parameters.get((CONFIG_PARAMETER,)), config or command_config)
-    bases = {name: load_config(source) for name, source in sources.items()}
+    bases = {name: each if isinstance(each, Config) else load_config(each) for name, each in sources.items()}
     common = next(iter(bases.values())).updated(command_overrides, overrides)
-    metric, names = _metric_of(file, common, path), {".".join(key): item for key, item in parameters.items()}
+    metric = _metric_of(file, with_fitting_task(common), path)
+    names = {".".join(key): item for key, item in parameters.items()}
     fingerprint = digest(
         [
             file.model_dump(include={"method", "early_terminate"}, exclude_unset=True),
@@ -123,8 +137,8 @@ def load_plan(path: Path, config: str | None, overrides: Mapping[str, Any], seed
             [command_overrides, overrides],
         ]
     )[:8]
-    plan = Plan(file, parameters, metric, bases, command_overrides, overrides, seeds, fingerprint)
-    if common.env.id is None and common.task == "auto" and not names.keys() & {"env", "env.id", "task"}:
+    plan = Plan(file, parameters, metric, bases, command_overrides, overrides, seeds, fingerprint, env)
+    if env is None and common.env.id is None and common.task == "auto" and not names.keys() & {"env", "env.id", "task"}:
         raise InputError(f"{path} names no config to train: add `--config, NAME` to its command, or pass --config")
     for name, parameter in names.items():
         _require_known_key(path, common, name, parameter)
@@ -150,7 +164,9 @@ def grid_positions(parameter: Parameter) -> list[float]:
     return []
 
 
-def _config_sources(path: Path, parameter: Parameter | None, source: str | None) -> dict[str | None, str | None]:
+def _config_sources(
+    path: str, parameter: Parameter | None, source: str | Config | None
+) -> Mapping[str | None, str | Config | None]:
     if parameter is None:
         return {None: source}
     names = parameter.values or [parameter.value]
@@ -159,12 +175,12 @@ def _config_sources(path: Path, parameter: Parameter | None, source: str | None)
     return {name: name for name in names}
 
 
-def _is_shipped(source: str | None) -> bool:
-    return source in shipped_configs() and not Path(str(source)).is_file()
+def _is_shipped(source: str | Config | None) -> bool:
+    return isinstance(source, str) and source in shipped_configs() and not Path(source).is_file()
 
 
-def _metric_of(file: SweepFile, config: Config, path: Path) -> Metric:
-    metric, task = file.metric, task_of(with_fitting_task(config))
+def _metric_of(file: SweepFile, config: Config, path: str) -> Metric:
+    metric, task = file.metric, task_of(config)
     if metric.impute_while_running in ("best", "latest"):
         logger.warning("metric.impute_while_running is ignored: a trial counts as the worst until it has ended")
     if not metric.name:
@@ -178,7 +194,7 @@ def _metric_of(file: SweepFile, config: Config, path: Path) -> Metric:
     return metric
 
 
-def _require_known_key(path: Path, config: Config, name: str, parameter: Parameter) -> None:
+def _require_known_key(path: str, config: Config, name: str, parameter: Parameter) -> None:
     """Refuse an unknown key, which would fail every trial. A wrong value fails only its own trial, so it passes."""
     if name == "run_dir":
         raise InputError(f"{path}: parameters.run_dir: give run_dir=FOLDER on the command line instead")

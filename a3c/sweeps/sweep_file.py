@@ -5,7 +5,6 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -13,7 +12,6 @@ from pydantic import Field, model_validator
 from a3c.config import parse_overrides
 from a3c.config.base import Float, Int, Section
 from a3c.config.validation import validate
-from a3c.config.yaml_text import read_yaml
 from a3c.errors import InputError
 from a3c.sweeps.distributions import Parameter
 
@@ -75,8 +73,9 @@ class SweepFile(Section):
     entity: str | None = None
 
 
-def read_sweep_file(path: Path) -> tuple[SweepFile, dict[ParameterPath, Parameter]]:
-    values = {key: value for key, value in read_yaml(path).items() if value is not None}
+def checked_sweep(given: Mapping[str, Any], path: str) -> tuple[SweepFile, dict[ParameterPath, Parameter]]:
+    """Check the values of a sweep file, and list its parameters. Errors begin with `path`."""
+    values = {key: value for key, value in given.items() if value is not None}
     if unsupported := [key for key in values if key not in SweepFile.model_fields]:
         raise InputError(
             f"{path}: unsupported key {unsupported[0]!r}; the keys are {', '.join(SweepFile.model_fields)}"
@@ -89,9 +88,7 @@ def read_sweep_file(path: Path) -> tuple[SweepFile, dict[ParameterPath, Paramete
     return sweep, parameters
 
 
-def _parameters(
-    specs: Mapping[str, Any], above: ParameterPath, path: Path
-) -> Iterator[tuple[ParameterPath, Parameter]]:
+def _parameters(specs: Mapping[str, Any], above: ParameterPath, path: str) -> Iterator[tuple[ParameterPath, Parameter]]:
     for name, spec in specs.items():
         here = (*above, str(name))
         where = f"{path}: parameters.{'.'.join(here)}: "
@@ -107,7 +104,7 @@ def _parameters(
             yield from _parameters(spec["parameters"], here, path)
 
 
-def read_command(command: list[str], path: Path) -> tuple[str | None, dict[str, Any]]:
+def read_command(command: list[str], path: str) -> tuple[str | None, dict[str, Any]]:
     """Return the `--config` and the `key=value` words that the sweep's command gives every trial."""
     words = [re.sub(r"\$\{envvar:(\w+)\}", lambda found: os.environ.get(found[1], found[1]), word) for word in command]
     variables = {found[1]: found[2] for word in words if (found := re.fullmatch(_VARIABLE, word))}

@@ -5,6 +5,7 @@ import sys
 from rich.console import Console
 from rich.table import Column, Table
 
+from a3c.support.notebook import progress_stream
 from a3c.support.user_text import as_argument, brief, printable
 from a3c.sweeps.local import LocalSweep
 from a3c.sweeps.pages import write_sweep_report
@@ -30,19 +31,18 @@ def show_progress(sweep: LocalSweep, trial: Trial) -> None:
         )
 
 
-def print_results(sweep: LocalSweep) -> bool:
-    """Print the leaderboard and the next steps, and return whether any trial has a score."""
+def print_results(sweep: LocalSweep) -> None:
+    """Print the leaderboard and the next steps."""
     _print_leaderboard(sweep)
     print(f"All trials: {as_argument(sweep.folder / RESULTS_FILE)}")
     with warning_of_unwritten_report():
         print(f"Report: {as_argument(write_sweep_report(sweep.folder))}")
     if (best := best_trial(sweep.plan, sweep.trials)) is None:
-        return False
+        return
     print(outcome_in_words(sweep.trials, sweep.plan.metric.sign))
     print(f"Train the best config: a3c train --config {as_argument(sweep.folder / BEST_FILE)}")
     purpose = task_of(sweep.plan.config_at(best.point)).display.evaluation_purpose
     print(f"{purpose} the best trial: a3c evaluate {as_argument(sweep.folder / best.run_dirs[0])}")
-    return True
 
 
 def _print_leaderboard(sweep: LocalSweep) -> None:
@@ -56,4 +56,4 @@ def _print_leaderboard(sweep: LocalSweep) -> None:
 
 
 def tell(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+    print("\n".join(map(printable, text.split("\n"))), file=progress_stream(), flush=True)

@@ -1,14 +1,16 @@
-"""Show a run's progress on standard error: a bar in a terminal, and plain lines elsewhere."""
+"""Show a run's progress: a bar in a terminal or a notebook, and plain lines on standard error elsewhere."""
 
 import math
 import sys
 import time
 from contextlib import ExitStack
 from datetime import timedelta
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from a3c.support.notebook import NotebookBar, in_notebook
 from a3c.support.streams import forgiving
 from a3c.tracking.budget import Budget
 
@@ -16,6 +18,21 @@ _BAR_EVERY_SECONDS = 0.25
 _LINE_EVERY_SECONDS = 5.0
 _FIRST_LINE_SHARE = 0.2
 """The first line with steps comes after this share of the usual gap. Any sooner, its speed would mean nothing."""
+
+
+class _TerminalBar:
+    def __init__(self, stream: TextIO) -> None:
+        columns = BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+        console = Console(file=stream)
+        self._bar = Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._task = self._bar.add_task("starting", total=1)
+        self._bar.start()
+
+    def update(self, share: float, text: str) -> None:
+        self._bar.update(self._task, completed=share, description=text, refresh=True)
+
+    def close(self) -> None:
+        self._bar.stop()
 
 
 class ConsoleProgress:
@@ -31,14 +48,11 @@ class ConsoleProgress:
         self._start_steps, self._start_seconds = start
         self._shown_at, self._shown_steps = time.monotonic(), 0
         self._began = self._shown_at
-        self._bar: Progress | None = None
+        self._bar: _TerminalBar | NotebookBar | None = None
         self._stream = forgiving(sys.stderr)
-        if self._stream.isatty():
-            columns = BarColumn(bar_width=16), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-            console = Console(file=self._stream)
-            self._bar = Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
-            self._task = self._bar.add_task("starting", total=1)
-            cleanup.enter_context(self._bar)
+        if in_notebook() or self._stream.isatty():
+            self._bar = NotebookBar() if in_notebook() else _TerminalBar(self._stream)
+            cleanup.callback(self._bar.close)
 
     def show(
         self,
@@ -62,7 +76,7 @@ class ConsoleProgress:
             awaited = "waiting for the envs' first steps" if seconds else "starting the envs"
             text = f"{awaited}  {_clock_time(now - self._began)}"
         if self._bar:
-            self._bar.update(self._task, completed=progress, description=text, refresh=True)
+            self._bar.update(progress, text)
         else:
             print(text, file=self._stream, flush=True)
 

@@ -146,8 +146,8 @@ class TradingDisplay(Display):
     }
     print_conclusion = print_evaluation = staticmethod(print_result)
 
-    def write_report(self, run_dir: Path, folder: Path, shares_library: bool = False) -> Path:
-        return TradingPage(run_dir, folder).write(folder, shares_library)
+    def page(self, run_dir: Path, folder: Path) -> TradingPage:
+        return TradingPage(run_dir, folder)
 
 
 class TradingSweepRules(SweepRules):

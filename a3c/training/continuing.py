@@ -23,6 +23,7 @@ from a3c.training.task import Task, leaves_algo_open, task_of, with_fitting_task
 
 if TYPE_CHECKING:
     from a3c.tracking.sinks import Sink
+    from a3c.vector import EnvFactory
 
 _ADAPTED_SECTIONS = ("workers.envs", "rollout", "model", "optim", "loss", "reward", *ALGORITHM_SECTIONS)
 logger = logging.getLogger("a3c")
@@ -136,19 +137,20 @@ def train_or_continue(
     stop: threading.Event | None,
     sinks: "Sequence[Sink]" = (),
     *,
+    env: "EnvFactory | None" = None,
     may_change: bool = False,
     shares_library: bool = False,
 ) -> dict[str, Any]:
     """Bring the run in `config.run_dir` to its end, whether it is new, interrupted or complete. Return its summary.
 
     If the run began with other settings, it is refused, or with `may_change` resumed with those of `config`.
-    `shares_library` is as in `RunOptions`.
+    `env` and `shares_library` are as in `RunOptions`.
     """
     from a3c.training.opening import RunOptions
     from a3c.training.run import run_training
 
     folder = RunFolder(str(config.run_dir))
-    options = RunOptions(stop=stop, sinks=sinks, shares_library=shares_library, is_one_of_many=True)
+    options = RunOptions(env, stop, sinks, shares_library=shares_library, is_one_of_many=True)
     if (changes := changes_since_start(config)) is None:
         return run_training(config, options, resuming=False).summary
     if changes and not may_change:

@@ -15,8 +15,8 @@ from a3c.support.importing import import_callable
 from a3c.support.threads import one_torch_thread
 from a3c.tracking.checkpoints import config_in, load_for_acting
 from a3c.tracking.run_folder import RunFolder
+from a3c.training.given_env import GivenEnv, id_and_factory, remembered_env
 from a3c.training.task import DEFAULT_EPISODES, EvaluationRequest, Task, task_of, with_fitting_task
-from a3c.vector import EnvFactory
 
 _LIST_KEYS = "model.choose_from", "model.max_items"
 """The keys of the model that also say how long an env's lists may be, and which of their items may be picked."""
@@ -28,7 +28,7 @@ def evaluate(
     episodes: int = DEFAULT_EPISODES,
     greedy: bool | None = None,
     seed: int = 0,
-    env: EnvFactory | str | None = None,
+    env: GivenEnv = None,
     video: str | os.PathLike[str] | None = None,
     data: Any = None,
     overrides: Mapping[str, Any] | None = None,
@@ -46,17 +46,17 @@ def evaluate(
         greedy: True for the most likely actions, and False for sampled ones. None takes whichever scored better in the
             run.
         seed: The seed of the envs and of the sampled actions.
-        env: The function that makes the env, or its id. A run needs it only if its own cannot be imported.
+        env: The env, as for `train`. A run needs it only if another program gave it one that cannot be imported.
         video: An `.mp4` or `.gif` file in which to record the first episode.
         data: Other prices to backtest on: a path, a DataFrame, or a dict of DataFrames by ticker.
         overrides: Keys to change: `env.*`, `task_settings.*`, and for trading `data.*`, the costs and the benchmark.
         max_steps: The length at which an episode is cut short.
         opponent: Who plays the other side of a PettingZoo game: "random", a function or another run.
     """
-    if isinstance(env, str):
-        env, overrides = None, {**(overrides or {}), "env.id": env}
-    request = EvaluationRequest(episodes, seed, env, video, data, max_steps, opponent=opponent)
-    return evaluate_by_task(run_dir, request, greedy, overrides or {})[1]
+    named, factory = id_and_factory(env)
+    overrides = {**(overrides or {}), **named}
+    request = EvaluationRequest(episodes, seed, factory, video, data, max_steps, opponent=opponent)
+    return evaluate_by_task(run_dir, request, greedy, overrides)[1]
 
 
 def evaluate_by_task(
@@ -106,7 +106,8 @@ def _evaluate_run(
     task = task_of(config.updated(overrides))
     task_of(config).keys.check_evaluation(differences(config, task.config))
     _check_opponent(task, request)
-    request = replace(request, env_steps=checkpoint["env_steps"])
+    env = request.env or remembered_env(path.resolve().parent.parent, task.config)
+    request = replace(request, env=env, env_steps=checkpoint["env_steps"])
     greedy, acting = way_of_acting(checkpoint, greedy)
     with one_torch_thread():
         result = task.evaluate(policy_of(config, network, greedy=greedy, seed=request.seed), path, request)

@@ -32,6 +32,7 @@ from a3c.training.playing import (
 )
 from a3c.training.task import EvaluationRequest, Task
 from a3c.training.task_parts import Display, KeyRules, PartOf, listed_figures
+from a3c.training.watching import watch
 from a3c.vector import EnvBatch, EnvFactory, EnvSource, run_source
 from a3c.vector.spaces import require_same_spaces
 
@@ -160,6 +161,7 @@ class GymnasiumTask(Task):
             self.inputs.data_key()
         progress = PlayProgress(request.episodes, max_steps := request.max_steps or MAX_EPISODE_STEPS)
         episodes = [] if request.video is None else self._film(agent_on, request, progress, max_steps)
+        episodes += watch(agent_on, self.config, request, max_steps) if request.window else []
         for first in range(len(episodes), request.episodes, width):
             progress.begin(first)
             with closing(source.open_checked(min(width, request.episodes - first))) as envs:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import sys
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -19,6 +18,7 @@ from a3c.runtime.local.launching import start_fork_server
 from a3c.runtime.local.pool import WorkerPool
 from a3c.runtime.transport import InlineTransport, Transport
 from a3c.runtime.worker import Worker
+from a3c.support.notebook import progress_stream
 from a3c.support.streams import forgiving
 from a3c.support.user_text import printable
 from a3c.tracking.rewards import RewardTracker
@@ -103,7 +103,7 @@ def open_run(
             refuse_changes_to_complete_run(folder.read_config(), task, limit)
             logger.warning("this run is complete; to extend it, raise %s and, if it was reached, stop_reward", limit)
     for line in [*(plan.lines() if plan else ()), *defaults.describe(algorithm)] if config.log.console else ():
-        print(printable(line), file=forgiving(sys.stderr), flush=True)
+        print(printable(line), file=forgiving(progress_stream()), flush=True)
     if monitor.imitation:
         monitor.imitation.begin(is_stopped)
         learner.before_publishing = monitor.imitation.after_update

@@ -25,7 +25,7 @@ VALIDATION_SEED, CONCLUSION_SEED, DIAGNOSIS_SEED = 2**30, 2**30 + 2**29, 2**30 +
 IMITATION_SEED = 2**30 + 2**27
 ShouldContinue: TypeAlias = Callable[[], bool]
 """A function that is called before each step, and returns False to stop playing."""
-_FRAMES_PER_SECOND = 30
+FRAMES_PER_SECOND = 30
 _SUFFIXES = (".mp4", ".gif")
 
 
@@ -132,9 +132,9 @@ def open_video(path: Path) -> Any:
 
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix.lower() == ".gif":
-            return imageio.get_writer(path, duration=1000 / _FRAMES_PER_SECOND, loop=0)
+            return imageio.get_writer(path, duration=1000 / FRAMES_PER_SECOND, loop=0)
         # The path is absolute, so that ffmpeg cannot take the name for an option or a protocol.
-        return imageio.get_writer(path.resolve(), fps=_FRAMES_PER_SECOND, macro_block_size=2)
+        return imageio.get_writer(path.resolve(), fps=FRAMES_PER_SECOND, macro_block_size=2)
     except ImportError:
         raise InputError('--video needs the video extra: pip install ".[video]"') from None
     except OSError as error:

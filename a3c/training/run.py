@@ -4,9 +4,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -17,7 +15,7 @@ from a3c.errors import InputError
 from a3c.policy import trained_policy
 from a3c.runtime.local.launching import exit_if_importing_main
 from a3c.runtime.signals import stop_on_signals
-from a3c.support.importing import importable_name, is_portable
+from a3c.support.notebook import in_notebook
 from a3c.support.threads import one_torch_thread
 from a3c.tracking.console import ConsoleProgress
 from a3c.tracking.files import warning_of_unwritten_report
@@ -28,42 +26,29 @@ from a3c.training.callbacks import Callback
 from a3c.training.continuing import resumed_config
 from a3c.training.diagnosis.diagnosing import diagnose
 from a3c.training.ending import ending_of, log_closing_episodes, summary_of, warn_of_endless_episodes
+from a3c.training.given_env import GivenEnv, id_and_factory, remember_env, remembered_env, with_env
 from a3c.training.monitor import Monitor
 from a3c.training.opening import RunOptions, open_run
+from a3c.training.result import TrainResult
 from a3c.training.sizing import batch_size
 from a3c.training.task import config_without_file, task_of
-from a3c.vector import EnvFactory
-
-
-@dataclass(frozen=True)
-class TrainResult:
-    """What `train()` and `resume()` return."""
-
-    run_dir: Path
-    """The run folder, which `load_policy`, `evaluate` and `resume` take."""
-    summary: dict[str, Any]
-    """The run's results, as written to `summary.json`."""
-
-    @property
-    def status(self) -> str:
-        """How the run ended: `finished`, `solved` or `stopped`. A run that fails raises an error instead."""
-        return str(self.summary["status"])
 
 
 def train(
     config: Config | Mapping[str, Any],
-    env: EnvFactory | None = None,
+    env: GivenEnv = None,
     *,
     data: Any = None,
     stop: threading.Event | None = None,
     sinks: Sequence[Sink] = (),
     callbacks: Sequence[Callback] = (),
 ) -> TrainResult:
-    """Train a new agent, and return its run folder and summary.
+    """Train a new agent, and return its run folder, summary, history and policy.
 
     Args:
         config: A `Config`, or a dict of dotted or nested keys to lay over the defaults.
-        env: A function that makes one env. It takes the place of `env.id`.
+        env: The env's id, its class, any other function that makes it, or an env to make copies of. It takes the place
+            of `env.id`.
         data: Prices for a trading run, in place of `data.path`: a DataFrame, a dict of DataFrames by ticker, or a
             path. The run keeps a copy of any DataFrame.
         stop: An event that ends the run cleanly when it is set. Without one, Ctrl-C, SIGTERM and SIGHUP do that,
@@ -73,20 +58,20 @@ def train(
         callbacks: `Callback` objects, in addition to those that the config names.
     """
     if isinstance(config, Mapping):
-        config = config_without_file(config)
+        config = config_without_file({**config, "env.id": env} if isinstance(env, str) else config)
     elif not isinstance(config, Config):
         raise InputError(f"config must be a Config or a dict, not {type(config).__name__}; load_config reads a file")
-    config = with_env(config, env)
+    config, factory = with_env(config, env)
     if isinstance(data, str | os.PathLike):
         config, data = config.updated({task_of(config).inputs.data_key(): data}), None
     refuse_ignored_swept_values(config)
-    return run_training(config, RunOptions(env, stop, sinks, callbacks, data), resuming=False)
+    return run_training(config, RunOptions(factory, stop, sinks, callbacks, data), resuming=False)
 
 
 def resume(
     run_dir: str | os.PathLike[str],
     overrides: Mapping[str, Any] | None = None,
-    env: EnvFactory | None = None,
+    env: GivenEnv = None,
     *,
     stop: threading.Event | None = None,
     sinks: Sequence[Sink] = (),
@@ -99,24 +84,16 @@ def resume(
         overrides: Dotted or nested keys to change. A larger `total_steps` or `total_minutes` extends a finished run.
             `algo`, `optim.name`, `run_dir` and `init_from` cannot change, and nor can a key that would change what the
             weights mean.
-        env: The function that makes the env. It is needed only if the run began with one that cannot be imported.
+        env: The env, as for `train`. It is needed only if another program gave the run one that cannot be imported.
         stop: An event that ends the run cleanly when it is set, as for `train`.
         sinks: Further receivers of the metrics, as for `train`.
         callbacks: `Callback` objects, as for `train`. Pass again those that the run began with.
     """
-    config, has_begun = resumed_config(run_dir, overrides or {}), not RunFolder(run_dir).is_false_start
+    (named, factory), folder = id_and_factory(env), RunFolder(run_dir)
+    config, has_begun = resumed_config(run_dir, {**(overrides or {}), **named}), not folder.is_false_start
+    factory = factory or remembered_env(folder.path, config)
     refuse_ignored_swept_values(config)
-    return run_training(config, RunOptions(env, stop, sinks, callbacks), resuming=has_begun)
-
-
-def with_env(config: Config, env: EnvFactory | None) -> Config:
-    """Record the factory's name in `env.id`, if it has one, so that `evaluate` and `--resume` can find it again."""
-    if env is None:
-        return config
-    if not callable(env):
-        raise InputError(f"env must be a function that makes an env, not {type(env).__name__}")
-    name = importable_name(env)
-    return config.updated({"env.id": name if name and is_portable(name) else None})
+    return run_training(config, RunOptions(factory, stop, sinks, callbacks), resuming=has_begun)
 
 
 def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainResult:
@@ -137,6 +114,7 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
         prepare_wandb(config)
         monitor = open_run(config, options, RunContext(summary=outcome), halt, resuming, cleanup)
         config, folder, learner = monitor.config, monitor.folder, monitor.learner
+        remember_env(folder.path, config, options.env)
         start_step, start_episodes = learner.counters.env_steps, learner.tracker.episodes
         write_report = partial(monitor.task.display.write_report, folder.path, folder.path, options.shares_library)
         summary: dict[str, Any] = {"status": "failed"}
@@ -160,7 +138,8 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
             summary |= monitor.imitation.conclude(policy, is_stopped) if monitor.imitation else {}
             summary |= monitor.task.conclude(policy, folder.path, is_complete(summary), halt)
         except BaseException as error:
-            summary = summary_of(monitor, {"status": "failed", "error": f"{type(error).__name__}: {error}"})
+            failure = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+            summary = summary_of(monitor, {"status": "stopped"} if isinstance(error, KeyboardInterrupt) else failure)
             for attempt in (monitor.save, partial(folder.write_summary, summary), write_report):
                 with suppress(Exception):  # the first error is the one to report
                     attempt()
@@ -168,6 +147,8 @@ def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainRe
         folder.write_summary(summary)
         with warning_of_unwritten_report():
             write_report()
+    if config.log.console and in_notebook():  # the progress bar has gone, and the cell may not show the result
+        print(f"{summary['status'].capitalize()} after {summary['env_steps']:,} steps. Run folder: {folder.path}")
     return TrainResult(folder.path, summary)
 
 

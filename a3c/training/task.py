@@ -42,10 +42,12 @@ class EvaluationRequest:
     env_steps: int = 0
     """The number of env steps that the checkpoint was trained for."""
     opponent: Any = None
+    window: bool = False
+    """Whether the episodes are to be shown as they are played."""
 
     def refuse_episode_options(self, reason: str) -> None:
         """Report the options that a task cannot honour if it plays no episodes of `evaluate`'s choosing."""
-        for option, value in (("--video", self.video), ("--max-steps", self.max_steps)):
+        for option, value in (("--video", self.video), ("--max-steps", self.max_steps), ("play", self.window or None)):
             if value is not None:
                 raise InputError(f"{option} is for episodes, and {reason}")
         if self.episodes != DEFAULT_EPISODES:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from a3c.algorithms.base import Algorithm
     from a3c.config import Config
     from a3c.models.network import PolicyNetwork
+    from a3c.reporting.page import RunPage
     from a3c.runtime.learner import Learner
     from a3c.runtime.worker import Worker
     from a3c.tracking.budget import Interval
@@ -201,11 +202,14 @@ class Display(Part["Task"]):
         """Print what `Task.evaluate` returned."""
         print(listed_figures({tag: value for tag, value in result.items() if "/" in tag}))
 
-    def write_report(self, run_dir: Path, folder: Path, shares_library: bool = False) -> Path:
-        """Write the report to `folder`, which is the run's own or one that `evaluate` made within it."""
+    def page(self, run_dir: Path, folder: Path) -> RunPage:
+        """Gather the results in `folder`, which is the run's own or one that `evaluate` made within it."""
         from a3c.reporting.page import RunPage
 
-        return RunPage(run_dir, self.task.score_tag).write(folder, shares_library)
+        return RunPage(run_dir, self.task.score_tag)
+
+    def write_report(self, run_dir: Path, folder: Path, shares_library: bool = False) -> Path:
+        return self.page(run_dir, folder).write(folder, shares_library)
 
 
 class SweepRules(Part["Task"]):

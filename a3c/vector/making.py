@@ -25,12 +25,12 @@ from a3c.vector.list_envs import ListEnvs
 from a3c.vector.lists import ListSettings
 from a3c.vector.mask_lookup import with_reachable_mask
 from a3c.vector.normalizers import without_normalizers
+from a3c.vector.packages import advice_for_id, advice_for_module, package_of
 from a3c.vector.spaces import lists_in, supported_space
 
 EnvFactory: TypeAlias = Callable[..., Any]
 """A function that returns a new env, or a vector env if it has a parameter named `num_envs`."""
 
-_REGISTERING_PACKAGES = "ale_py", "minigrid"
 TIME_LIMIT, NO_TIME_LIMIT = "max_episode_steps", -1
 _ONE_COPY_ADVICE = (
     "If only one copy of this env can be open at a time, set workers.count=0 workers.envs=1, and no eval.every_steps. "
@@ -53,23 +53,25 @@ class Options(NamedTuple):
 def find_env(env_id: str | None) -> EnvSpec | EnvFactory:
     """Return the Gymnasium spec or the factory that `env.id` names."""
     if env_id is None:
-        raise InputError("env.id is not set; from Python, a factory can be passed as env= instead")
+        raise InputError("env.id is not set; from Python, the env can be passed as env= instead")
     module_name, _, name = env_id.rpartition(":")
     if module_name.partition(".")[0] == "pettingzoo" and not find_spec("pettingzoo"):
         raise InputError("env.id: PettingZoo is not installed; add the extra: pip install 'a3c[pettingzoo]'")
     if module_name:
-        module = import_user_module(module_name, "env.id")
+        try:
+            module = import_user_module(module_name, "env.id")
+        except InputError as error:
+            raise InputError(f"{error}{advice_for_module(module_name)}") from error.__cause__
         is_id = name in gym.registry or (not hasattr(module, name) and _versioned(name) in gym.registry)
         if not is_id and name.replace(".", "_").isidentifier():
             return import_callable(env_id, "env.id")
-    for package in () if module_name else _REGISTERING_PACKAGES:
-        if _versioned(name) not in gym.registry and find_spec(package):
-            importlib.import_module(package)
+    elif _versioned(name) not in gym.registry and find_spec(package := package_of(name).module):
+        importlib.import_module(package)
     try:
         return gym.spec(_versioned(name))
     except gym.error.Error as error:
-        hint = " MiniGrid needs `pip install minigrid`." if "MiniGrid" in name and not find_spec("minigrid") else ""
-        raise InputError(f"env.id: {error}{hint}") from None
+        advice = f"Importing {module_name} did not register it" if module_name else advice_for_id(name)
+        raise InputError(f"env.id: {error} {advice}") from None
 
 
 def wrappers_of(config: EnvConfig) -> list[EnvFactory]:

@@ -7,7 +7,7 @@ from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
@@ -28,6 +28,7 @@ from a3c.vector.making_vectors import make_registered_vector, make_vector, takes
 from a3c.vector.masks import mask_check
 from a3c.vector.native import NativeEnvs
 from a3c.vector.offsets import find_offsets, outgrows_float32
+from a3c.vector.packages import advice_for_error
 from a3c.vector.spaces import Spaces, is_text, lists_in, unsupported_parts
 from a3c.vector.waiting import spends_its_time_waiting
 
@@ -75,7 +76,9 @@ class EnvSource:
         """Open envs that have not been tried yet, so that a failure to make them is a mistake in the config."""
         try:
             return self.open(count)
-        except (gym.error.Error, TypeError, ImportError) as error:
+        except (gym.error.DependencyNotInstalled, ImportError) as error:
+            raise InputError(f"cannot make the env: {error}{advice_for_error(error)}") from error
+        except (gym.error.Error, TypeError) as error:
             raise InputError(f"cannot make the env from env.id and env.kwargs: {error}") from error
 
     def probe(self, warn: bool = False) -> ProbeResult:
@@ -169,19 +172,20 @@ def env_source(
     config: EnvConfig,
     factory: EnvFactory | None = None,
     *,
-    render: bool = False,
+    render: bool | Literal["human"] = False,
     compiled: bool | str = "auto",
     lists: ListSettings | None = None,
 ) -> EnvSource:
     """Return the source of the envs that `config` names or `factory` makes.
 
-    With `render`, they can draw frames. `compiled` is the config's key: if it is false, a `CompiledEnv` runs in Python.
-    `lists` holds the model's settings for the lists in an observation.
+    With `render`, they can draw frames, or with "human" they show their own window. `compiled` is the config's key: if
+    it is false, a `CompiledEnv` runs in Python. `lists` holds the model's settings for the lists in an observation.
     """
     found = factory or find_env(config.id)
     wrappers = wrappers_of(config)
     config = config.model_copy(update={"kwargs": with_checked_time_limit(config.kwargs)})
-    kwargs: dict[str, Any] = config.kwargs | ({"render_mode": "rgb_array"} if render else {})
+    mode = "rgb_array" if render is True else render
+    kwargs: dict[str, Any] = config.kwargs | ({"render_mode": mode} if mode else {})
     # The spec is sent and not its id, because a spawned worker does not inherit Gymnasium's registry.
     compiles = config.native and compiled is not False
     options = Options(config.keep_normalizers, compiles, None if config.arrays_only else lists or ListSettings())
@@ -198,14 +202,16 @@ def env_source(
         if wrappers:
             raise InputError("env.wrappers cannot wrap Atari's vector env: set env.native to false, or use env.kwargs")
         remarks = frameskip_remarks(found, config.kwargs)
-        return EnvSource(partial(_make_atari, found, config, render), has_lives=True, remarks=remarks)
+        return EnvSource(partial(_make_atari, found, config, bool(render)), has_lives=True, remarks=remarks)
     is_wrapped = wrappers or found.additional_wrappers
     if found.vector_entry_point and not is_wrapped and ((config.native and not render) or not found.entry_point):
         return source(partial(make_registered_vector, found, kwargs, options))
     return looped
 
 
-def run_source(config: Config, factory: EnvFactory | None = None, *, render: bool = False) -> EnvSource:
+def run_source(
+    config: Config, factory: EnvFactory | None = None, *, render: bool | Literal["human"] = False
+) -> EnvSource:
     """Return the source of a run's envs, with all that its config says about them."""
     return env_source(config.env, factory, render=render, compiled=config.compiled, lists=ListSettings.of(config.model))
 

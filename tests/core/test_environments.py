@@ -85,12 +85,12 @@ def test_wrappers_and_kwargs_apply_in_workers(configure):
     assert run.summary["mean_reward"] == a3c.evaluate(run.run_dir)["mean_reward"] == 2
 
 
-def test_an_importable_factory_is_remembered_and_a_lambda_is_not(configure):
+def test_an_importable_factory_is_stored_and_a_lambda_is_not(configure, tmp_path):
     assert a3c.evaluate(a3c.train(configure(), env=Constant).run_dir)["mean_reward"] == 5
     run = a3c.train(configure({"workers.count": 1}), env=lambda: Constant())
     assert a3c.evaluate(run.run_dir, env=Constant)["mean_reward"] == 5
     with pytest.raises(a3c.InputError, match="env="):
-        a3c.evaluate(run.run_dir)
+        a3c.evaluate(run.run_dir.rename(tmp_path / "unknown to this process"))
 
 
 class OldStep(Constant):
@@ -130,7 +130,7 @@ def holding_a_lock():
         (WrongShape, {}, "shape of its space"),
         (TextActions, {}, "action space Text"),
         (holding_a_lock(), {}, "cannot be pickled"),
-        (Constant(), {}, "must be a function"),
+        (3, {}, "must be an id, a class"),
         (None, {"env.id": "CartPol-v1"}, "CartPole"),
         (None, {"env.id": "nowhere:make"}, "cannot import 'nowhere'"),
         (None, {"env.kwargs.colour": 1}, "colour"),

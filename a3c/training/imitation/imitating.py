@@ -1,7 +1,6 @@
 """The part that a teacher plays in a run: before the first update, between updates, in checkpoints, and at the end."""
 
 import logging
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +14,7 @@ from a3c.reporting.against_teacher import shortfall_in_words, start_in_words
 from a3c.runtime.learner import Learner
 from a3c.runtime.local.orphans import InlineEnvsGuard
 from a3c.runtime.local.process import own_random_streams
+from a3c.support.notebook import progress_stream
 from a3c.support.streams import forgiving
 from a3c.support.user_text import printable
 from a3c.training.imitation.anchor import Anchor
@@ -67,7 +67,7 @@ class Imitation:
 
     def _say(self, line: str) -> None:
         if self._config.log.console:
-            print(printable(line), file=forgiving(sys.stderr), flush=True)
+            print(printable(line), file=forgiving(progress_stream()), flush=True)
 
     def after_update(self, env_steps: int, progress: float) -> Metrics:
         if self._anchor and self._anchor.is_over(progress):

@@ -1,0 +1,48 @@
+"""What `train()` and `resume()` return."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import a3c
+from a3c.policy import Policy
+from a3c.tracking.run_folder import RunFolder
+from a3c.training.task import task_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """The outcome of a run. As the last value of a notebook's cell, it shows the run's curve and verdict."""
+
+    run_dir: Path
+    """The run folder, which `load_policy`, `evaluate` and `resume` take."""
+    summary: dict[str, Any]
+    """The run's results, as written to `summary.json`."""
+
+    @property
+    def status(self) -> str:
+        """How the run ended: `finished`, `solved` or `stopped`. A run that fails raises an error instead."""
+        return str(self.summary["status"])
+
+    @cached_property
+    def history(self) -> "pd.DataFrame":
+        """The logged metrics, with a column for each tag and `env_steps` as the index. It is read on first use."""
+        import pandas as pd
+
+        records = RunFolder(self.run_dir).read_history()
+        return pd.DataFrame(records or {"env_steps": []}).groupby("env_steps").last().astype(float)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The best policy, as `load_policy` gives it. It is loaded on first use."""
+        return a3c.load_policy(self.run_dir)
+
+    def _repr_html_(self) -> str:
+        from a3c.reporting.card import card_of
+
+        display = task_of(RunFolder(self.run_dir).read_config(needs=())).display
+        return card_of(display.page(self.run_dir, self.run_dir))
