@@ -39,6 +39,7 @@ async function draw(chart) {
   const legend = chart.querySelector(".legend .bg")?.getBoundingClientRect().height;
   if (legend) await Plotly.relayout(chart, { height: figure.height + legend + 8, "margin.b": 36 + legend });
   chart.dataset.axis = figure.axis;
+  if (isNew) chart.on("plotly_hover", ({ points }) => chart.dispatchEvent(new CustomEvent("pointed", { bubbles: true, detail: points[0] })));
   await (isNew ? makeZoomable(chart, figure.layout.xaxis?.range) : onZoom(chart));
 }
 

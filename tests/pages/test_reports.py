@@ -121,6 +121,22 @@ def test_zooming_fits_the_vertical_axis_to_what_is_in_view(page, trading):
         until_range(page, plot, "yaxis", before)
 
 
+def test_the_shading_under_the_pointer_is_the_position_that_its_tooltip_gives(page, trading):
+    show(page, trading / "report.html")
+    plot = chart(page, MARKUP)
+    dates, words = plot.evaluate("plot => [plot.data.at(-1).x, plot.data.at(-1).text]")
+    at = next(at for at in range(2, len(dates)) if "long" in words[at] and "long" not in words[at - 1])
+    zoom(plot, dates[at - 2], dates[at + 2])
+    is_shaded = """(plot, date) => {
+        const point = new DOMPoint(plot._fullLayout.xaxis.d2p(date), plot._fullLayout.yaxis2.d2p(0.5));
+        return [...plot.querySelectorAll('.js-fill')].some(area => area.isPointInFill(point));
+    }"""
+    before, after = pd.to_datetime(dates[at - 1 : at + 1])
+    for share, is_long in ((0.4, False), (0.6, True)):
+        moment = str(before + share * (after - before))
+        assert ("long" in pointed_at(page, plot, moment), plot.evaluate(is_shaded, moment)) == (is_long, is_long)
+
+
 def test_a_finger_zooms_sideways_scrolls_upwards_and_taps_twice_to_go_back(browser, trading):
     with browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as phone:
         show(page := phone.new_page(), trading / "report.html")
@@ -181,6 +197,20 @@ def test_a_portfolios_weights_are_drawn_over_time(page, tmp_path):
     name = next(name for name in plot.evaluate("plot => plot.data[0].y") if "script" in name)
     morning = f"{trade['date']} 06:00"
     assert f"{MARKUP}: {trade['to_position']:.1%}" in pointed_at(page, plot, morning, name)
+
+    def holdings():
+        names, shares = (page.locator(f"#holdings {part}").all_inner_texts() for part in ("dt", "dd"))
+        return page.inner_text("#weights label b"), dict(zip(names, (float(each[:-1]) for each in shares), strict=True))
+
+    date, held = holdings()
+    assert (date, held.keys()) == (trade["date"], {"Cash", MARKUP, young.ticker, other.ticker})
+    assert (held[MARKUP], sum(held.values())) == pytest.approx((100 * trade["to_position"], 100), abs=0.2)
+    page.locator("#holdings-date").press("Home")
+    assert holdings()[0] == pd.read_csv(folder / "equity.csv")["date"][0]
+    assert holdings()[1][young.ticker] == 0  # it was not listed yet
+    assert "0%" in plot.locator(".colorbar").text_content()
+    drawn = set(chart(page, "Equity").locator(".legendtext").all_text_contents())
+    assert drawn >= {"Equal weight", "Inverse volatility", "Minimum variance"}
 
 
 def test_a_walk_forward_draws_and_links_its_folds(page, tmp_path):

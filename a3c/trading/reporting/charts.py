@@ -14,6 +14,8 @@ _STYLES = {
     "ridge": (GREEN, 1.1, "solid"),
     "trees": (GREEN, 1.1, "dash"),
     "equal_weight": (RED, 1.1, "solid"),
+    "inverse_volatility": (RED, 1.1, "dash"),
+    "minimum_variance": (RED, 1.1, "dot"),
     "moving_average": (PURPLE, 1.1, "solid"),
     "cash": (GREY, 1, "dot"),
 }
@@ -76,26 +78,28 @@ class BacktestCharts:
             return None
         names, rows = [as_text(row["ticker"]) for row in self._result["tickers"]], weights["by_ticker"]
         largest = max(abs(weight) for row in rows for weight in row) or 1
+        has_shorts, clear = min(map(min, rows)) < 0, "rgba(136,148,166,0.08)"
         cells = {
             "type": "heatmap",
             "x": weights["dates"],
             "y": names,
             "z": rows,
-            "zmin": -largest,
+            "zmin": -largest if has_shorts else 0,
             "zmax": largest,
-            "colorscale": [[0, RED], [0.5, "rgba(136,148,166,0.08)"], [1, GREEN]],
-            "showscale": False,
+            "colorscale": [[0, RED], [0.5, clear], [1, GREEN]] if has_shorts else [[0, clear], [1, GREEN]],
+            # The scale lies above the chart, so that the dates stay in line with the other charts'.
+            "colorbar": {"orientation": "h", "y": 1, "len": 0.5, "thickness": 8, "tickformat": ".1~%", "nticks": 5},
             "hovertemplate": "%{x}<br>%{y}: %{z:.1%}<extra></extra>",
         }
-        title = f"Weights over time: green is long and red short, up to {largest:.0%}"
+        title = "Weights over time" + (": green is long and red short" if has_shorts else "")
         up = {"type": "category", "autorange": "reversed", "showgrid": False}
-        return self._chart(title, [cells], min(50 + 18 * len(names), 700), yaxis=up, hovermode="closest")
+        return self._chart(title, [cells], min(100 + 18 * len(names), 750), yaxis=up, hovermode="closest")
 
     def positions(self) -> list[Chart]:
         return [self._position(each) for each in self._curves["tickers"]]
 
     def _position(self, curves: Mapping[str, Any]) -> Chart:
-        """Chart one ticker. A position is held from its bar's open, so each step is drawn from the close before."""
+        """Chart one ticker. A bar's shading is centred on its date, to lie where that date's tooltip shows."""
         dates, held = curves["dates"], curves["position"]
         gross = curves.get("gross") or list(map(abs, held))
         longs, shorts = ([(net + sign * size) / 2 for net, size in zip(held, gross, strict=True)] for sign in (1, -1))
@@ -103,7 +107,7 @@ class BacktestCharts:
         traces = []
         for label, colour, sizes in (("Long", GREEN, longs), ("Short", RED, shorts)):
             area = line(label, dates, sizes, colour, 0, fillcolor=f"{colour}50", **steps)
-            traces.append(area | {"line": area["line"] | {"shape": "vh"}})
+            traces.append(area | {"line": area["line"] | {"shape": "hvh"}})
         words = list(map(_in_words, longs, shorts))
         # A stored backtest without `gross` holds means over bars and seeds, in which a long and a short cancel.
         if "gross" not in curves and ("folds" in self._result or len(dates) < self._result["period"]["bars"]):
@@ -112,4 +116,4 @@ class BacktestCharts:
         traces.append(line("Close", dates, curves["close"], GREY, text=words, hovertemplate=template))
         behind = {"overlaying": "y", "range": [-largest, largest], "visible": False, "fixedrange": True}
         up = {"tickformat": ",.4~r", "nticks": 4}
-        return self._chart(curves["ticker"], traces, 150, yaxis=up, yaxis2=behind, showlegend=False)
+        return self._chart(curves["ticker"], traces, 150, yaxis=up, yaxis2=behind, showlegend=False, hoverdistance=-1)

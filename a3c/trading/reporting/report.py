@@ -126,6 +126,7 @@ class TradingPage(RunPage):
             "drawdown": charts.drawdown(),
             "rolling_sharpe": charts.rolling_sharpe(),
             "weights": charts.weights(),
+            "tickers": [row["ticker"] for row in result["tickers"]],
             "positions": charts.positions(),
             "benchmark": tables.benchmark_sentence(result) if "benchmark" in result else None,
             "is_portfolio": "equal_weight" in result,
