@@ -1,6 +1,6 @@
 """What a teacher is worth to a run. Prints the tables of docs/imitation.md.
 
-python -m benchmarks.imitation passing [--tasks NAME ...] [--seeds 0 1 2] [--curves] [key=value ...]
+python -m benchmarks.imitation passing [--tasks NAME ...] [--seeds 0 1 2] [key=value ...]
 python -m benchmarks.imitation sparse [--tasks NAME ...] [--seeds 0 1 2] [key=value ...]
 
 Every budget is in env steps, with those of cloning, so other work on the machine does not change the training.
@@ -18,11 +18,12 @@ import numpy as np
 
 import a3c
 from a3c.config import parse_overrides
+from a3c.tracking.run_folder import RunFolder
 from benchmarks import controllers
 from benchmarks.tables import print_header, print_row
 from examples import job_shop
 
-_EVALUATION_SEED, _RECORDED_EPISODES, _CHECKPOINTS = 10_000, 20, 20
+_EVALUATION_SEED, _RECORDED_EPISODES, _CHECKPOINTS = 10_000, 20, 40
 _MARGIN = 2  # standard errors
 
 
@@ -45,8 +46,8 @@ TRIALS = {
         "LunarLander": Trial("LunarLander-v3", controllers.lunar_lander, 200_000, 30),
     },
     "sparse": {
-        "MountainCar": Trial("MountainCar-v0", controllers.mountain_car, 100_000, 30),
-        "courier": Trial("Courier-v0", controllers.courier, 100_000, 100),
+        "MountainCar": Trial("MountainCar-v0", controllers.mountain_car, 50_000, 30),
+        "courier": Trial("Courier-v0", controllers.courier, 50_000, 50),
     },
 }
 
@@ -71,20 +72,29 @@ def lead(returns: Any, teachers: Any) -> tuple[float, float]:
     return gaps.mean(), gaps.std(ddof=1) / np.sqrt(len(gaps))
 
 
-def passing(name: str, trial: Trial, settings: dict[str, Any], curves: bool) -> None:
-    """Print when the weights first lead the teacher beyond noise, their lowest lead, and that of best.pt."""
+def leads_of(run: Path, trial: Trial, teachers: Any) -> Iterator[tuple[int, float, float]]:
+    """Yield the env steps and the greedy `lead` of any clone, and then of each checkpoint."""
+    files = {int(path.stem.removeprefix("step_")): path for path in run.glob("checkpoints/step_*.pt")}
+    if cloning := RunFolder(run).read_summary().get("imitation"):
+        files[cloning["env_steps"]] = run / "checkpoints/start.pt"
+    for steps in sorted(files):
+        yield steps, *lead(returns_of(files[steps], trial, greedy=True), teachers)
+
+
+def passing(name: str, trial: Trial, settings: dict[str, Any]) -> None:
+    """Print when the weights first lead the teacher beyond noise, their lowest lead until then, and that of best.pt."""
     teachers = returns_of(trial.teacher, trial)
     settings = settings | {"checkpoint.every_steps": trial.steps // _CHECKPOINTS}
     for start, keys in ("scratch", {}), ("teacher", {"imitation.policy": trial.teacher}):
         with trained(trial, settings | keys) as run:
-            files = {int(path.stem.removeprefix("step_")): path for path in run.glob("checkpoints/step_*.pt")}
-            leads = {step: lead(returns_of(files[step], trial, greedy=True), teachers) for step in sorted(files)}
-            best = lead(returns_of(run, trial), teachers)
-        ahead = next((f"{step:,}" for step, (gap, error) in leads.items() if gap > _MARGIN * error), "never")
-        shown = ["{:+.1f} ± {:.1f}".format(*each) for each in (min(leads.values()), best)]
-        print_row(name, f"{teachers.mean():.1f}", settings["seed"], start, ahead, *shown)
-        if curves:
-            print(*(f"{step // 1000}k {gap:+.0f}" for step, (gap, _) in leads.items()), sep=", ")
+            passed, lowest, best = "never", (np.inf, 0.0), lead(returns_of(run, trial), teachers)
+            for steps, gap, error in leads_of(run, trial, teachers):
+                lowest = min(lowest, (gap, error))
+                if gap > _MARGIN * error:
+                    passed = f"{steps:,}"
+                    break
+        shown = ["{:+.1f} ± {:.1f}".format(*each) for each in (lowest, best)]
+        print_row(name, f"{teachers.mean():.1f}", settings["seed"], start, passed, *shown)
 
 
 def record(env: gym.Env[Any, Any], teacher: Callable[[Any], Any], seeds: Iterable[int]) -> dict[str, Any]:
@@ -117,7 +127,6 @@ def main() -> None:
     parser.add_argument("table", choices=TRIALS)
     parser.add_argument("--tasks", nargs="+", choices=[name for each in TRIALS.values() for name in each])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--curves", action="store_true", help="also print the lead of every checkpoint")
     args, words = parser.parse_known_args()
     if args.table == "passing":
         print_header("Task", "Teacher", "Seed", "Start", "Steps to pass", "Lowest lead", "Lead of `best.pt`")
@@ -125,11 +134,8 @@ def main() -> None:
         print_header("Task", "Teacher", "Seed", "From scratch", "From the teacher", "From 20 episodes")
     for name in args.tasks or TRIALS[args.table]:
         for seed in args.seeds:
-            trial, settings = TRIALS[args.table][name], parse_overrides(words) | {"seed": seed}
-            if args.table == "passing":
-                passing(name, trial, settings, args.curves)
-            else:
-                sparse(name, trial, settings)
+            measure = passing if args.table == "passing" else sparse
+            measure(name, TRIALS[args.table][name], parse_overrides(words) | {"seed": seed})
 
 
 if __name__ == "__main__":

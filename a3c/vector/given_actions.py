@@ -43,7 +43,7 @@ def _as_batch(space: Space[Any], given: Any, name: str) -> Array:
     except (TypeError, ValueError, RuntimeError):
         actions = np.asarray(None)
     if actions.dtype.kind not in "biuf":
-        raise InputError(f"{name} is {given[0] if isinstance(given, list) else given!r:.100}, which is not in {space}")
+        raise InputError(f"{name} is {given[0]!r:.100}, which is not in {space}")
     if not fits_shape(actions, shape := space.shape or ()):
         raise InputError(f"{name} has the shape {actions.shape[1:]}, and one of {space} has {shape}")
     return actions.reshape(len(actions), *shape).astype(np.float64)

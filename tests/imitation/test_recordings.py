@@ -42,7 +42,7 @@ def test_an_episode_without_its_last_observation_ends_a_step_sooner_unless_it_te
 
 
 def test_the_names_of_d4rl_are_read_and_others_are_reported(load, caplog):
-    renamed = {"terminals": ARRAYS["terminations"], "timeouts": ARRAYS["truncations"], "infos/qpos": np.zeros(7)}
+    renamed = {"terminals": ARRAYS["terminations"], "timeouts": ARRAYS["truncations"], "infos": [{}] * 7}
     arrays = ARRAYS | renamed | {"terminations": None, "truncations": None}
     episodes, returns = load(arrays | {"next_observations": ARRAYS["observations"] + 0.5})
     assert (len(episodes), returns, episodes.final_observations.ravel().tolist()) == (7, [3, 12], [1.5, 4.5, 6.5])
@@ -80,6 +80,9 @@ def test_steps_whose_masks_are_unknown_are_only_cloned(load):
         ({"action_masks": np.ones((7, 2))}, "has 2 entries"),
         ({"rewards": np.array(["1"] * 7)}, "rewards must be one array of numbers"),
         ({"terminations": None, "truncations": None}, "does not say where its episodes end"),
+        ({"terminations": None, "dones": np.ones(7)}, "dones do not tell a time limit from a real end"),
+        ({"observations": np.full((7, 1), 1e300)}, "too large for float32"),
+        ({"actions/0": np.ones(7), "actions": None}, "so they must be one array"),
         ({"terminations": np.arange(7)}, "must be true at an episode's last step"),
         (dict.fromkeys(ARRAYS, np.zeros(0)), "holds no steps"),
     ],

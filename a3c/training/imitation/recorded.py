@@ -102,8 +102,10 @@ def _numbers(given: Tree, name: str, shape: tuple[int, ...]) -> Array:
         raise InputError(f"{name} must be one array of numbers")
     if not fits_shape(given, shape):
         raise InputError(f"each of its {name} has the shape {given.shape[1:]}, and the env's have {shape}")
-    if not (is_finite := np.isfinite(given).reshape(len(given), -1).all(1)).all():
-        raise InputError(f"its {name} are not finite at step {is_finite.argmin()}")
+    if given.dtype.kind == "f":
+        is_finite = (np.abs(given) <= np.finfo(np.float32).max).reshape(len(given), -1).all(1)
+        if not is_finite.all():
+            raise InputError(f"its {name} are not finite at step {is_finite.argmin()}, or are too large for float32")
     return given.reshape(len(given), *shape)
 
 
@@ -125,6 +127,8 @@ def _actions(space: Space[Any], given: Tree, masks: Array | None) -> Any:
     given = _with_own_keys(space, given)
     if children_of(space) and not isinstance(given, dict):
         raise InputError(f"the actions are {space}, so each part needs an array of its own, such as actions/PART")
+    if isinstance(given, dict) and not children_of(space):
+        raise InputError(f"the actions are {space}, so they must be one array")
     actions = checked_actions(space, partial(part_at, given), masks)
     kept, recorded = (np.reshape(rows := ActionRows(space).pack(each), (len(rows), -1)) for each in (actions, given))
     if share := (~np.isclose(kept, recorded, _ROUNDING, _ROUNDING)).any(1).mean():

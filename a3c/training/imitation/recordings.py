@@ -59,7 +59,8 @@ def read_recording(source: str, is_path: bool) -> Recording:
 def _read_arrays(path: Path) -> Recording:
     try:
         with np.load(path) as file:
-            arrays = {name: np.asarray(file[name]) for name in file}
+            names = list(file)
+            arrays = {name: np.asarray(file[name]) for name in names if _keys_of(name)[0] in Recording._fields}
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror or error}") from None
     except Exception as error:  # NumPy and zipfile raise many kinds
@@ -72,19 +73,25 @@ def _read_arrays(path: Path) -> Recording:
         ) from None
     nested: dict[str, Any] = {}
     for name, array in arrays.items():
-        first, *inner = name.split("/")
-        keys = [_ALIASES.get(first, first), *inner]
-        holder = nested
+        holder, keys = nested, _keys_of(name)
         for parent in keys[:-1]:
             holder = holder.setdefault(parent, {}) if isinstance(holder, dict) else holder
         if not isinstance(holder, dict) or holder.setdefault(keys[-1], array) is not array:
             raise InputError(f"it holds {name} twice, under two names or both whole and in parts")
     if missing := [name for name in ("observations", "actions") if name not in nested]:
-        raise InputError(f"it has no array named {' or '.join(missing)}; its arrays are {listed(list(arrays))}")
-    if unknown := [name for name in nested if name not in Recording._fields]:
-        names = ", ".join(Recording._fields)
-        logger.warning("warning: imitation.data: ignoring %s; the arrays that count are %s", listed(unknown), names)
-    return Recording(**{name: tree for name, tree in nested.items() if name in Recording._fields})
+        raise InputError(f"it has no array named {' or '.join(missing)}; its arrays are {listed(names)}")
+    if {"done", "dones"} & set(names) and "terminations" not in nested:
+        raise InputError("its dones do not tell a time limit from a real end; save terminations and truncations")
+    if unknown := [name for name in names if name not in arrays]:
+        known = ", ".join(Recording._fields)
+        logger.warning("warning: imitation.data: ignoring %s; the arrays that count are %s", listed(unknown), known)
+    return Recording(**nested)
+
+
+def _keys_of(name: str) -> list[str]:
+    """Return the field of `Recording` that an array's name begins with, and then the keys of its part."""
+    first, *inner = name.split("/")
+    return [_ALIASES.get(first, first), *inner]
 
 
 def _read_minari(source: Path | str) -> Recording:
