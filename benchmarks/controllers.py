@@ -1,7 +1,6 @@
-"""Rules of the kind that an engineer writes in a few minutes, as teachers for `benchmarks.imitation`."""
+"""Rules of the kind that an engineer writes in a few minutes, and a sparse task, for `benchmarks.imitation`."""
 
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -58,10 +57,3 @@ class Courier(gym.Env[Any, Any]):
 def courier(observation: Any) -> Any:
     """Steer to the address with a PD controller."""
     return np.clip(4 * (observation[4:6] - observation[:2]) - 15 * observation[2:4], -1, 1)
-
-
-def lunar_lander(observation: Any) -> Any:
-    """Gymnasium's own rule for landing, which already solves the task."""
-    from gymnasium.envs.box2d.lunar_lander import heuristic
-
-    return heuristic(SimpleNamespace(unwrapped=SimpleNamespace(continuous=False)), observation)

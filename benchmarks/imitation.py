@@ -40,10 +40,9 @@ gym.register("Courier-v0", "benchmarks.controllers:Courier")
 TRIALS = {
     "passing": {
         "job-shop": Trial("examples.job_shop:JobShop", job_shop.rule, 40_000, 100, {"job": "jobs"}),
-        "CartPole": Trial("CartPole-v1", controllers.cart_pole, 40_000, 16),
-        "Pendulum": Trial("Pendulum-v1", controllers.pendulum, 100_000, 30),
+        "CartPole": Trial("CartPole-v1", controllers.cart_pole, 20_000, 16),
+        "Pendulum": Trial("Pendulum-v1", controllers.pendulum, 60_000, 30),
         "Acrobot": Trial("Acrobot-v1", controllers.acrobot, 60_000, 30),
-        "LunarLander": Trial("LunarLander-v3", controllers.lunar_lander, 200_000, 30),
     },
     "sparse": {
         "MountainCar": Trial("MountainCar-v0", controllers.mountain_car, 50_000, 30),

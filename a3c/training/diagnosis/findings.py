@@ -91,7 +91,8 @@ def _constant_reward(sample: RandomPlay, comparison: Comparison, training_return
         "constant_reward",
         f"The reward never changes. {', and '.join(facts).capitalize()}, so no behaviour looks better than another. "
         "Check the reward that step() returns. If it comes only at a goal, the agent does not get there: reward "
-        "progress towards the goal, start some episodes near it, or train for longer.",
+        "progress towards the goal, start some episodes near it, give a teacher as imitation.policy, or train for "
+        "longer.",
     )
 
 
