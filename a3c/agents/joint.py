@@ -20,6 +20,9 @@ from a3c.runtime.worker import Worker
 from a3c.support.trees import ArraySpec, Tree
 from a3c.vector.calls import EnvCall
 
+_READ_IN_TRANSIT = "rewards", "terminated", "truncated", "versions"
+"""The fields from which the transports and the learner read a rollout's size, its episodes' ends and its lag."""
+
 
 def _rollout_of(name: str, joint: Rollout) -> Rollout:
     """Return views of one policy's arrays. Those without a time axis were given one, as all `extras` need."""
@@ -94,8 +97,7 @@ class JointWorker(Worker):
             name: spec | {field: ArraySpec((1, *spec[field].shape), spec[field].dtype) for field in BY_ENV}
             for name, spec in specs.items()
         }
-        # The learner reads the rollout's size from its rewards, and its lag from its versions.
-        return dict.fromkeys(first) | {"rewards": first["rewards"], "versions": first["versions"], "extras": extras}
+        return {field: first[field] if field in _READ_IN_TRANSIT else {} for field in first} | {"extras": extras}
 
     def open(
         self,

@@ -48,7 +48,8 @@ def _choose_batch(situation: Situation, moves: float) -> Iterator[Decision]:
     steps = affordable_steps(situation, _EPOCHS)
     batch = int(power_of_two(steps / _UPDATES_A_RUN, _SMALLEST_BATCH, _LARGEST_BATCH))
     length = int(power_of_two(moves, max(_FEWEST_STEPS, batch // _MOST_ENVS), _MOST_STEPS))
-    values = {"workers.envs": batch // length, "rollout.steps": length, "ppo.minibatches": max(batch // _MINIBATCH, 4)}
+    envs = max(batch // length, int(power_of_two(situation.workers(situation.cores), 1, _MOST_ENVS)))
+    values = {"workers.envs": envs, "rollout.steps": length, "ppo.minibatches": max(batch // _MINIBATCH, 4)}
     yield Decision(values, f"the budget allows {about(steps)} steps, and the workers share these agents' games")
 
 
@@ -70,5 +71,5 @@ def _choose_entropy(moves: float) -> Decision:
     """Self-play that stops exploring meets too few positions. The fewer the moves, the more noise each can bear."""
     first = min(max(_ENTROPY_A_GAME / moves, _LEAST_ENTROPY), _MOST_ENTROPY)
     values = {"loss.entropy_coef": round(first, 2), "loss.entropy_final": round(first * _FINAL_SHARE, 3)}
-    reason = f"self-play must keep exploring, and an agent has {about(moves)} moves a game"
+    reason = f"self-play must keep exploring, and an agent has {moves:,.1f} moves a game on average"
     return Decision(values | {"loss.entropy_schedule": "linear"}, reason)

@@ -82,6 +82,15 @@ def test_lists_and_mixed_actions_on_two_nodes_give_the_weights_of_local_workers(
     assert_same_weights(cluster.project / "shop-ray", cluster.project / "shop-local")
 
 
+def test_self_play_of_two_policies_on_two_nodes_gives_the_weights_of_local_workers(cluster):
+    shutil.copy(ROOT / "tests/agents/games.py", cluster.project / "my_envs")
+    words = ["env.id=my_envs.games:Nim", "algo=ppo", "agents.policies=separate", "workers.count=2", "rollout.steps=16"]
+    words += ["total_steps=1024", "eval.time_share=0"]
+    succeeded(cluster.a3c(*words, *ON_CLUSTER, "run_dir=nim-ray"))
+    succeeded(cluster.a3c(*words, "run_dir=nim-local"))
+    assert_same_weights(cluster.project / "nim-ray", cluster.project / "nim-local")
+
+
 def test_a_run_on_the_cluster_ends_with_its_minutes(cluster):
     words = ["workers.count=1", "total_steps=null", "total_minutes=0.02", "run_dir=timed"]
     succeeded(cluster.a3c(*CORRIDOR, *ON_CLUSTER, *words))
