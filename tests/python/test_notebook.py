@@ -1,5 +1,6 @@
 """Training in a real Jupyter kernel, which is driven as a notebook drives it."""
 
+import json
 import os
 
 import pytest
@@ -122,3 +123,11 @@ a3c.train(ENDLESS | {"run_dir": "twice", "workers.count": 0}, Pick, callbacks=[D
     assert summary["status"] == "stopped"
     resumed = notebook.value(f"a3c.resume('twice', {{'total_steps': {summary['env_steps'] + 64}}}).summary['updates']")
     assert int(resumed) == summary["updates"] + 1
+
+
+def test_the_tutorial_runs_and_its_agent_beats_the_rule(notebook):
+    for cell in json.loads((ROOT / "docs/tutorial-notebook.ipynb").read_bytes())["cells"]:
+        if cell["cell_type"] == "code":
+            assert cell["execution_count"], "the notebook is to be stored with its outputs"
+            notebook.run("".join(cell["source"]))
+    assert notebook.value("max(scores, key=lambda name: scores[name]['mean_reward'])") == "'agent'"
