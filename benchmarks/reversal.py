@@ -1,7 +1,7 @@
-"""Is a known effect in real prices found, and does it pass every check?
+"""A study of real prices: the agent beside ridge regression, trees and a plain rule, by walk-forward, at several costs.
 
 pip install --no-deps universal-portfolios
-python -m benchmarks.reversal --seeds 3
+python -m benchmarks.reversal --costs 2 5 15
 
 The package holds the closes of 36 NYSE stocks over 5,651 days, in which last week's losers beat its winners. They have
 no dates, so they are put on consecutive weekdays. Words with `=` are config overrides.
@@ -11,11 +11,15 @@ import argparse
 import tempfile
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import a3c
 from a3c.config import parse_overrides
+from a3c.trading.walk_forward import walk_forward
+
+_RULE = "benchmarks.reversal:reversal"
 
 
 def nyse_closes() -> pd.DataFrame:
@@ -25,20 +29,38 @@ def nyse_closes() -> pd.DataFrame:
     return pd.DataFrame(closes.to_numpy(), days, [f"S{number:02}" for number in range(closes.shape[1])])
 
 
+def reversal(bars: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Buy the last five days' losers and sell their winners, in proportion to their distance from the mean."""
+    week = bars["close"].pct_change(5)
+    lead = week.sub(week.mean(axis=1), axis=0)
+    return -lead.div(lead.abs().sum(axis=1), axis=0)
+
+
+def _row(cost: float, summary: dict[str, Any]) -> str:
+    rivals = summary["test"], summary["ridge"], summary["trees"], summary["baselines"][_RULE]
+    cells = [f"{each['sharpe']:z.2f} ({each['turnover']:.0f})" for each in rivals]
+    cells += [", ".join(f"{each['test']['sharpe']:z.2f}" for each in summary["seeds"])]
+    cells += [f"`{summary['verdict']['outcome']}`", ", ".join(each["check"] for each in summary["findings"])]
+    return f"| {cost:g} | {' | '.join(cells)} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--costs", type=float, nargs="+", default=[2, 5, 15], help="in basis points a side")
+    parser.add_argument("--folds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     args = parser.parse_args()
-    print("| Seed | Sharpe ratio | Ridge | Buy-and-hold | Turnover | Verdict | Findings |\n" + "|---" * 7 + "|")
-    for seed in range(args.seeds):
+    print("Each figure is a Sharpe ratio, with the turnover in multiples of equity a year.")
+    print("| Cost, bps | Agent | Ridge | Trees | Plain rule | Agent, by seed | Verdict | Findings |")
+    print("|---" * 8 + "|")
+    for cost in args.costs:
         with tempfile.TemporaryDirectory() as folder:
-            settings = {"seed": seed, "portfolio.short": True, "log.console": False, "run_dir": Path(folder, "run")}
+            nyse_closes().to_csv(prices := Path(folder, "nyse.csv"))
+            settings = {"portfolio.short": True, "trading.cost_bps": cost, "trading.baselines": ["trees", _RULE]}
+            settings |= {"data.path": prices, "log.console": False, "run_dir": Path(folder, "run")}
             config = a3c.load_config("a3c_portfolio", settings | parse_overrides(args.overrides))
-            summary = a3c.train(config, data=nyse_closes()).summary
-        ratios = " | ".join(f"{summary[key]['sharpe']:z.2f}" for key in ("test", "ridge", "buy_and_hold"))
-        outcome, checks = summary["verdict"]["outcome"], ", ".join(each["check"] for each in summary["findings"])
-        print(f"| {seed} | {ratios} | {summary['test']['turnover']:.0f} | `{outcome}` | {checks} |", flush=True)
+            print(_row(cost, walk_forward(config, args.folds, args.seeds)[1]), flush=True)
 
 
 if __name__ == "__main__":

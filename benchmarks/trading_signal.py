@@ -12,7 +12,7 @@ import statistics
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,28 +22,18 @@ from a3c.trading.data.loading import load_dataset
 from a3c.trading.simulation.kinds import simulation_of
 from a3c.trading.simulation.metrics import returns_of, sharpe
 from a3c.trading.simulation.portfolio import Portfolio, limits_of
-from a3c_envs.arrays import Floats
 from a3c_envs.portfolio.allocation import within_limits
-from a3c_envs.prices import PriceSeries
 from a3c_envs.synthetic import generate_prices, write_csv
 from benchmarks import other_signals
+from benchmarks.other_signals import Planted
 
 TREND = 0.15
 """The drift as a share of a bar's volatility, which gives the rule that knows it a Sharpe ratio near 2.3."""
 
 
-class Planted(NamedTuple):
-    prices: list[PriceSeries]
-    expected: list[Floats]
-    """For each ticker, what the next return is expected to be at each close, in any unit."""
-    context: list[PriceSeries]
-    trusted: tuple[str, ...] = ()
-    """The inputs whose signal is strong enough to be taken for a leak."""
-
-
 def plant(signal: str, seed: int, tickers: int = 1, market: float = 0.0) -> Planted:
     if signal in other_signals.SIGNALS:
-        return Planted(*other_signals.generate(signal, seed, tickers), other_signals.TRUSTED.get(signal, ()))
+        return other_signals.generate(signal, seed, tickers)
     if not (match := re.fullmatch(r"noise|ar(?P<ar>[-+][\d.]+)|trend(?P<bars>\d+)", signal)):
         raise SystemExit(f"{signal}: name noise, ar+0.3, trend45 or the like, or {', '.join(other_signals.SIGNALS)}")
     autocorrelation, bars = float(match["ar"] or 0), int(match["bars"] or 1)
@@ -59,14 +49,16 @@ def plant(signal: str, seed: int, tickers: int = 1, market: float = 0.0) -> Plan
 def informed_sharpe(config: a3c.Config, planted: Planted, test_start: str) -> float:
     """Return the Sharpe ratio, after the same costs, of the rule that knows the signal.
 
-    An account takes the side of the expected return. A portfolio weights each ticker by it, relative to the others.
+    An account takes the side of the expected return, in inverse proportion to the variance, and whole on the calmest
+    quarter of the bars. A portfolio weights each ticker by the expected return, relative to the others.
     """
     simulation = simulation_of(config, load_dataset(config.data, config.trading), "test", test_start, None)
-    by_ticker = {bars.ticker: own for bars, own in zip(planted.prices, planted.expected, strict=True)}
-    expected = np.array(
-        [by_ticker[ticker][-len(simulation.period.times) - 1 : -1] for ticker in simulation.period.tickers]
-    )
+    order = [[bars.ticker for bars in planted.prices].index(ticker) for ticker in simulation.period.tickers]
+    decisions = slice(-len(simulation.period.times) - 1, -1)
+    expected = np.array(planted.expected)[order, decisions]
     plan = np.sign(expected)
+    if planted.risks:
+        plan *= np.minimum(np.quantile(planted.risks, 0.25) / np.array(planted.risks)[order, decisions], 1) ** 2
     if isinstance(simulation, Portfolio):
         limits, lead = limits_of(config), (expected - expected.mean(0)).T
         lead = lead if limits.short else lead.clip(0)

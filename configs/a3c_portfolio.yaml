@@ -27,4 +27,5 @@ trading:
     "momentum:120", "momentum:250", "volatility:20", "rsi:14", "volume:20"]
   screen: true
   fallback: hold
+  risk_aversion: auto
   validation_interval: 200_000

@@ -11,19 +11,21 @@ model:
   hidden: [32, 32]
   activation: relu
 optim:
-  lr: 3.0e-3
+  lr: 1.5e-2
   schedule: linear
-  weight_decay: 1.0e-3
+  weight_decay: 1.0e-4
 loss:
-  entropy_coef: 0.05
+  entropy_coef: 0.02
   gamma: 0.9
   gae_lambda: 0.5
 reward:
   normalize: true
 trading:
-  features: [return, range, volume, "momentum:5", "momentum:10", "momentum:20", "momentum:40", "momentum:60", "momentum:90",
-    "momentum:120", "distance:50", "volatility:20", "rsi:14", "macd:26", "volume:20", day_of_week, time_of_day]
+  features: [return, range, volume, "momentum:5", "momentum:10", "momentum:20", "momentum:30", "momentum:40", "momentum:60",
+    "momentum:90", "momentum:120", "distance:50", "volatility:5", "volatility:20", "rsi:14", "macd:26", "volume:20",
+    day_of_week, time_of_day]
   screen: true
   fallback: hold
+  risk_aversion: auto
   synthetic:
     autocorrelation: 0.3

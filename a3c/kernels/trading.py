@@ -1,6 +1,6 @@
 """The compiled step of the trading env, for accounts that hold one ticker each.
 
-Its references are `a3c_envs.trading.env.Episodes.step` and `a3c_envs.trading.ledger.settle`, which explain the
+Its references are `Episodes.step`, `ledger.settle` and `Rewards` in `a3c_envs.trading`, which explain the
 arithmetic. The tests hold the two forms equal.
 """
 
@@ -22,6 +22,7 @@ class Market(NamedTuple):
 
     features: Annotated[Array, types.Array(types.float32, 2, "C", readonly=True)]
     moves: Annotated[Array, types.Array(types.float64, 2, "C", readonly=True)]
+    sizes: Annotated[Array, types.Array(types.float64, 1, "C", readonly=True)]
     can_fill: Annotated[Array, types.Array(types.boolean, 1, "C")]
     offsets: Ints
     shown: Float32s
@@ -33,10 +34,14 @@ class Market(NamedTuple):
     fills_at_close: bool
     max_impact: float
     equity_floor: float
+    is_adaptive: bool
+    decay: float
+    fewest_returns: int
+    caution: float
 
 
 class Accounts(NamedTuple):
-    """The `[B]` arrays of `Episodes`, which the kernel updates in place."""
+    """The `[B]` arrays of `Episodes`, and the state of its `Rewards`, which the kernel updates in place."""
 
     row: Ints
     last_row: Ints
@@ -45,6 +50,7 @@ class Accounts(NamedTuple):
     weight: Doubles
     equity: Doubles
     entry_equity: Doubles
+    reward_state: Doubles
 
 
 @Kernel
@@ -57,9 +63,10 @@ def step(
     that ended, and that of its open position.
     """
     envs, size, width = len(accounts.row), buffer.observations.shape[2], market.features.shape[1]
+    state, total, squares = accounts.reward_state, 0.0, 0.0
     for env in range(envs):
         bar, chosen, weight = accounts.row[env] + 1, market.targets[buffer.env_actions[env]], accounts.weight[env]
-        target = chosen if market.can_fill[bar] else accounts.held[env]
+        target = chosen * market.sizes[bar - 1] if market.can_fill[bar] else accounts.held[env]
         is_traded, before = target != accounts.held[env], accounts.equity[env]
         carried = weight * market.moves[bar, 0]
         at_open, opened = 1 + carried - weight, carried
@@ -82,7 +89,10 @@ def step(
         is_ruined = before * (at_open if at_open < at_close else at_close) <= market.equity_floor
         equity = market.equity_floor if is_ruined else before * at_close
         growth, is_last = equity / before, bar == accounts.last_row[env] and not is_ruined
-        buffer.rewards[row, env] = math.log(growth)
+        gain = math.log(growth)
+        buffer.rewards[row, env] = gain - state[0] / 2 * gain * gain
+        excess = gain - market.moves[bar, 2] * market.moves[bar, 4]
+        total, squares = total + excess, squares + excess * excess
         buffer.terminated[row, env], buffer.truncated[row, env] = is_ruined, is_last
         weight, place = holding / growth, (row * envs + env) * size
 
@@ -98,6 +108,11 @@ def step(
         accounts.row[env], accounts.position[env], accounts.held[env] = bar, chosen, target
         accounts.weight[env], accounts.equity[env] = weight, equity
         _observe(at(buffer.observations, place + envs * size), market, bar * width, chosen)
+    if market.is_adaptive:
+        state[1] = market.decay * state[1] + envs
+        state[2] = market.decay * state[2] + total
+        state[3] = market.decay * state[3] + squares
+        state[0] = market.caution * state[2] / state[3] if state[1] >= market.fewest_returns and state[2] > 0 else 0.0
     return used
 
 

@@ -26,7 +26,12 @@ def policy_in_use(
     policy = stored_policy(path, checkpoint, greedy, seed)
     if agent is not None or ROSTER_ENTRY in checkpoint:
         policy = policy.with_network(network_of_agent(policy.network, checkpoint, source, agent), seed)
-    if source.is_dir() and (stand_in := task_of(config_in(checkpoint, ())).serving.stand_in(source, policy.network)):
+    if not source.is_dir():
+        return policy, checkpoint
+    serving = task_of(config_in(checkpoint, ())).serving
+    for caveat in serving.caveats(source):
+        logger.warning("warning: %s", caveat)
+    if stand_in := serving.stand_in(source, policy.network):
         network, reason = stand_in
         logger.warning("%s, and so does this policy; for the trained agent, name %s", reason, path)
         policy = policy.with_network(network, seed)

@@ -4,7 +4,7 @@ Later use of the run then does not depend on the price files staying as they wer
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, replace
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,7 +26,6 @@ from a3c.trading.simulation.trees import Trees
 from a3c_envs.arrays import Times
 from a3c_envs.clock import HOUR, Zone, are_dates
 from a3c_envs.prices import PriceSeries
-from a3c_envs.trading.evidence import inputs_in
 from a3c_envs.trading.scaler import Scaler
 from a3c_envs.trading.split import Split, calendar, iso_time
 
@@ -51,6 +50,8 @@ class Record(BaseModel, frozen=True):
     bars_per_year: float
     evidence: list[str] | None = None
     """The terms that `trading.screen` found. It is None if the screen was off."""
+    risk_evidence: list[str] = []
+    """The inputs of the forecast that sizes the positions, if there is one."""
     ridge: Ridge | None = None
     """The ridge baseline. Format 1 has neither this nor `evidence`."""
     trees: Trees | None = None
@@ -114,7 +115,7 @@ class Record(BaseModel, frozen=True):
 
 
 def fixed_settings(config: Config, dataset: Dataset) -> dict[str, Any]:
-    keys = SPLIT_KEYS | {"window", "features", "positions", "screen", "refit", "fill"}
+    keys = SPLIT_KEYS | {"window", "features", "positions", "screen", "size_by_risk", "refit", "fill"}
     settings = {f"trading.{key}": value for key, value in config.trading.model_dump(mode="json", include=keys).items()}
     settings |= {f"data.{key}": getattr(config.data, key) for key in ("timezone", "clock", "values")}
     return settings | {"data.features": list(config.data.features), "data.context": sorted(dataset.prices[0].context)}
@@ -138,19 +139,20 @@ def new_record(config: Config, dataset: Dataset) -> Record:
         )
     if constant := [name for name in trading.own_features if name not in varying]:
         raise InputError(f"trading.features: {constant[0]} has no changing values on the training dates")
-    terms, samples = training.study(scaler, trading.screen)
+    found, samples = training.study(scaler, trading.screen)
     names, times = simulation_class(config).inputs_of(scaler.columns, trading.window), calendar(seen)
     return Record(
         settings=fixed_settings(config, dataset),
         selected_tickers=config.data.tickers,
         hashes=dataset.hashes,
         split=split,
-        scaler=replace(scaler, shown=inputs_in(terms or [])),
+        scaler=found.applied_to(scaler) if found else scaler,
         trained_tickers=training.period.tickers,
         first_bar=iso_time(times[0]),
         last_bar=iso_time(times[-1]),
         bars_per_year=bar_rate(times, times[0], times[-1]),
-        evidence=None if terms is None else [" times ".join(names[at].name for at in term.inputs) for term in terms],
+        evidence=[" times ".join(names[at].name for at in term.inputs) for term in found.terms] if found else None,
+        risk_evidence=list(dict.fromkeys(names[at].name for at in found.risk.inputs)) if found and found.risk else [],
         ridge=Ridge.fit(samples),
         trees=Trees.fit(samples) if "trees" in trading.baselines and not trading.refit else None,
         own_features=FeatureSample.of(prices, own, iso_time(times[-1])) if (own := trading.own_features) else None,

@@ -104,9 +104,9 @@ class TradingTask(Task):
         if validation is None:
             summary["refit"] = True
         else:
-            backtests = validation.run(policy), validation.buy_and_hold
+            backtests = validation.run(policy), validation.rival()
             summary["validation"] = validation.figures(backtests[0])
-        summary["evidence"] = evidence = weigh_evidence(config, self.record.evidence, backtests)
+        summary["evidence"] = evidence = weigh_evidence(config, self.record, backtests)
         if not is_complete or not config.trading.run_test or config.trading.refit:
             summary["findings"] = [finding.as_json() for finding in self._findings]
             return summary | self.dataset.remarks(config.trading, notes=evidence_notes(evidence))

@@ -65,6 +65,7 @@ class PortfolioKeys(TradingKeys):
 
     def idle(self) -> IdleKeys:
         yield True, "trading.positions", "a portfolio's weights are continuous; see portfolio.*"
+        yield True, "trading.size_by_risk", "a portfolio's agent sets its own sizes"
         for_shorts = "portfolio.max_net trading.borrow_fee trading.borrow_fee_by_ticker"
         yield not self.config.portfolio.short, for_shorts, "portfolio.short is false"
 
@@ -182,6 +183,10 @@ class TradingServing(Serving):
         baseline = simulation_class(config).fallback_agent(config)[0]
         actions, _ = baseline.act(np.zeros((1, 1), np.float32), baseline.initial_state(1))
         return ConstantNetwork(trained, actions[0]), f"the run {fallback}"
+
+    def caveats(self, run_dir: Path) -> Iterator[str]:
+        if (run_dir / RECORD_FILE).is_file() and Record.load(run_dir).scaler.risk:
+            yield "the policy gives whole positions, and the run sized them by risk; the predict command does that too"
 
     def export_warnings(self) -> Iterator[str]:
         if self.config.trading.volatility_target or self.config.trading.stop_loss:

@@ -43,6 +43,14 @@ class Validation:
         self._simulation = simulation_of(config, dataset, "validation", *dates)
         self._planner = self._simulation.planner(record.scaler)
         self.buy_and_hold = Accounts(self._simulation.period, config).buy_and_hold()
+        self._is_sized = record.scaler.risk is not None
+
+    def rival(self) -> Backtest:
+        """Return what the agent must beat. It is sized as the agent is, so that the sizes are not taken for skill."""
+        if not self._is_sized:
+            return self.buy_and_hold
+        holding = self._simulation.config.updated({"trading.fallback": "hold"})
+        return self.run(self._simulation.fallback_agent(holding)[0])
 
     def run(self, agent: Agent) -> Backtest:
         return self._simulation.run([self._planner.plan(agent, max_memory=_VALIDATION_MEMORY)])
@@ -75,8 +83,8 @@ class TrainedAgent:
             backtests = None
             if not config.trading.refit:
                 validation = Validation(config, record, dataset_of(config, record, None))
-                backtests = validation.run(policy), validation.buy_and_hold
-            evidence = weigh_evidence(config, record.evidence, backtests)
+                backtests = validation.run(policy), validation.rival()
+            evidence = weigh_evidence(config, record, backtests)
         return cls(config, policy, run_dir, record, evidence)
 
     @property
@@ -172,7 +180,7 @@ def dataset_of(config: Config, record: Record, data_path: str | Frames | None) -
             f" and these are {listed(list(given)) or 'none'}"
         )
     record.require_same_features(dataset)
-    sees_clock = any(each.name.startswith(("time_of_day", "day_of_week")) for each in shown_inputs(config, record))
+    sees_clock = any(each.name.startswith(("time_of_day", "day_of_week")) for each in inputs_read(config, record))
     if sees_clock and not record.is_on_clock_of(dataset.prices):
         raise InputError(
             "the agent sees the time of day or the weekday, and these prices are in another time zone than those that"
@@ -181,10 +189,11 @@ def dataset_of(config: Config, record: Record, data_path: str | Frames | None) -
     return dataset
 
 
-def shown_inputs(config: Config, record: Record) -> list[Input]:
-    """Return the inputs that the screen lets the agent see."""
+def inputs_read(config: Config, record: Record, by_agent: bool = True) -> list[Input]:
+    """Return the inputs that size the positions, and with `by_agent` those that the screen lets the agent see."""
     inputs = simulation_class(config).inputs_of(record.scaler.columns, config.trading.window)
-    return list(compress(inputs, record.scaler.mask(len(inputs))))
+    of_risk = [inputs[at] for at in record.scaler.risk.inputs] if record.scaler.risk else []
+    return [*compress(inputs, record.scaler.mask(len(inputs)) * by_agent), *of_risk]
 
 
 def evaluate_agent(

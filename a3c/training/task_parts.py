@@ -242,6 +242,10 @@ class Serving(Part["Task"]):
         """Return the further outputs of an exported graph, by name."""
         return {}
 
+    def caveats(self, run_dir: Path) -> Iterable[str]:
+        """Return what the user must know when the policy of this run is loaded or exported."""
+        return ()
+
     def export_warnings(self) -> Iterable[str]:
         """Say where the exported policy alone would not do as the run does."""
         return ()

@@ -14,10 +14,10 @@ from a3c_envs.prices.formats import Frames
 from a3c_envs.series import InterestRates
 from a3c_envs.trading.context import with_context
 from a3c_envs.trading.env import TradingEnv, TradingVectorEnv
-from a3c_envs.trading.evidence import find_evidence, inputs_in
 from a3c_envs.trading.market import Market
 from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
+from a3c_envs.trading.screening import Screening, screen_accounts
 from a3c_envs.trading.split import PeriodName, calendar, split_dates, tradable
 
 
@@ -32,8 +32,8 @@ def make_vector_env(num_envs: int = 1, **options: Any) -> TradingVectorEnv:
 def _market(screen: bool = False, **options: Any) -> tuple[Market, Rules]:
     training, chosen, scaler, rules = _prepare(**options)
     if screen:
-        terms = find_evidence(Market.build(training, scaler, rules).samples(training))
-        scaler = replace(scaler, shown=inputs_in(terms))
+        market = Market.build(training, scaler, rules)
+        scaler = screen_accounts(market, market.samples(training), training, rules).applied_to(scaler)
     return Market.build(chosen, scaler, rules), rules
 
 
@@ -44,7 +44,7 @@ def make_portfolio_env(screen: bool = False, **options: Any) -> PortfolioEnv:
     if screen:
         panel = Panel.build(training, rules)
         terms = Peers.build(training, panel, scaler, rules.window).evidence(panel, limits)
-        scaler = replace(scaler, shown=inputs_in(terms))
+        scaler = Screening(terms).applied_to(scaler)
     panel = Panel.build(chosen, rules)
     peers = Peers.build(chosen, panel, scaler, rules.window)
     return PortfolioEnv([bars.ticker for bars in chosen], panel, peers, rules, limits)

@@ -84,6 +84,7 @@ def test_one_shared_bar_is_an_overlap(first, last, overlaps):
 )
 def test_a_run_that_fell_back_loads_and_exports_its_fallback(train, tmp_path, caplog, base, settings, action):
     onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+    settings = settings | {"optim.lr": 1e-4}  # so that the trained agent still varies, and differs from its fallback
     run = train(settings | {"trading.synthetic": {"autocorrelation": 0, "bars": 600, "tickers": 3}}, base)
     assert run.summary["evidence"]["fallback"]
     policy, trained = a3c.load_policy(run.run_dir), a3c.load_policy(run.run_dir / "checkpoints/best.pt")

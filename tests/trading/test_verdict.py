@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -147,7 +148,8 @@ def test_a_crash_on_the_validation_dates_does_not_excuse_a_neutral_books_loss(sh
             self.excess_returns, self.is_market_neutral = noise(0, annual_sharpe=ratio), short
 
     config = a3c.load_config("a3c_portfolio", {"portfolio.short": short})
-    assert weigh_evidence(config, ["return"], (Curve(-1), Curve(-3)))["fallback"] == fallback
+    record = SimpleNamespace(evidence=["return"], risk_evidence=[])
+    assert weigh_evidence(config, record, (Curve(-1), Curve(-3)))["fallback"] == fallback
 
 
 @pytest.mark.parametrize(

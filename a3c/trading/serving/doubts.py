@@ -8,7 +8,7 @@ import numpy as np
 from a3c.errors import InputError
 from a3c.trading.settings.trading import TradingConfig
 from a3c.trading.simulation.base import Planner
-from a3c.trading.trained_agent import TrainedAgent, shown_inputs
+from a3c.trading.trained_agent import TrainedAgent, inputs_read
 from a3c_envs.arrays import Times
 from a3c_envs.prices import PriceSeries
 from a3c_envs.trading.context import is_behind
@@ -35,10 +35,11 @@ def of_short_history(
     trading, test_start = agent.config.trading, agent.record.split.test_start
     doubts = defaultdict[str, list[str]](list)
     needs = {"trading.volatility_target": _BARS_FOR_VOLATILITY} if trading.volatility_target else {}
-    if not agent.fallback:  # a fallback reads no inputs, but the risk rules apply to it
-        inputs = {each.name: each.history for each in shown_inputs(agent.config, agent.record)}
-        inputs |= {"the agent's memory": trading.episode_bars} if agent.policy.initial_state(1).size else {}
-        needs |= [max(inputs.items(), key=lambda need: need[1])]
+    # A fallback reads no inputs, but the risk rules apply to it.
+    inputs = {each.name: each.history for each in inputs_read(agent.config, agent.record, not agent.fallback)}
+    if not agent.fallback and agent.policy.initial_state(1).size:
+        inputs["the agent's memory"] = trading.episode_bars
+    needs |= [max(inputs.items(), key=lambda need: need[1])] if inputs else []
     is_cut = [start is None or locate(bars.times, start, None)[0] <= trading.window for bars in histories]
     spreads = np.zeros(len(histories))
     if any(is_cut) and not (knows_holdings or trading.refit or agent.fallback):

@@ -117,6 +117,8 @@ class TradingConfig(Settings):
     """Built-in features such as `momentum:60`, and your own as `module:function`. Those of `data.*` are added."""
     screen: bool = False
     """Show the agent only the inputs that predict returns on the training dates by more than luck explains."""
+    size_by_risk: bool = True
+    """Where the screen can forecast volatility, an account holds less when it is high."""
     fallback: Literal["hold", "cash"] | None = None
     """What to do when nothing speaks for the trained agent: hold the market, stay in cash, or (null) use it anyway."""
     positions: tuple[Annotated[Float, Field(ge=-10, le=10)], ...] = Field(default=(-1.0, 0.0, 1.0), min_length=2)
@@ -141,8 +143,8 @@ class TradingConfig(Settings):
     """The money that is traded, in the currency of the prices. With it, trades pay for their market impact."""
     impact: Float = Field(default=1.0, gt=0, le=100)
     """A trade's impact is this, times a bar's volatility, times the square root of its share of a bar's volume."""
-    risk_aversion: Float = Field(default=0.0, ge=0, le=10_000)
-    """The reward is a bar's log return, less half this times its square."""
+    risk_aversion: Annotated[Float, Field(ge=0, le=10_000)] | Literal["auto"] = 0.0
+    """The reward is a bar's log return, less half this times its square. `auto` pays for the Sharpe ratio."""
     reward: Annotated[str, Named, AfterValidator(_own_function)] | None = None
     """Your own reward, as `module:function`, in place of that one."""
     volatility_target: Float | None = Field(default=None, gt=0, le=10)
@@ -203,7 +205,8 @@ class TradingConfig(Settings):
         | {"cost_bps_by_ticker": {}, "borrow_fee_by_ticker": {}, "volatility_target": None, "stop_loss": None}
         | {"max_scale": 2.0, "stop_bars": 10},
         3: {"trusted_result": False, "fill": "next_open", "interest_rate": 0.0, "interest_unit": "auto"}
-        | {"margin_spread": 0.0, "capital": None, "impact": 1.0, "reward": None, "baselines": []},
+        | {"margin_spread": 0.0, "capital": None, "impact": 1.0, "reward": None, "baselines": []}
+        | {"size_by_risk": False},
     }
     verbatim_keys = ("benchmark", "cost_bps_by_ticker", "borrow_fee_by_ticker")
     path_keys = ("benchmark", "interest_rate")
@@ -232,6 +235,8 @@ class TradingConfig(Settings):
 
     def idle_keys(self) -> IdleKeys:
         yield self.reward, "risk_aversion", "trading.reward replaces the reward that it is part of"
+        yield not self.screen, "size_by_risk", "trading.screen is false"
+        yield self.volatility_target, "size_by_risk", "trading.volatility_target sets the sizes"
         yield self.refit, "baselines", "trading.refit leaves no test dates"
         yield self.volatility_target is None, "max_scale", "trading.volatility_target is null"
         yield self.stop_loss is None, "stop_bars", "trading.stop_loss is null"

@@ -18,11 +18,12 @@ from a3c.trading.simulation.worker_envs import TradingEnvs
 from a3c.vector import EnvSource
 from a3c_envs.arrays import Flags, Floats, Observations, Rows
 from a3c_envs.prices import PriceSeries
-from a3c_envs.trading.evidence import Samples, Term, find_evidence
+from a3c_envs.trading.evidence import Samples
 from a3c_envs.trading.fills import order_prices
 from a3c_envs.trading.ledger import Costs, Moves, Statement, as_filled, fees_on, replay
 from a3c_envs.trading.market import Market
 from a3c_envs.trading.scaler import Scaler, inputs_of
+from a3c_envs.trading.screening import Screening, screen_accounts
 
 
 class AccountsBacktest(Backtest):
@@ -144,9 +145,10 @@ class Accounts(Simulation):
     inputs_of = inputs_of
     idle_target = 0.0
 
-    def study(self, scaler: Scaler, screen: bool) -> tuple[list[Term] | None, Samples]:
-        samples = Market.build(self.period.excerpts, scaler, self.rules).samples(self.period.excerpts)
-        return find_evidence(samples) if screen else None, samples
+    def study(self, scaler: Scaler, screen: bool) -> tuple[Screening | None, Samples]:
+        market = Market.build(prices := self.period.excerpts, scaler, self.rules)
+        samples = market.samples(prices)
+        return screen_accounts(market, samples, prices, self.rules) if screen else None, samples
 
     def source(self, scaler: Scaler) -> EnvSource:
         market = Market.build(self.period.excerpts, scaler, self.rules)

@@ -17,10 +17,11 @@ from a3c.trading.simulation.metrics import performance, returns_of
 from a3c.vector import EnvSource
 from a3c_envs.arrays import Flags, Floats, Observations, Rows, Times
 from a3c_envs.prices import PriceSeries
-from a3c_envs.trading.evidence import Samples, Term
+from a3c_envs.trading.evidence import Samples
 from a3c_envs.trading.features import Column
 from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Input, Scaler
+from a3c_envs.trading.screening import Screening
 
 ACCOUNTS_ID, PORTFOLIO_ID = "a3c_envs:Trading-v0", "a3c_envs:Portfolio-v0"
 _NEUTRAL = 0.25
@@ -208,8 +209,8 @@ class Simulation(ABC):
         return other
 
     @abstractmethod
-    def study(self, scaler: Scaler, screen: bool) -> tuple[list[Term] | None, Samples]:
-        """Return the terms that the screen finds on these dates, if it is on, and the ridge baseline's samples."""
+    def study(self, scaler: Scaler, screen: bool) -> tuple[Screening | None, Samples]:
+        """Return what the screen finds on these dates, if it is on, and the ridge baseline's samples."""
 
     @abstractmethod
     def source(self, scaler: Scaler) -> EnvSource:

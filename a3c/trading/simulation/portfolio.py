@@ -23,10 +23,11 @@ from a3c_envs.portfolio.book import Book
 from a3c_envs.portfolio.clock import require_one_clock
 from a3c_envs.portfolio.panel import Panel, Peers, latest_bars, peer_inputs_of
 from a3c_envs.prices import PriceSeries
-from a3c_envs.trading.evidence import Samples, Term
+from a3c_envs.trading.evidence import Samples
 from a3c_envs.trading.ledger import EQUITY_FLOOR
 from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
+from a3c_envs.trading.screening import Screening
 
 _NUMBERS_AT_ONCE = 2**21
 """Random policies run side by side, in batches whose orders hold at most this many numbers."""
@@ -170,9 +171,9 @@ class Portfolio(Simulation):
     def _peers(self, scaler: Scaler) -> Peers:
         return Peers.build(self.period.excerpts, self.panel, scaler, self.rules.window)
 
-    def study(self, scaler: Scaler, screen: bool) -> tuple[list[Term] | None, Samples]:
+    def study(self, scaler: Scaler, screen: bool) -> tuple[Screening | None, Samples]:
         peers = self._peers(scaler)
-        evidence = peers.evidence(self.panel, self.limits) if screen else None
+        evidence = Screening(peers.evidence(self.panel, self.limits)) if screen else None
         return evidence, peers.samples(self.panel)[0]
 
     def source(self, scaler: Scaler) -> EnvSource:

@@ -1,4 +1,4 @@
-"""A worker's trading envs. They step in a kernel if the policy does, under the plainest rules and rewards."""
+"""A worker's trading envs. They step in a kernel if the policy does, unless a rule needs NumPy."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +14,7 @@ from a3c_envs.portfolio.panel import Panel, Peers
 from a3c_envs.trading.env import TradingVectorEnv
 from a3c_envs.trading.ledger import EQUITY_FLOOR, MAX_IMPACT
 from a3c_envs.trading.market import Market
+from a3c_envs.trading.rewards import CAUTION, FEWEST_RETURNS
 from a3c_envs.trading.rules import Rules
 
 
@@ -28,18 +29,18 @@ class TradingEnvs(NativeEnvs):
     def stepper(self, buffer: StepBuffer, compiled: bool = False) -> Callable[[int], None]:
         episodes = self.env.episodes
         market, rules = episodes.market, episodes.rules
-        has_other_rules = rules.reward or rules.risk_aversion or rules.volatility_target or rules.stop_loss
-        if not compiled or has_other_rules or (market.costs != market.costs[0]).any():
+        if not compiled or rules.reward or rules.stop_loss or (market.costs != market.costs[0]).any():
             return super().stepper(buffer)
         from a3c.kernels import trading
         from a3c.kernels.envs import compiled_stepper
 
         # The kernel takes read-only views.
-        features, moves = (np.broadcast_to(array, array.shape) for array in market[:2])
+        features, moves, sizes = (np.broadcast_to(array, array.shape) for array in market[:3])
         costs = rules.costs(market.costs[0], len(market.costs))
         constants = trading.Market(
             features=features,
             moves=moves,
+            sizes=sizes,
             can_fill=episodes.can_fill,
             offsets=market.offsets.copy(),
             shown=market.shown.copy(),
@@ -51,9 +52,14 @@ class TradingEnvs(NativeEnvs):
             fills_at_close=costs.fills_at_close,
             max_impact=MAX_IMPACT,
             equity_floor=EQUITY_FLOOR,
+            is_adaptive=episodes.rewards.is_adaptive,
+            decay=float(episodes.rewards.decay),
+            fewest_returns=FEWEST_RETURNS,
+            caution=CAUTION,
         )
         positions = episodes.position, episodes.held, episodes.weights.ravel()
-        accounts = trading.Accounts(episodes.row, episodes.last_row, *positions, episodes.equity, episodes.entry_equity)
+        equities = episodes.equity, episodes.entry_equity
+        accounts = trading.Accounts(episodes.row, episodes.last_row, *positions, *equities, episodes.rewards.state)
         starts = partial(episodes.draw_starts, random=self.env.np_random)
         profits = np.zeros((len(buffer.infos), 2, self.count))
         for infos, row in zip(buffer.infos, profits, strict=True):

@@ -65,6 +65,7 @@ class _Episodes:
         bar = book.step(book.orders(wanted))
         is_net_fixed = np.abs(wanted.sum(1)) >= book.limits.net_limit - 1e-9
         rewards = self.rewards.of_positions(bar, book.equity, _added_returns(book, bar, allowed, is_net_fixed))
+        self.rewards.adapt(bar)
         return bar, rewards * allowed.sum(1, keepdims=True).clip(1), (book.row == self.last_row) & ~bar.ruined
 
 

@@ -37,7 +37,7 @@ class Episodes(Ledger):
         self.row, self.last_row = np.zeros((2, count), np.int64)
         # The agent sees the position that it chose. The ledger holds the last target that filled, after the risk rules.
         self.position, self.held = np.zeros((2, count))
-        self._stops, self._rewards = Stops(count, rules.stop_loss, rules.stop_bars), Rewards(count, rules)
+        self._stops, self.rewards = Stops(count, rules.stop_loss, rules.stop_bars), Rewards(count, rules)
         self.entry_equity = np.ones(count)
 
     def draw_starts(self, count: int, random: np.random.Generator) -> Rows:
@@ -56,7 +56,7 @@ class Episodes(Ledger):
         self.row[which], self.last_row[which] = self.draw_starts(int(which.sum()), random).T
         self.position[which] = self.held[which] = self.weights[which] = 0
         self._stops.restart(which)
-        self._rewards.restart(which)
+        self.rewards.restart(which)
         self.equity[which] = self.entry_equity[which] = 1
 
     def step(self, actions: NDArray[np.integer]) -> tuple[Floats, Flags, Flags]:
@@ -70,7 +70,9 @@ class Episodes(Ledger):
         self._stops.record(targets, moves.gap[:, 0], moves.move[:, 0])
         self.entry_equity = np.where(targets != self.held, before * bar.settlement.at_open, self.entry_equity)
         self.held, is_last = targets, self.row == self.last_row
-        return self._rewards.of_accounts(bar, self.equity), bar.ruined, is_last & ~bar.ruined
+        rewards = self.rewards.of_accounts(bar, self.equity)
+        self.rewards.adapt(bar)
+        return rewards, bar.ruined, is_last & ~bar.ruined
 
     def observe(self) -> Observations:
         return self.market.observe(self.row, self.position)

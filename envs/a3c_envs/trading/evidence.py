@@ -38,7 +38,7 @@ class Samples:
         own_inputs: int | None = None,
     ) -> None:
         order, limit = times.argsort(kind="stable"), _OUTLIER * np.abs(returns).sum() / max(len(returns), 1)
-        self._observe, self._rows, self.own_inputs, times = observe, rows[order], own_inputs, times[order]
+        self._observe, self.rows, self.own_inputs, times = observe, rows[order], own_inputs, times[order]
         self._dates = times.searchsorted(times)
         self.returns = self.against_peers(returns[order].clip(-limit, limit))
         # Tickers move together, so no date is split between blocks.
@@ -58,13 +58,21 @@ class Samples:
         for block in self._blocks:
             yield block, self._values(block)
 
+    def table(self, most: int) -> tuple[Observations, Floats, list[int]]:
+        """Return the inputs and returns of at most this many samples, in order, and where each block begins in them."""
+        places = np.arange(len(self.rows))
+        if len(places) > most:  # every nth sample could always be of one ticker
+            places = np.sort(np.random.default_rng(0).choice(places, most, replace=False))
+        starts = np.unique(places.searchsorted([block.start for block in self._blocks]))
+        return self._observe(self.rows[places]), self.returns[places], starts[starts < len(places)].tolist()
+
     def mean_products(self) -> Floats:
         """Return the `[1 + inputs, 1 + inputs]` mean product of each pair of values, over all the samples."""
-        batches = (self._values(slice(first, first + _BATCH)) for first in range(0, len(self._rows), _BATCH))
-        return np.asarray(sum((values.T @ values).astype(np.float64) for values in batches) / len(self._rows))
+        batches = (self._values(slice(first, first + _BATCH)) for first in range(0, len(self.rows), _BATCH))
+        return np.asarray(sum((values.T @ values).astype(np.float64) for values in batches) / len(self.rows))
 
     def _values(self, places: slice) -> Observations:
-        inputs = self._observe(self._rows[places])
+        inputs = self._observe(self.rows[places])
         return np.concatenate([np.ones((len(inputs), 1), np.float32), inputs], axis=1)
 
 
@@ -74,18 +82,19 @@ class Term(NamedTuple):
     t: float
 
 
-def find_evidence(samples: Samples, searches: int = 1) -> list[Term]:
+def find_evidence(samples: Samples, searches: int = 1, weights: Floats | float = 1.0) -> list[Term]:
     """Find terms by forward selection: each must predict what those before it leave unexplained.
 
-    `searches` is the number of such calls that share the chance of passing noise.
+    `searches` is the number of such calls that share the chance of passing noise. `weights` say how much each
+    sample counts, and must be known when its inputs are.
     """
     terms: list[Term] = []
     if not len(samples.returns):
         return terms
     fitted, means = [np.ones(len(samples.returns))], samples.mean_products()
     while len(terms) < _MOST_TERMS:
-        known = np.stack(fitted, axis=1)
-        rest = samples.returns - known @ np.linalg.lstsq(known, samples.returns)[0]
+        known, roots = np.stack(fitted), np.sqrt(weights)
+        rest = weights * (samples.returns - np.linalg.lstsq((known * roots).T, samples.returns * roots)[0] @ known)
         if (term := _strongest(t_statistics(samples, rest, means), searches)) is None:
             break
         terms.append(term)

@@ -13,6 +13,7 @@ from a3c_envs.trading.ledger import Costs
 from a3c_envs.trading.risk import position_sizes
 from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler, gather, offsets_of
+from a3c_envs.trading.sizing import RiskForecast
 from a3c_envs.trading.split import history_of
 
 
@@ -24,7 +25,7 @@ class Market(NamedTuple):
     moves: Floats
     """`[N, 6]`: the fields of `Moves`."""
     sizes: Floats
-    """`[N]`: the factor that the volatility target applies to a position chosen at the row's close."""
+    """`[N]`: the factor on a position chosen at the row's close, by the volatility target or the forecast of risk."""
     spans: Rows
     """`[tickers, 2]`: the first row with a whole window behind it, and the last row."""
     costs: Floats
@@ -42,7 +43,7 @@ class Market(NamedTuple):
         lengths = np.array([len(bars.times) - 1 for bars in prices], np.int64)
         ends, offsets = lengths.cumsum(), offsets_of(scaler.columns, rules.window)
         moves, can_fill = map(np.concatenate, zip(*(fill_moves(bars, rules) for bars in prices), strict=True))
-        return cls(
+        market = cls(
             np.concatenate([scaler.transform(bars) for bars in prices]),
             moves,
             np.concatenate([_sizes(bars, rules) for bars in prices]),
@@ -52,6 +53,17 @@ class Market(NamedTuple):
             scaler.mask(len(offsets)),
             np.flatnonzero(~can_fill),
         )
+        if risk := scaler.risk:
+            return market._replace(sizes=risk.sizes(market.log_risks(risk), market.is_first()))
+        return market
+
+    def is_first(self) -> Flags:
+        """Return which rows have no decision of their ticker before them."""
+        rows = np.arange(len(self.moves))
+        return np.asarray(rows <= self.spans[self.spans[:, 1].searchsorted(rows), 0])
+
+    def log_risks(self, risk: RiskForecast) -> Floats:
+        return risk.log_risks(gather(self.features, self.offsets[list(risk.inputs)], np.arange(len(self.moves))))
 
     def can_fill(self) -> Flags:
         """Return whether an order can fill on each row's bar."""

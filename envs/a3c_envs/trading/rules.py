@@ -22,7 +22,8 @@ class Rules:
     episode_bars: int = 128
     cost_bps_by_ticker: Mapping[str, float] = field(default_factory=dict)
     borrow_fee_by_ticker: Mapping[str, float] = field(default_factory=dict)
-    risk_aversion: float = 0.0
+    risk_aversion: float | Literal["auto"] = 0.0
+    size_by_risk: bool = True
     reward: Callable[[dict[str, Floats]], Any] | None = None
     volatility_target: float | None = None
     max_scale: float = 2.0

@@ -9,6 +9,7 @@ import numpy as np
 from a3c_envs.arrays import Floats, Observations, Rows
 from a3c_envs.series import PriceSeries
 from a3c_envs.trading.features import Column, columns_of, raw_features
+from a3c_envs.trading.sizing import RiskForecast
 
 FEATURE_LIMIT = 5.0
 """Features are clipped to this many standard deviations."""
@@ -26,6 +27,8 @@ class Scaler:
     context: tuple[str, ...] = ()
     shown: tuple[int, ...] | None = None
     """The places in an observation that are filled; the others are always 0. None shows all."""
+    risk: RiskForecast | None = None
+    """The forecast that sizes an account's positions. It reads inputs whether or not they are shown."""
 
     @classmethod
     def fit(cls, training: Sequence[PriceSeries], built_in: Sequence[str]) -> "Scaler":
