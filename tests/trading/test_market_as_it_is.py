@@ -245,6 +245,7 @@ def rates_from(folder, text, **trading):
     [
         ("observation_date,DGS3MO\n1989-12-29,5.25\n1990-01-02,.\n1990-01-03,0\n1990-01-05,-0.5\n", "auto"),
         ("Zinsen\n\nDatum;Satz\n05.01.1990;-0,5 %\n03.01.1990;0 %\n29.12.1989;5,25 %\nQuelle: Bank\n", "auto"),
+        ("date,rate,note\n1989-12-29,5.25,held\n1990-01-02,#N/A,\n1990-01-03,0,cut\n1990-01-05,-0.5,cut\n", "auto"),
         ("1989-12-29,0.0525\n1990-01-03,0\n1990-01-05,-0.005\n", "fraction"),
     ],
 )
@@ -264,6 +265,8 @@ def test_a_rate_holds_from_the_close_of_its_date(tmp_path, text, unit):
         ("date,rate\n1990-01-01,5\n1990-13-45,6", "line 3: '1990-13-45' is not a date"),
         ("date,rate\n1990-01-01,5\n1990-01-02,5,25\n", "line 3: the row is longer than the header"),
         ("date,rate\n1990-01-01,5\n1990-01-02,5\n1990-01-03,high", "line 4: 'high'"),
+        ("date,rate\n1990-01-01,5\n1990-01-02,#DIV/0!\n1990-01-03,5", "line 3: '#DIV/0!' is not a number"),
+        ("date,rate\n1990-01-01,5\n1990-01-02,inf\n1990-01-03,5", "line 3: 'inf' is not a number"),
         ("nothing", "no tables of dates"),
     ],
 )

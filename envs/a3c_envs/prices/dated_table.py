@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from a3c_envs.arrays import Floats, Rows
+from a3c_envs.prices.cells import is_missing
 from a3c_envs.prices.errors import FileProblem, NoPrices, listed, located, quoted
 from a3c_envs.prices.formats import sheets_in
 from a3c_envs.prices.header import Head, find_head
@@ -19,6 +20,8 @@ from a3c_envs.prices.time_shapes import is_clock, is_date
 from a3c_envs.prices.times import parse_times
 
 _EXAMPLE = "it should have a header, a column of dates, and columns of numbers"
+_FAILED = re.compile(r"[-+]?(inf|infinity|∞)|#.+", re.IGNORECASE)
+"""What a failed calculation leaves. Taken for a blank, it would close a position."""
 
 
 class DatedTable(NamedTuple):
@@ -55,11 +58,15 @@ def _read(table: Table, head: Head, options: ReadOptions) -> DatedTable:
     ticker = ticker_column([head.name(column) for column in columns])
     if ticker not in texts and head.width > 3:  # among many tickers, one may well be called SYMBOL or NAME
         ticker = None
+    notes = [
+        column for column in texts if head.values[column] and not any(map(_is_meant_as_number, head.values[column]))
+    ]
     # pandas writes the numbers of the rows into a first column that has no name.
     numeric = [
         column
         for column in columns
-        if column not in (date, clock, ticker) and (head.name(column) or (head.values[column] and column > date))
+        if column not in (date, clock, ticker, *notes)
+        and (head.name(column) or (head.values[column] and column > date))
     ]
     if not numeric or (ticker is not None and numeric[1:]):
         raise FileProblem(f"it has {len(numeric)} columns of numbers{' beside the tickers' * bool(numeric)}", head.line)
@@ -80,6 +87,10 @@ def _read(table: Table, head: Head, options: ReadOptions) -> DatedTable:
         raise FileProblem(f"two columns are headed {listed(repeated)}; {_EXAMPLE}", head.line)
     has_signs = any("%" in group.shape for column in numeric for group in table.column(column, rows).groups)
     return DatedTable(frame.sort_index(), has_signs)
+
+
+def _is_meant_as_number(text: str) -> bool:
+    return bool(is_number(text) or _FAILED.fullmatch(text.strip()))
 
 
 def _dated_rows(table: Table, head: Head, date: int, numeric: list[int], has_no_date: np.ndarray) -> Rows:
@@ -104,6 +115,9 @@ def _names(head: Head) -> list[str]:
 def _numbers(table: Table, head: Head, numeric: list[int], rows: Rows, options: ReadOptions) -> Floats:
     columns, values = [table.column(column, rows) for column in numeric], []
     for column, cells in zip(numeric, columns, strict=True):
+        for row in (int(each.rows[0]) for each in cells.groups if _FAILED.fullmatch(each.shape)):
+            if not is_missing(text := cells.text(row)):
+                raise FileProblem(f"{quoted(text)} is not a number; correct or empty the cell", cells.line(row))
         mark = options.decimal or decimal_mark(cells, columns, head.separator, None)
         values.append(parse_numbers(cells, mark, column=head.label(column)))
     return np.stack(values, axis=1)
