@@ -139,7 +139,7 @@ def test_a_vectorised_compute_reward_is_soon_called_once_an_episode():
             return super().compute_reward(achieved_goal, desired_goal, info)
 
     filled(Counted, steps=3, rollouts=5)
-    assert calls[-12:] == [1] * 9 + [2] * 3  # three steps of three envs, and then their three episodes
+    assert calls[-12:] == [1] * 6 + [1, 2] * 3  # three steps of three envs, the last with each one's episode
 
 
 @pytest.mark.parametrize("is_vectorised", [True, False])
@@ -151,6 +151,20 @@ def test_compute_reward_gets_each_steps_own_info(is_vectorised):
             return toll * super().compute_reward(achieved_goal, desired_goal, info)
 
     assert transitions(filled(Tolls)) == one_step(lambda place, goal: -(place != goal) * place / 8)
+
+
+def test_compute_reward_may_read_what_reset_drew():
+    class Loaded(EndlessLine):
+        def reset(self, **keywords):
+            self.start = 10 - self.start
+            return super().reset(**keywords)
+
+        def compute_reward(self, achieved_goal, desired_goal, info):
+            return (1 + self.start) * super().compute_reward(achieved_goal, desired_goal, info)
+
+    found = transitions(filled(Loaded))
+    assert [row for row in found if row[0] < 10] == one_step()
+    assert {(row[2] == row[3], row[4]) for row in found if row[0] >= 10} == {(True, 0), (False, -11)}
 
 
 class Changed(gym.Wrapper):

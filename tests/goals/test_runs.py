@@ -158,6 +158,11 @@ class Raises(NoFunction):
         return info["absent"]
 
 
+class Hurried(Line):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return self.steps * super().compute_reward(achieved_goal, desired_goal, info)
+
+
 def relative():
     def change(seen):
         return seen | {"desired_goal": seen["desired_goal"] - seen["achieved_goal"]}
@@ -170,6 +175,7 @@ def relative():
     [
         (NoFunction, "the env has no compute_reward"),
         (Remembers, "compute_reward gives different results"),
+        (Hurried, "reads state of the env that changes"),
         (Raises, "gave no number: KeyError: 'absent'"),
         (relative, "in different forms"),
         (lambda: wrappers.FilterObservation(Line(), ["desired_goal"]), "a wrapper hides achieved_goal"),

@@ -1,7 +1,7 @@
 """Find out whether an env has goals that can be relabelled, and where its observations show them."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,9 @@ from a3c.vector.goals.watching import (
     owner_of,
 )
 from a3c.vector.spaces import Goals, has_image, lists_in, named_parts, supported_space
+from a3c.vector.step_buffer import Step
 
+_LATER_STATES = 4
 _ARGUMENTS = f"{ACHIEVED}, {DESIRED}, info"
 _WRAPPER_ADVICE = "Leave that wrapper out, or give it a compute_reward of its own"
 
@@ -43,8 +45,8 @@ def find_goals(envs: EnvBatch, some_actions: Callable[[Array | None], Any]) -> G
             with calling_after(watcher.layer, "reset", _move_to_goal):
                 observations, masks = envs.reset(0)
             at_goal = _flattened(envs.observation_space, take(observations, 0))
-            envs.step(some_actions(masks))
-            _require_pure_rewards(watcher)
+            stepped = envs.step(some_actions(masks))
+            _require_pure_rewards(watcher, _going_on(envs, stepped, some_actions, watcher.is_of_vector_env))
             desired, achieved = _columns(layers, watcher.steps[0].achieved.shape, at_goal)
             return Goals(desired, tuple(achieved.tolist()), _has_terminations(watcher))
     except _UnusableGoalsError as error:
@@ -62,13 +64,34 @@ def _tried(function: GoalFunction, name: str, step: GoalStep, goal: Array) -> Ar
         raise _UnusableGoalsError(f"{name}({_ARGUMENTS}) gave no number: {type(error).__name__}: {error}") from error
 
 
-def _require_pure_rewards(watcher: GoalWatcher) -> None:
-    """Refuse a function that keeps state, since calling it on other goals would change the env's own rewards."""
+def _going_on(
+    envs: EnvBatch, step: Step, some_actions: Callable[[Array | None], Any], resets_itself: bool
+) -> Iterator[None]:
+    """Yield in some of the later states in which the env may be when a step is relabelled."""
+    for _ in range(_LATER_STATES):
+        if not (step.terminated[0] or step.truncated[0]):
+            step = envs.step(some_actions(step.action_masks))
+        if not (step.terminated[0] or step.truncated[0]):
+            yield
+    for seed in range(_LATER_STATES * resets_itself):
+        envs.reset(1 + seed)
+        yield
+
+
+def _require_pure_rewards(watcher: GoalWatcher, later_states: Iterator[None]) -> None:
+    """Refuse a function that keeps state, or whose reward for a goal depends on what the env does afterwards."""
     (step,) = watcher.steps
-    goals = step.desired, step.achieved, step.desired
-    first, _, again = (_tried(watcher.compute_reward, "compute_reward", step, goal) for goal in goals)
-    if not np.allclose(first, again, equal_nan=True):
+
+    def rewards(*goals: Array) -> Array:
+        return np.hstack([_tried(watcher.compute_reward, "compute_reward", step, goal) for goal in goals])
+
+    own, at_goal, again = rewards(step.desired, step.achieved, step.desired)
+    if not np.allclose(own, again, equal_nan=True):
         raise _UnusableGoalsError("compute_reward gives different results for the same arguments")
+    for _ in later_states:
+        # A term that is the same for all goals does no harm, since only the change in reward is used.
+        if not np.allclose(np.diff(rewards(step.desired, step.achieved)), at_goal - own, 1e-4, 1e-5, equal_nan=True):
+            raise _UnusableGoalsError("compute_reward reads state of the env that changes. Pass that state in info")
 
 
 def _has_terminations(watcher: GoalWatcher) -> bool:

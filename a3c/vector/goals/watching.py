@@ -68,7 +68,7 @@ class GoalWatcher:
         self.compute_reward = GoalFunction(layers[owner].compute_reward)
         self.compute_terminated = None if ender is None else GoalFunction(layers[ender].compute_terminated)
         self._reward_wrappers = [each for each in layers[owner + 1 :] if type(each).step is gym.RewardWrapper.step]
-        self._count = self.layer.num_envs if isinstance(self.layer, VectorEnv) else None
+        self.is_of_vector_env = isinstance(self.layer, VectorEnv)
         self._outermost = env
 
     @contextmanager
@@ -96,7 +96,7 @@ class GoalWatcher:
         observation, _, terminated, truncated, info = result
         achieved, desired, before = np.array(observation[ACHIEVED]), np.array(observation[DESIRED]), self._desired
         self._desired = desired
-        if self._count is None:
+        if not self.is_of_vector_env:
             self._latest = [GoalStep(achieved, desired, before, _snapshot(info or {}))]
             return
         self._latest, finals = [], final_observations_in(info or {})

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from a3c.errors import NonFiniteError
 from a3c.experience import Rollout
 from a3c.support.trees import Array, ArraySpec, map_tree, take
 from a3c.vector import EnvBatch
-from a3c.vector.goals.watching import GoalStep, GoalWatcher
+from a3c.vector.goals.watching import GoalStep, GoalWatcher, calling_after
 
 GOALS_A_STEP = 8
 NO_STEP = -1
@@ -26,6 +27,14 @@ LABEL_FIELDS = {
 `label_steps` names the step itself, and then the steps that achieved those goals. `label_rewards` and `label_ends` hold
 what `compute_reward` and `compute_terminated` give for the step, under each goal.
 """
+
+
+class _Outcomes(NamedTuple):
+    """An episode's `future_steps`, and the `label_rewards` and `label_ends` that go with them."""
+
+    future: Array
+    rewards: Array
+    ends: Array
 
 
 def future_steps(length: int, rng: np.random.Generator) -> Array:
@@ -62,10 +71,20 @@ class Labeller:
         self._episodes: list[list[tuple[GoalStep, float]]] = [[] for _ in range(envs.count)]
         empty = map_tree(lambda spec: np.zeros((0, *spec.shape), spec.dtype), LABEL_FIELDS)
         self._queues: list[dict[str, Array]] = [empty] * envs.count
+        self._before_reset: dict[int, _Outcomes] = {}
         with ExitStack() as watching:
-            for watcher in self._watchers:
+            for index, (watcher, env) in enumerate(zip(self._watchers, envs.gymnasium_envs(), strict=True)):
                 watching.enter_context(watcher.watching())
+                if not watcher.is_of_vector_env:
+                    watching.enter_context(calling_after(env, "step", partial(self._on_step, index)))
             yield
+
+    def _on_step(self, index: int, result: Any) -> None:
+        """Work out an episode's outcomes before the env resets, since its functions may read what `reset` draws."""
+        _, reward, terminated, truncated, _ = result
+        if terminated or truncated:
+            last = self._watchers[index].steps[0], float(np.ravel(reward)[0])
+            self._before_reset[index] = self._outcomes(self._watchers[index], [*self._episodes[index], last])
 
     def record(self, envs: Any, rollout: Rollout, step: int) -> None:
         rollout.extras["step_ids"][step] = self._ids
@@ -74,7 +93,9 @@ class Labeller:
             (episode := self._episodes[index]).append((seen, rewards[index]))
             if ended[index] or len(episode) == _LONGEST_EPISODE:
                 ids = self._ids[index] - len(self._ids) * np.arange(len(episode))[::-1]
-                labels = self._labels(watcher, episode, ids)
+                known = self._before_reset.pop(index, None)
+                future, *outcomes = known or self._outcomes(watcher, episode)
+                labels = dict(zip(LABEL_FIELDS, [np.column_stack([ids, ids[future]]), *outcomes], strict=True))
                 self._queues[index] = map_tree(lambda *both: np.concatenate(both), self._queues[index], labels)
                 episode.clear()
         self._ids += len(self._ids)
@@ -89,20 +110,20 @@ class Labeller:
                 rollout.extras[name][: len(values), index] = values
             self._queues[index] = take(queue, slice(room, None))
 
-    def _labels(self, watcher: GoalWatcher, episode: Sequence[tuple[GoalStep, float]], ids: Array) -> dict[str, Array]:
+    def _outcomes(self, watcher: GoalWatcher, episode: Sequence[tuple[GoalStep, float]]) -> _Outcomes:
         steps, paid = zip(*episode, strict=True)
         achieved, desired, before, infos = map(np.array, zip(*steps, strict=True))
         if not np.array_equal(desired, before):
             # Where the goal changed, the env may have paid for the old one or for the new one.
             old, new = (np.abs(watcher.rewards(achieved, goals, infos) - paid) for goals in (before, desired))
             desired[old < new] = before[old < new]
-        future = future_steps(len(ids), self._rng)
+        future = future_steps(len(steps), self._rng)
         goals = np.concatenate([desired[:, None], achieved[future]], 1).reshape(-1, *achieved.shape[1:])
         given = achieved.repeat(1 + GOALS_A_STEP, 0), goals, infos.repeat(1 + GOALS_A_STEP)
-        rewards = watcher.rewards(*given).reshape(len(ids), -1)
+        rewards = watcher.rewards(*given).reshape(len(steps), -1)
         if not np.isfinite(rewards).all() and np.isfinite(paid).all():  # the worker reports the env's own rewards
             raise NonFiniteError("compute_reward is not finite for a goal that the episode achieved")
         ends = np.zeros(rewards.shape, np.bool_)
         if self._has_terminations and watcher.compute_terminated:
             ends = watcher.compute_terminated(*given).reshape(ends.shape) != 0
-        return {"label_steps": np.column_stack([ids, ids[future]]), "label_rewards": rewards, "label_ends": ends}
+        return _Outcomes(future, rewards, ends)

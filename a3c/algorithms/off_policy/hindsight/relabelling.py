@@ -17,7 +17,7 @@ from a3c.support.trees import Array
 from a3c.vector.spaces import Spaces, named_parts
 
 logger = logging.getLogger("a3c")
-_PATIENCE = 5000
+_PATIENCE = 1000
 """The number of labels after which the user is told that none of them has changed a reward."""
 
 
