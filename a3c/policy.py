@@ -138,8 +138,11 @@ class Policy:
         form, inputs, state = self._checked(observations, state)
         # The kernels were set up for the capacities of training.
         outputs, state = (self._forward if form is self._own_form else self.network.array_forward)(inputs, state)
-        masks = self._given_masks(observations, masks)
-        return form.distribution, outputs, None if masks is None else form.mask_check(masks, len(outputs)), state
+        if np.isnan(outputs).any() and any(np.isnan(part).any() for part in leaves(inputs)):
+            raise InputError("an observation holds NaN or None, so the policy has no action for it")
+        if (masks := self._given_masks(observations, masks)) is not None:
+            masks = form.mask_check(masks, len(outputs), inputs)
+        return form.distribution, outputs, masks, state
 
     def _given_masks(self, observations: Tree, given: Any) -> Any:
         spaces = self.network.spaces

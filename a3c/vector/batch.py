@@ -199,7 +199,7 @@ class LoopedEnvs(EnvBatch):
             mask = observation[MASK_KEY] if self.mask_source == "observation" else info.get(MASK_KEY)
             if mask is None and (method := self._mask_methods[index]):
                 mask = method()
-            out.action_masks[index] = True if mask is None else self._mask_check.rows(mask, 1)
+            out.action_masks[index] = True if mask is None else self._mask_check.rows(mask, 1, observation)
             self._given_mask = mask
 
     def gymnasium_envs(self) -> Sequence[Any]:

@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 from a3c.errors import InputError
 from a3c.support.trees import Array, Keys
 from a3c.vector.actions import join_action
+from a3c.vector.list_spaces import ItemChoice
 from a3c.vector.masks import mask_columns, part_sizes
 from a3c.vector.spaces import keyed_parts, name_of
 
@@ -65,5 +66,6 @@ def _checked_part(space: Space[Any], actions: Array, masks: Array | None, name: 
     if masks is not None:
         places = choices.astype(np.int64) + np.cumsum([0, *sizes[:-1]])
         allowed = np.take_along_axis(masks, places, 1) if sizes else masks | (choices == 0)
-        require(allowed, lambda: "the action mask forbids")
+        beyond = "lies beyond the end of the list, or which " * isinstance(space, ItemChoice)
+        require(allowed, lambda: f"{beyond}the action mask forbids")
     return actions.astype(space.dtype)

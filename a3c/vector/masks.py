@@ -11,14 +11,18 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from a3c.errors import InputError
-from a3c.support.trees import Array, Keys
+from a3c.support.trees import Array, Keys, Tree, part_at
 from a3c.vector.actions import action_parts, is_mixed, join_action, slices_of
-from a3c.vector.list_spaces import ItemChoice
+from a3c.vector.list_spaces import LENGTH, ItemChoice
 from a3c.vector.spaces import children_of, keyed_parts, name_of
 
 MASK_KEY = "action_mask"
 MaskSource: TypeAlias = Literal["info", "method", "observation"]
 _NAMES = {"info": f'info["{MASK_KEY}"]', "method": "action_masks()", "observation": f'observation["{MASK_KEY}"]'}
+
+
+class MaskLengthError(InputError):
+    """A mask does not have one entry for each choice."""
 
 
 def choice_count(space: Space[Any]) -> int:
@@ -41,6 +45,16 @@ def part_sizes(space: Space[Any]) -> list[int]:
     return space.nvec.ravel().tolist() if isinstance(space, spaces.MultiDiscrete) else []
 
 
+def within_lists(space: Space[Any], observations: Tree, masks: Array | None) -> Array | None:
+    """Return the rows `masks`, or free ones for None, with the picks beyond the end of each list forbidden too."""
+    for part, columns in zip(action_parts(space), mask_columns(space), strict=True):
+        if isinstance(part, ItemChoice):
+            lengths = part_at(observations, part.list_keys)[LENGTH][:, None]
+            masks = np.ones((len(lengths), choice_count(space)), np.bool_) if masks is None else masks.copy()
+            masks[:, columns] &= (np.arange(part.n) < lengths) | (lengths == 0)  # an empty list leaves the choice open
+    return masks
+
+
 def mask_check(space: Space[Any], source: MaskSource | None = None) -> "MaskCheck":
     """Return the check of the masks for that action space. Its errors name the `source`."""
     name = f"the env's {_NAMES[source]}" if source else "the action mask"
@@ -55,19 +69,22 @@ class MaskCheck:
         self.size, sizes = choice_count(space), part_sizes(space)
         self._part_starts = np.cumsum([0, *sizes[:-1]]) if sizes else None
 
-    def rows(self, masks: Any, count: int) -> Array:
-        """Return `masks` as booleans [count, choices]. A MultiDiscrete's may be a tuple of one array a part."""
+    def rows(self, masks: Any, count: int, observations: Tree = None) -> Array:
+        """Return `masks` as booleans [count, choices]. A MultiDiscrete's may be a tuple of one array a part.
+
+        An action that picks from a list needs the `observations` that go with the masks, with their lists padded.
+        """
         if isinstance(masks, np.ndarray) and masks.dtype == object and masks.shape == (count,):
             # Gymnasium's vector envs collect lists and tuples like this, with None for an env that gave no mask.
             allowed = np.ones((1, self.size), np.bool_)
             return np.concatenate([allowed if mask is None else self.rows(mask, 1) for mask in masks])
-        given = self._as_array(masks, count)
+        given = self._as_array(masks, count, observations)
         if given.dtype.kind not in "biuf":
             raise InputError(f"{self._name} must hold booleans, and is {masks!r:.100}")
         if isinstance(self._space, spaces.MultiBinary) and given.size == 2 * count * self.size:
             return self._from_pairs(given.reshape(count, -1, 2) != 0)
         if given.size != count * self.size:
-            raise InputError(
+            raise MaskLengthError(
                 f"{self._name} has {given.size / count:g} entries, but {self._space} has {self.size} choices"
             )
         if given.dtype.kind == "f" and not given.min() >= 0:  # a mask that is added to the logits would be inverted
@@ -75,19 +92,24 @@ class MaskCheck:
         rows: Array = given.reshape(count, -1) != 0
         return rows
 
-    def _as_array(self, masks: Any, count: int) -> Array:
+    def _as_array(self, masks: Any, count: int, observations: Tree) -> Array:
         if isinstance(self._space, ItemChoice):
-            return np.array([self._fitted(np.ravel(mask)) for mask in ([masks] if count == 1 else masks)])
+            lengths = np.ravel(part_at(observations, self._space.list_keys)[LENGTH]).astype(int)
+            if len(each := [masks] if count == 1 else masks) != count:
+                raise InputError(f"{self._name} must hold a mask for each of the {count} observations")
+            return np.array(list(map(self._fitted, map(np.ravel, each), lengths)))
         if isinstance(masks, dict):
             masks = tuple(masks.values())
         if isinstance(masks, tuple) or (isinstance(masks, list) and count == 1):
             return np.hstack([np.reshape(part, (count, -1)) for part in masks] or [np.zeros((count, 0))])
         return np.asarray(masks)
 
-    def _fitted(self, mask: Array) -> Array:
-        """Fit a mask for the items of a list to the list's capacity. That of an empty list leaves the choice open."""
-        fitted = np.zeros(self.size, mask.dtype) if len(mask) else np.ones(self.size, np.bool_)
-        fitted[: len(mask)] = mask[: self.size]
+    def _fitted(self, mask: Array, length: int) -> Array:
+        """Fit a mask for the items of a list to the list's capacity. An empty list leaves the choice open."""
+        if len(mask) < length:
+            raise InputError(f"{self._name} has {len(mask)} entries, but the list has {length} items")
+        fitted = np.zeros(self.size, mask.dtype) if length else np.ones(self.size, np.bool_)
+        fitted[:length] = mask[:length]
         return fitted
 
     def _from_pairs(self, pairs: Array) -> Array:
@@ -103,13 +125,14 @@ class MaskCheck:
             return
         if not (has_choice := np.logical_or.reduceat(rows, self._part_starts, axis=1)).all():
             part = f" in part {has_choice.all(0).argmin()} of {self._space}" if len(self._part_starts) > 1 else ""
+            part += " within the list" * isinstance(self._space, ItemChoice)
             raise InputError(
                 f"{self._name} is all false{part}, so no action is allowed. It must be true where an action is "
                 "allowed; end the episode, or allow an action that does nothing"
             )
 
-    def __call__(self, masks: Any, count: int) -> Array:
-        self.require_a_choice(rows := self.rows(masks, count))
+    def __call__(self, masks: Any, count: int, observations: Tree = None) -> Array:
+        self.require_a_choice(rows := self.rows(masks, count, observations))
         return rows
 
     def by_part(self, masks: Any) -> Iterator[tuple[Any, "MaskCheck", slice]]:
@@ -139,6 +162,8 @@ class MaskCheck:
     def random_rows(self, count: int, rng: np.random.Generator) -> Array:
         """Return random masks that each allow some action."""
         rows = rng.random((count, self.size)) < 0.7
+        if isinstance(self._space, ItemChoice):
+            rows[:, 0] = True  # the list may have no other item
         if self._part_starts is not None:
             rows[:, self._part_starts] |= ~np.logical_or.reduceat(rows, self._part_starts, axis=1)
         return rows
@@ -157,13 +182,19 @@ class MixedMaskCheck(MaskCheck):
             for (keys, part), columns in zip(keyed_parts(space), mask_columns(space), strict=True)
         }
 
-    def _as_array(self, masks: Any, count: int) -> Array:
+    def _as_array(self, masks: Any, count: int, observations: Tree) -> Array:
         if not self._is_nested(self._space, masks):
-            return np.asarray(masks)
+            flat = np.array(masks)
+            if flat.size == count * self.size:
+                flat = flat.reshape(count, self.size)
+                for check, columns in self._parts.values():
+                    if isinstance(check._space, ItemChoice):
+                        flat[:, columns] = check.rows(flat[:, columns], count, observations)
+            return flat
         rows = np.ones((count, self.size), np.bool_)
         for keys, mask, is_given in self._given(masks, self._space, ()):
             check, columns = self._parts[keys]
-            np.copyto(rows[:, columns], check.rows(mask, count), where=np.reshape(is_given, (-1, 1)))
+            np.copyto(rows[:, columns], check.rows(mask, count, observations), where=np.reshape(is_given, (-1, 1)))
         return rows
 
     def by_part(self, masks: Any) -> Iterator[tuple[Any, MaskCheck, slice]]:

@@ -66,7 +66,39 @@ def test_a_mask_holds_for_a_list_of_any_length():
     for count in (3, 6, 9):
         observation = JobShop(count).reset(seed=0)[0]
         assert [policy(observation, {"job": mask})["job"] for mask in np.eye(count, dtype=bool)] == list(range(count))
-    assert policy({"jobs": []}, {"job": [0, 0, 1]})["job"] == 2
+    assert policy({"jobs": []}, {"job": [0] * 6})["job"] == policy({"jobs": []}, [0] * 6)["job"] == 0
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [
+        ({"job": [0, 0, 0, 0, 1]}, "all false within the list"),
+        ([0, 0, 0, 0, 1, 1], "all false within the list"),
+        ({"job": [1, 0]}, "has 2 entries, but the list has 4 items"),
+        ({"job": []}, "has 0 entries"),
+    ],
+)
+def test_a_mask_that_does_not_fit_its_list_is_refused(mask, message):
+    with pytest.raises(InputError, match=message):
+        shop_policy()(JobShop(4).reset(seed=0)[0], mask)
+
+
+def test_a_mask_as_long_as_a_list_names_the_missing_link():
+    with pytest.raises(InputError, match=r"set model\.choose_from\.pick=numbers"):
+        a3c.evaluate(lambda _: {"pick": 1}, env=partial(Largest, masked=True))
+
+
+@pytest.mark.parametrize("hours", [np.nan, None])
+def test_an_item_that_is_no_number_gets_no_action(hours):
+    with pytest.raises(InputError, match="holds NaN"):
+        shop_policy()({"jobs": [{"hours": hours, "due_in": 1, "fine": 1}]})
+
+
+def test_recorded_picks_beyond_the_end_of_a_list_are_refused(configure, tmp_path):
+    numbers = {"observations/numbers/items": np.zeros((2, 5, 1)), "observations/numbers/length": [3, 2]}
+    np.savez(tmp_path / "picks.npz", **numbers, **{"actions/pick": [2, 2]})
+    with pytest.raises(InputError, match="is 2 at step 1, which lies beyond the end of the list"):
+        a3c.train(configure(PICKING | {"imitation.data": str(tmp_path / "picks.npz")}), Largest)
 
 
 def test_padding_does_not_count_in_the_statistics():

@@ -17,7 +17,7 @@ from a3c.vector.actions import ActionRows
 from a3c.vector.checks import observation_check
 from a3c.vector.given_actions import checked_actions, fits_shape
 from a3c.vector.list_spaces import ITEMS, ItemList
-from a3c.vector.masks import MASK_KEY, choice_count, mask_check
+from a3c.vector.masks import MASK_KEY, choice_count, mask_check, within_lists
 from a3c.vector.offsets import as_stored
 from a3c.vector.spaces import children_of
 
@@ -44,7 +44,8 @@ def _fitted(recording: Recording, policy: PolicyNetwork) -> Recorded:
     env = policy.spaces
     observations = _observations(env.observation, recording.observations, "observations")
     masks = _masks(recording, observations, policy)
-    actions = policy.distribution.from_env(_actions(env.action, recording.actions, masks))
+    allowed = within_lists(env.action, observations, masks)
+    actions = policy.distribution.from_env(_actions(env.action, recording.actions, allowed))
     terminated, ended = _ends(recording, needs_ends=bool(policy.state_size))
     done = np.append(ended[:-1], True)
     rewards = None if recording.rewards is None else _numbers(recording.rewards, "rewards", ())
@@ -113,7 +114,8 @@ def _masks(recording: Recording, observations: Tree, policy: PolicyNetwork) -> A
     given = observations[MASK_KEY] if policy.spaces.mask_in_observation else recording.action_masks
     if given is None or not policy.spaces.masked:
         return None
-    return mask_check(policy.spaces.action).rows(_with_own_keys(policy.spaces.action, given), recording.steps)
+    space = policy.spaces.action
+    return mask_check(space).rows(_with_own_keys(space, given), recording.steps, observations)
 
 
 def _with_own_keys(space: Space[Any], given: Tree) -> Tree:
