@@ -106,6 +106,17 @@ def test_a_sequence_that_begins_within_an_episode_has_the_state_of_its_earlier_s
     assert policy.unroll(rollout)[0].values.tolist() == pytest.approx(np.take(expected, steps.ravel()), abs=1e-5)
 
 
+def test_rehearsing_takes_one_thread_and_gives_the_others_back():
+    student, seen, before = student_of("ppo"), [], torch.get_num_threads()
+    student.study(EPISODES)
+    student.policy.policy_head.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
+    torch.set_num_threads(2)
+    student.rehearse()
+    seen.append(torch.get_num_threads())
+    torch.set_num_threads(before)
+    assert seen == [1, 2]
+
+
 def test_a_sample_keeps_episodes_in_one_piece():
     samples = {tuple(EPISODES.sample(90, np.random.default_rng(seed)).observations.ravel()) for seed in range(9)}
     assert samples == {(0, 1, 2), (2, 3, 4)}

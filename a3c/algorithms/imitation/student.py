@@ -13,6 +13,7 @@ from a3c.algorithms.imitation.minibatches import Minibatches
 from a3c.config.sections import OptimConfig
 from a3c.models.gradient_step import GradientStep, gradient_step_for
 from a3c.models.optimizers import schedule_factor
+from a3c.support.threads import one_torch_thread
 from a3c.vector.spaces import Spaces, has_image
 
 Pace: TypeAlias = Callable[[int], Iterator[float]]
@@ -80,4 +81,5 @@ class Student(ABC):
     def rehearse(self) -> None:
         """Take one gentle cloning step, between the algorithm's own updates."""
         self._cloning.scale_rate(_REHEARSAL_SHARE_OF_RATE)
-        self._cloning.step(self.cloning_loss(*self.demonstrations.outputs()))
+        with one_torch_thread():  # on a busy machine, each of its many small ops would wait for the other threads
+            self._cloning.step(self.cloning_loss(*self.demonstrations.outputs()))
