@@ -12,11 +12,13 @@ from a3c.vector.agents.roster import Roster
 from a3c.vector.spaces import has_grid, has_image
 
 _WIDTH, _GRID_FILTERS, _EPOCHS, _DISCRETE_LR = 128, 32, 4, 2e-3
-_HORIZON_A_MOVE, _SHORTEST_HORIZON = 0.4, 10
-_TRACES_A_HORIZON, _TRACES_A_GAME, _LEAST_LAMBDA, _MOST_LAMBDA = 5, 2, 0.8, 0.95
-_UPDATES_A_RUN, _SMALLEST_BATCH, _LARGEST_BATCH, _MINIBATCH = 500, 512, 8192, 256
+_UPDATES_A_RUN, _SMALLEST_BATCH, _LARGEST_BATCH, _MINIBATCH = 500, 512, 4096, 256
 _FEWEST_STEPS, _MOST_STEPS, _MOST_ENVS = 8, 128, 128
-_ENTROPY_A_GAME, _LEAST_ENTROPY, _MOST_ENTROPY, _FINAL_SHARE = 1.2, 0.01, 0.3, 1 / 3
+_SHORTEST_HORIZON, _HORIZON_A_MOVE, _TRACES_A_HORIZON, _LEAST_LAMBDA = 10, 0.4, 5, 0.7
+_SHORTEST_DUEL, _GAMES_A_HORIZON, _TRACES_A_GAME, _MOST_LAMBDA = 10, 2, 3, 0.95
+_ENTROPY_A_GAME, _ENTROPY_A_DUEL = 1.2, 3.0
+"""The first weight of the entropy bonus, times the moves of an agent in a game."""
+_LEAST_ENTROPY, _MOST_ENTROPY, _FINAL_SHARE = 0.01, 0.3, 0.4
 
 
 def decide_for_agents(situation: Situation, roster: Roster, survey: Survey) -> list[Decision]:
@@ -28,7 +30,7 @@ def decide_for_agents(situation: Situation, roster: Roster, survey: Survey) -> l
     if not has_image(situation.probe.spaces.observation):
         own += [_choose_model(situation), *_choose_batch(situation, moves), *_choose_credit(situation, roster, moves)]
     if roster.is_competitive and not situation.is_continuous:
-        own.append(_choose_entropy(moves))
+        own.append(_choose_entropy(moves, _ENTROPY_A_DUEL if _is_duel(situation, roster) else _ENTROPY_A_GAME))
     return with_recipe(situation, "ppo", "the other agents keep changing, so a replay buffer would go out of date", own)
 
 
@@ -53,13 +55,19 @@ def _choose_batch(situation: Situation, moves: float) -> Iterator[Decision]:
     yield Decision(values, f"the budget allows {about(steps)} steps, and the workers share these agents' games")
 
 
+def _is_duel(situation: Situation, roster: Roster) -> bool:
+    """Return whether rivals play for one result, as in a board game, and not for rewards along the way."""
+    return roster.is_competitive and (situation.study.pays_at_the_end or situation.study.is_sparse)
+
+
 def _choose_credit(situation: Situation, roster: Roster, moves: float) -> Iterator[Decision]:
     """The other agents' moves add noise to a return, so it is kept short and the critic is relied on."""
-    study = situation.study
-    if study.pays_at_the_end or (study.is_sparse and roster.is_competitive):
-        trace = round(min(max(1 - _TRACES_A_GAME / moves, _LEAST_LAMBDA), _MOST_LAMBDA), 2)
-        yield Decision({"loss.gae_lambda": trace}, "the critic judges a move with less noise than the game's end does")
-    elif not (study.is_sparse or study.takes_rewards_back):
+    if _is_duel(situation, roster):
+        horizon = _GAMES_A_HORIZON * max(moves, _SHORTEST_DUEL)
+        trace = min(max(1 - _TRACES_A_GAME / moves, _LEAST_LAMBDA), _MOST_LAMBDA)
+        values = {"loss.gamma": round(1 - 1 / horizon, 4), "loss.gae_lambda": round(trace, 2)}
+        yield Decision(values, "a quick win is the surest, and the critic has less noise than a game's result")
+    elif not ((study := situation.study).pays_at_the_end or study.is_sparse or study.takes_rewards_back):
         horizon = min(max(_HORIZON_A_MOVE * moves, _SHORTEST_HORIZON), USUAL_HORIZON)
         sees_all = all(role.state_size for role in roster.roles)  # only then can the critic be trusted so far
         trace = max(1 - _TRACES_A_HORIZON / horizon, 0 if sees_all else _LEAST_LAMBDA)
@@ -67,9 +75,9 @@ def _choose_credit(situation: Situation, roster: Roster, moves: float) -> Iterat
         yield Decision(values, "rewards come throughout a game, and later ones owe more and more to the other agents")
 
 
-def _choose_entropy(moves: float) -> Decision:
+def _choose_entropy(moves: float, a_game: float) -> Decision:
     """Self-play that stops exploring meets too few positions. The fewer the moves, the more noise each can bear."""
-    first = min(max(_ENTROPY_A_GAME / moves, _LEAST_ENTROPY), _MOST_ENTROPY)
+    first = min(max(a_game / moves, _LEAST_ENTROPY), _MOST_ENTROPY)
     values = {"loss.entropy_coef": round(first, 2), "loss.entropy_final": round(first * _FINAL_SHARE, 3)}
     reason = f"self-play must keep exploring, and an agent has {moves:,.1f} moves a game on average"
     return Decision(values | {"loss.entropy_schedule": "linear"}, reason)
