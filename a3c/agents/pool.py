@@ -1,5 +1,6 @@
 """The fixed opponents of a competitive run: a random player, any of the user's own, and a pool of earlier selves."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,6 @@ from a3c.agents.matches import Match
 from a3c.agents.players import PolicyPlayer
 from a3c.agents.ratings import Rating, performance_rating
 from a3c.policy import Policy
-from a3c.support.trees import Array
 from a3c.vector.agents.lineups import Player
 from a3c.vector.agents.roster import Roster
 
@@ -32,6 +32,10 @@ class EarlierSelf(Rated):
     weights: dict[str, Any]
 
 
+def _digest(policy: Policy) -> bytes:
+    return hashlib.sha256(policy.network.flat_weights().tobytes()).digest()
+
+
 class Pool:
     """Keeps at most `size` earlier selves, spread evenly over the run, and rates policies against all its opponents.
 
@@ -43,7 +47,8 @@ class Pool:
         self._roster, self._size, self._stake = roster, size, stake
         self.random, self.opponent = Rated(random, 0.0), None if opponent is None else Rated(opponent, None)
         self.selves: list[EarlierSelf] = []
-        self._latest_rated: tuple[Array, float] | None = None
+        self._sampled_ratings: dict[bytes, float] = {}
+        """The ratings that were measured since the last `add`, by the digest of the weights."""
 
     @property
     def sparring_partners(self) -> list[Player]:
@@ -52,9 +57,8 @@ class Pool:
 
     def add(self, policy: Policy, env_steps: int) -> None:
         """Add a policy that nothing else will change. If it has just been rated, it keeps that rating."""
-        weights, rating = self._latest_rated or (None, None)
-        is_rated = weights is not None and np.array_equal(weights, policy.network.flat_weights())
-        self._enter(policy, env_steps, rating if is_rated else None)
+        self._enter(policy, env_steps, self._sampled_ratings.get(_digest(policy)))
+        self._sampled_ratings.clear()
 
     def _enter(self, policy: Policy, env_steps: int, rating: float | None) -> None:
         player = PolicyPlayer.of(policy.acting(False, 0), self._roster)
@@ -73,7 +77,7 @@ class Pool:
                 each.rating = result[0].value
         result = self._measure(PolicyPlayer.of(policy, self._roster), series)
         if result and not policy.greedy:
-            self._latest_rated = policy.network.flat_weights().copy(), result[0].value
+            self._sampled_ratings[_digest(policy)] = result[0].value
         return result
 
     def _measure(self, player: Player, series: Series) -> tuple[Rating, dict[Rated, list[Match]]] | None:

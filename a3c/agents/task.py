@@ -112,6 +112,11 @@ class AgentsTask(Task):
         ways = super().ways_of_acting
         return ways[::-1] if self.pool and not self.survey.takes_turns else ways
 
+    @property
+    def has_changing_opponents(self) -> bool:
+        """Where good play ends in a draw, beating a young pool earns a higher rating than holding a strong one."""
+        return self.pool is not None
+
     def tie_margin(self, metrics: Mapping[str, float]) -> float:
         """A few games give a noisy score. The highest of many would mostly pick the luckiest policy."""
         return _TIE_ERRORS * metrics[ERROR_TAG]

@@ -120,6 +120,11 @@ class Task(Component, ABC):
     def validate(self, policy: Policy, stop: threading.Event) -> dict[str, float]:
         """Return the policy's metrics, by tags of the form `group/name`. It may return none once `stop` is set."""
 
+    @property
+    def has_changing_opponents(self) -> bool:
+        """Whether validations meet other opponents as the run goes on, so that an earlier score is out of date."""
+        return False
+
     def tie_margin(self, metrics: Mapping[str, float]) -> float:
         """Return by how much another score may exceed that of these `metrics`, and still count as equal to it."""
         return 0.0

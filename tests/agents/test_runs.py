@@ -83,6 +83,13 @@ def test_the_later_policy_and_greedy_actions_win_unless_they_are_clearly_worse(s
     assert (found["env_steps"], found["greedy"]) == best
 
 
+@pytest.mark.parametrize(("second_look", "best"), [(4, 512), (6, 256)])
+def test_the_best_rival_must_hold_its_place_against_the_present_pool(settings, monkeypatch, second_look, best):
+    scores = iter([9, 5, second_look])
+    monkeypatch.setattr(Judge, "validate", lambda *_: {"eval/score": next(scores), "eval/score_error": 0})
+    assert a3c.train(settings("Nim", 512, eval__every_steps=256)).summary["best"]["env_steps"] == best
+
+
 class SeesThePool(a3c.Callback):
     def on_start(self, run):
         (call,) = run._learner.transport.env_calls

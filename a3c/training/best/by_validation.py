@@ -5,7 +5,7 @@ import math
 from a3c.errors import InputError
 from a3c.policy import Policy, policy_as_saved, policy_of
 from a3c.training.best.choosing import BestChoice
-from a3c.training.best.file import Score, candidate_of, name_of_way
+from a3c.training.best.file import Candidate, Score, candidate_of, name_of_way
 
 
 class ChoiceByValidation(BestChoice):
@@ -16,6 +16,7 @@ class ChoiceByValidation(BestChoice):
 
     _frozen: Policy | None = None
     _to_beat = -math.inf
+    _best: tuple[Candidate, Score] | None = None
 
     def begin(self) -> None:
         if not (self._learner.algorithm.may_see_rewards and self._task.validation_interval):
@@ -28,17 +29,24 @@ class ChoiceByValidation(BestChoice):
 
     def _score_waiting(self) -> None:
         while self._waiting:
-            candidate, config, network = self._waiting[0], self._config, self._learner.algorithm.policy
-            policy = policy_of(config, candidate.network) if candidate.network else policy_as_saved(config, network)
-            policy.network.load_state_dict(candidate.checkpoint["policy"])
-            metrics, score = self._measure(policy)
+            metrics, score = self._measure(self._policy_of(candidate := self._waiting[0]))
             if score is None:
                 return
             del self._waiting[0]
             if candidate.is_start:
                 self.file.note_start(score)
             if self._wins(score, metrics):
-                self.file.set_best(candidate, score)
+                self._set_best(candidate, score)
+
+    def _policy_of(self, candidate: Candidate) -> Policy:
+        config, network = self._config, self._learner.algorithm.policy
+        policy = policy_of(config, candidate.network) if candidate.network else policy_as_saved(config, network)
+        policy.network.load_state_dict(candidate.checkpoint["policy"])
+        return policy
+
+    def _set_best(self, candidate: Candidate, score: Score) -> None:
+        self._best = candidate, score
+        self.file.set_best(candidate, score)
 
     def validate(self) -> dict[str, float]:
         self._score_waiting()
@@ -49,13 +57,23 @@ class ChoiceByValidation(BestChoice):
         self._frozen.network.load_state_dict(algorithm.policy.state_dict())
         metrics, score = self._measure(self._frozen)
         if algorithm.may_see_rewards and score and not self._waiting and self._wins(score, metrics):
-            self.file.set_best(candidate_of(self._task, self._frozen.network, env_steps), score)
+            self._set_best(candidate_of(self._task, self._frozen.network, env_steps), score)
         return metrics
 
     def _wins(self, score: Score, metrics: dict[str, float]) -> bool:
         """Remember `score`, and return whether no earlier one was better. Of equal scores, the later wins."""
+        generous = _rank(score.value) + self._task.tie_margin(metrics)
+        if generous < self._to_beat and self._task.has_changing_opponents:
+            self._score_best_again()
         self._to_beat = max(self._to_beat, _rank(score.value))
-        return _rank(score.value) + self._task.tie_margin(metrics) >= self._to_beat
+        return generous >= self._to_beat
+
+    def _score_best_again(self) -> None:
+        """Have the best policy meet the opponents that its challenger met, since only then do their scores compare."""
+        if self._best:
+            policy = self._policy_of(self._best[0]).acting(self._best[1].greedy, 0)
+            if metrics := self._task.validate(policy, self._learner.stop):
+                self._to_beat = _rank(metrics[self._task.score_tag])
 
     def _measure(self, policy: Policy) -> tuple[dict[str, float], Score | None]:
         """Return the metrics and score of the better way of acting, or none if the run was stopped meanwhile."""
