@@ -106,7 +106,8 @@ def test_the_activations_over_their_whole_range(activation):
     for layer in (network.policy_trunk.hidden[0], network.policy_head):
         torch.nn.init.ones_(layer.weight)
     inputs = np.float32([*np.linspace(-20, 20, 40_001), -1e30, 1e-20, np.nan])[:, None]
-    found, expected = (a3c.Policy(network, compiled=compiled).act(inputs)[0] for compiled in (True, False))
+    forwards = [a3c.Policy(network, compiled=compiled)._forward for compiled in (True, False)]  # `act` refuses NaN
+    found, expected = (forward(inputs, network.initial_state(len(inputs)))[0] for forward in forwards)
     np.testing.assert_allclose(found, expected, rtol=1.5e-6)
 
 

@@ -19,6 +19,7 @@ from tests.tiny_envs import Identity
 CHOOSE_A_LAYER = {"algo", "defaults", "env.id", "init_from", "task"}
 LAYOUT = {"workers.count", "workers.envs", "rollout.batch"}
 SUIT_A_CLONE = {"model.log_std_init", "sac.random_steps", "sac.search_steps", "optim.lr"}
+MOVED = {"data.context", "imitation.data", "agents.opponent", "device"}  # to an absolute path, or to the CPU
 MAY_FOLLOW = {
     "model.recurrent": {"rollout.steps", "rollout.batch"},
     "model.encoder": {"model.normalize_images"},
@@ -60,8 +61,7 @@ def test_every_key_changes_only_itself_and_what_is_declared_to_follow_it(setting
         changed = differences(usual, config).keys() - {key}
         assert changed <= MAY_FOLLOW.get(key, set()), key
         assert all(origins[each].startswith("auto") for each in changed & origins.keys()), key
-        is_moved = key in ("data.context", "imitation.data", "device")  # to an absolute path, or to the CPU
-        assert is_moved or values_by_key(config)[key] == values_by_key(given)[key], key
+        assert key in MOVED or values_by_key(config)[key] == values_by_key(given)[key], key
     assert len(refused) < len(FIELDS) / 6, refused
 
 
