@@ -24,6 +24,9 @@ from a3c.sweeps.trials import CONFIG_PARAMETER
 from a3c.tracking.run_folder import RunFolder
 from a3c.training.continuing import changes_since_start
 
+_RELEASED_VALUES = {"optim.lr": 3e-3, "optim.weight_decay": 1e-3, "loss.entropy_coef": 0.05}
+"""What `a3c_stock` and `a3c_synthetic` held in format 2, for the retuned keys that sweeps commonly search."""
+
 
 def migrated_plan(plan: Plan, state: SweepState, folder: Path, is_named: bool) -> Plan | None:
     """Return `plan` with the settings of the trials in `folder`, or None if another command began that sweep.
@@ -42,7 +45,10 @@ def migrated_plan(plan: Plan, state: SweepState, folder: Path, is_named: bool) -
         return None
     if state.fingerprint == _old_fingerprint(earlier, folder):
         return earlier
-    # If a retuned key is also swept or overridden, no trial shows its old value, and the fingerprint cannot be rebuilt.
+    # If a retuned key is also swept or overridden, no trial shows its old value. Some such values are known.
+    as_released = {name: base.updated(_RELEASED_VALUES | kept[name]) for name, base in plan.bases.items()}
+    if state.fingerprint == _old_fingerprint(replace(plan, bases=as_released), folder):
+        return earlier
     gives_same_trials = (
         is_named
         and stored_metric(folder, state)[0] == plan.metric.name

@@ -77,6 +77,6 @@ def test_the_migrations_give_an_old_run_every_key_so_that_no_new_default_reaches
     folder = shutil.copytree(ROOT / "tests/fixtures/format_1/ppo", tmp_path / "ppo")
     stored = yaml.safe_load((folder / "config.yaml").read_text())
     config = stored_config(stored, 1)
-    unread = {"dqn"}  # no old run has this algorithm
+    unread = {"dqn", "agents"}  # no old run has this algorithm, or many agents
     assert config.model_dump(exclude_unset=True, exclude=unread) == config.model_dump(exclude=unread)
     assert values_by_key(config)["ppo.epochs"] == stored["ppo"]["epochs"]
