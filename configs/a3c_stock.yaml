@@ -14,7 +14,7 @@ model:
 optim:
   lr: 1.5e-2  # with the few inputs that pass the screen, a slower net stays nearly linear
   schedule: linear
-  weight_decay: 1.0e-4
+  weight_decay: 4.0e-4
 loss:
   entropy_coef: 0.02
   # A trade changes no prices, so an action matters for only a few bars, and later rewards are mostly noise.
@@ -24,8 +24,8 @@ reward:
   normalize: true  # so that minute bars and daily bars learn alike
 trading:
   features: [return, range, volume, "momentum:5", "momentum:10", "momentum:20", "momentum:30", "momentum:40", "momentum:60",
-    "momentum:90", "momentum:120", "distance:50", "volatility:5", "volatility:20", "rsi:14", "macd:26", "volume:20",
-    day_of_week, time_of_day]
+    "momentum:90", "momentum:120", "distance:50", "volatility:5", "volatility:20", "range:5", "rsi:14", "macd:26",
+    "volume:20", day_of_week, time_of_day]
   screen: true
   fallback: hold
   risk_aversion: auto  # pay for the Sharpe ratio, by which the agent is judged

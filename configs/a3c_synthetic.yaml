@@ -13,7 +13,7 @@ model:
 optim:
   lr: 1.5e-2
   schedule: linear
-  weight_decay: 1.0e-4
+  weight_decay: 4.0e-4
 loss:
   entropy_coef: 0.02
   gamma: 0.9
@@ -22,8 +22,8 @@ reward:
   normalize: true
 trading:
   features: [return, range, volume, "momentum:5", "momentum:10", "momentum:20", "momentum:30", "momentum:40", "momentum:60",
-    "momentum:90", "momentum:120", "distance:50", "volatility:5", "volatility:20", "rsi:14", "macd:26", "volume:20",
-    day_of_week, time_of_day]
+    "momentum:90", "momentum:120", "distance:50", "volatility:5", "volatility:20", "range:5", "rsi:14", "macd:26",
+    "volume:20", day_of_week, time_of_day]
   screen: true
   fallback: hold
   risk_aversion: auto

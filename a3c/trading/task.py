@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
@@ -95,6 +96,13 @@ class TradingTask(Task):
         assert self._validation is not None
         figures = self._validation.figures(self._validation.run(policy))
         return {f"validation/{name}": figures[name] for name in _LOGGED}
+
+    def tie_margin(self, metrics: Mapping[str, float]) -> float:
+        """The highest of many noisy scores is often a half-trained policy's, so a later one wins within one error.
+
+        Without the screen's evidence the agent sees every input, and training on is as likely to memorise them.
+        """
+        return self._validation.sharpe_error if self._validation and self.record.evidence else 0.0
 
     def conclude(self, policy: Agent, run_dir: Path, is_complete: bool, stop: threading.Event) -> dict[str, Any]:
         """Test the agent, unless the run was interrupted: it may be resumed, so its test dates stay unspent."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -44,6 +45,12 @@ class Validation:
         self._planner = self._simulation.planner(record.scaler)
         self.buy_and_hold = Accounts(self._simulation.period, config).buy_and_hold()
         self._is_sized = record.scaler.risk is not None
+
+    @property
+    def sharpe_error(self) -> float:
+        """The standard error of a yearly Sharpe ratio on these dates."""
+        period = self._simulation.period
+        return math.sqrt(period.bars_per_year / len(period.times))
 
     def rival(self) -> Backtest:
         """Return what the agent must beat. It is sized as the agent is, so that the sizes are not taken for skill."""

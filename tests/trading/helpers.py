@@ -24,7 +24,7 @@ TINY = {
 PLAIN = {"trading.features": ["return", "range", "volume"], "trading.screen": False, "trading.fallback": None}
 EVERY_FEATURE = (
     *("return", "gap", "range", "close_location", "volume", "time_of_day", "day_of_week"),
-    *("momentum:7", "volatility:5", "rsi:6", "macd:13", "distance:9", "volume:4"),
+    *("momentum:7", "volatility:5", "range:3", "rsi:6", "macd:13", "distance:9", "volume:4"),
 )
 
 

@@ -45,13 +45,20 @@ def test_look_backs_by_hand(name, last):
     assert np.isnan(values[0]) == (name != "volume:2")
 
 
+def test_the_mean_range_by_hand():
+    bars = series([1, 1, 1, 1], np.exp([0.1, -0.2, 0, 0.4]))
+    expected = [np.nan, np.log((0.2 / 2 + 0.1 / 4) / (7 / 4)), np.log((0.4 + 0.2 / 4 + 0.1 / 8) / (15 / 8))]
+    np.testing.assert_allclose(raw_features(bars, ["range:3"], [])[:, 0], expected)
+    assert np.isnan(raw_features(series([1, 2, 3, 4], [1, 2, 3, 4]), ["range:2"], [])).all()  # closes alone
+
+
 def test_the_clock_by_hand():
     bars = series([1] * 3, [1] * 3, times=times("2024-01-01", "2024-01-01T06", "2024-01-07T12"))
     expected = [[1, 0, 1, 0, 0, 0, 0, 0, 0], [0, -1, 0, 0, 0, 0, 0, 0, 1]]
     np.testing.assert_allclose(raw_features(bars, ["time_of_day", "day_of_week"], []), expected, atol=1e-12)
 
 
-KINDS = st.sampled_from(["momentum", "volatility", "rsi", "macd", "distance", "volume"])
+KINDS = st.sampled_from(["momentum", "volatility", "range", "rsi", "macd", "distance", "volume"])
 NAMES = st.sampled_from(EVERY_FEATURE) | st.builds("{}:{}".format, KINDS, st.integers(2, 90))
 
 

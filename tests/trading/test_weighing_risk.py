@@ -11,8 +11,10 @@ import torch
 
 import a3c
 from a3c.config.sections import ModelConfig
-from a3c.trading.record import Record
+from a3c.trading.data.loading import load_dataset
+from a3c.trading.record import Record, new_record
 from a3c.trading.simulation.worker_envs import TradingEnvs
+from a3c.trading.task import TradingTask
 from a3c.vector import EnvSource
 from a3c_envs.series import InterestRates
 from a3c_envs.synthetic import generate_prices
@@ -22,12 +24,14 @@ from a3c_envs.trading.market import Market
 from a3c_envs.trading.rewards import Rewards
 from a3c_envs.trading.rules import Rules
 from a3c_envs.trading.scaler import Scaler
+from a3c_envs.trading.screening import evidence_by_risk
 from a3c_envs.trading.sizing import RiskForecast
 from benchmarks.trading_signal import informed_sharpe, plant, trial
 from tests.kernels.test_acting import assert_same_play
 from tests.trading.helpers import Constant, concluded, config_for, frame_of, predicted
 
 SCREENED = {"trading.features": ["return", "range", "volatility:20"], "trading.screen": True}
+STOCK_FEATURES = a3c.load_config("a3c_stock").trading.features
 
 
 @pytest.mark.parametrize(("interest", "aversion"), [(0, 1.5 * 0.005 / 0.00025), (0.006, 0)])
@@ -88,6 +92,32 @@ def test_weights_uncover_a_signal_in_calm_bars_and_take_no_drift_for_one():
 
     assert (evidence(lambda x: 0.2 * x[:, 3], False), evidence(lambda x: 0.2 * x[:, 3], True)[0]) == ([], (3,))
     assert evidence(lambda x: 0.5, True) == []
+
+
+def test_the_screen_finds_an_effect_that_holds_only_in_rare_calm_spells(tmp_path):
+    prices = plant("calm_momentum", 103).prices
+    config = config_for(tmp_path, prices, **{"trading.screen": True, "trading.features": STOCK_FEATURES})
+    assert "return" in new_record(config, load_dataset(config.data, config.trading)).evidence
+
+
+def test_both_searches_together_pass_noise_no_more_often_than_one():
+    def passes(seed):
+        samples, x = samples_of(seed, lambda x, noise: np.where(x[:, 0] > 0, 3 * noise, noise), 400)
+        return bool(evidence_by_risk(samples, np.where(x[:, 0] > 0, 1 / 9, 1)))
+
+    assert sum(map(passes, range(100))) <= 8
+
+
+@pytest.mark.parametrize(("autocorrelation", "best_steps"), [(0.3, 3072), (0, 1024)])
+def test_with_evidence_the_latest_policy_within_one_error_is_the_best(
+    tmp_path, monkeypatch, autocorrelation, best_steps
+):
+    """The validation dates span four years, so the error is 0.5."""
+    scores = iter([2.0, 1.0, 1.55])
+    monkeypatch.setattr(TradingTask, "validate", lambda *_: {"validation/sharpe": next(scores, 1.45)})
+    prices = generate_prices(bars=6960, autocorrelation=autocorrelation, seed=1)
+    summary = a3c.train(config_for(tmp_path, prices, **SCREENED, **{"trading.run_test": False})).summary
+    assert (bool(summary["evidence"]["inputs"]), summary["best"]["env_steps"]) == (autocorrelation > 0, best_steps)
 
 
 @pytest.fixture(scope="module")

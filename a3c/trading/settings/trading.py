@@ -34,7 +34,7 @@ def iso_text(value: Any) -> str:
 Time = Annotated[str, BeforeValidator(iso_text)]
 # These repeat the names in `a3c_envs.trading.features`, which imports NumPy and Gymnasium.
 _FEATURES = ("return", "gap", "range", "close_location", "volume", "time_of_day", "day_of_week")
-_LOOKING_BACK = ("momentum", "volatility", "rsi", "macd", "distance", "volume")
+_LOOKING_BACK = ("momentum", "volatility", "range", "rsi", "macd", "distance", "volume")
 
 
 def _is_function(name: str) -> bool:

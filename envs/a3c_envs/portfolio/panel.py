@@ -177,7 +177,7 @@ class Peers(NamedTuple):
     def evidence(self, panel: Panel, limits: Limits) -> list[Term]:
         """Run the screen. What predicts the market counts only if the limits let the net exposure follow it."""
         searches = self.samples(panel)[: 2 if limits.net_limit else 1]
-        return [term for samples in searches for term in find_evidence(samples, len(searches))]
+        return [term for samples in searches for term in find_evidence(samples, 1 / len(searches))]
 
 
 def _standardize(features: Observations, means: Floats, counts: Floats) -> None:

@@ -82,11 +82,11 @@ class Term(NamedTuple):
     t: float
 
 
-def find_evidence(samples: Samples, searches: int = 1, weights: Floats | float = 1.0) -> list[Term]:
+def find_evidence(samples: Samples, share: float = 1, weights: Floats | float = 1.0) -> list[Term]:
     """Find terms by forward selection: each must predict what those before it leave unexplained.
 
-    `searches` is the number of such calls that share the chance of passing noise. `weights` say how much each
-    sample counts, and must be known when its inputs are.
+    Where there are several searches, `share` is this one's part of the chance of passing noise. `weights` say how much
+    each sample counts, and must be known when its inputs are.
     """
     terms: list[Term] = []
     if not len(samples.returns):
@@ -95,7 +95,7 @@ def find_evidence(samples: Samples, searches: int = 1, weights: Floats | float =
     while len(terms) < _MOST_TERMS:
         known, roots = np.stack(fitted), np.sqrt(weights)
         rest = weights * (samples.returns - np.linalg.lstsq((known * roots).T, samples.returns * roots)[0] @ known)
-        if (term := _strongest(t_statistics(samples, rest, means), searches)) is None:
+        if (term := _strongest(t_statistics(samples, rest, means), share)) is None:
             break
         terms.append(term)
         places = [1 + index for index in term.inputs]
@@ -125,7 +125,7 @@ def t_statistics(samples: Samples, returns: Floats, means: Floats) -> Floats:
     return t
 
 
-def _strongest(t: Floats, searches: int) -> Term | None:
+def _strongest(t: Floats, share: float) -> Term | None:
     """Return the best term that passes a Bonferroni-corrected test, or None.
 
     A single input is preferred to a product.
@@ -133,7 +133,7 @@ def _strongest(t: Floats, searches: int) -> Term | None:
     for candidates, luck in ((t[0, 1:], _LUCK_ALONE), (np.triu(t[1:, 1:]), _LUCK_IN_PAIRS)):
         if tried := np.count_nonzero(candidates):
             best = np.unravel_index(np.abs(candidates).argmax(), candidates.shape)
-            if abs(candidates[best]) > NormalDist().inv_cdf(1 - luck / searches / tried / 2):
+            if abs(candidates[best]) > NormalDist().inv_cdf(1 - luck * share / tried / 2):
                 return Term(tuple(map(int, best)), float(candidates[best]))
     return None
 

@@ -31,6 +31,11 @@ def _volatility(close: Floats, bars: int) -> Floats:
     return np.asarray(np.log(_series(momentum(close, 1) ** 2).rolling(bars).mean()) / 2)
 
 
+def _mean_range(bars: PriceSeries, length: int) -> Floats:
+    """A bar's range says several times more about its volatility than its return, so a change shows sooner."""
+    return np.asarray(np.log(_series(np.log(bars.high / bars.low)).ewm(span=length, min_periods=length).mean()))
+
+
 def _rsi(close: Floats, bars: int) -> Floats:
     changes = _series(close).diff()
     rises, moves = (part.ewm(alpha=1 / bars, min_periods=bars).mean() for part in (changes.clip(0), changes.abs()))
@@ -70,6 +75,7 @@ _ONE_BAR: dict[str, Callable[[PriceSeries], Floats]] = {
 _LOOKING_BACK: dict[str, tuple[int, Callable[[PriceSeries, int], Floats]]] = {
     "momentum": (20, lambda bars, length: momentum(bars.close, length)),
     "volatility": (20, lambda bars, length: _volatility(bars.close, length)),
+    "range": (5, _mean_range),
     "rsi": (14, lambda bars, length: _rsi(bars.close, length)),
     "macd": (26, lambda bars, length: _macd(bars.close, length)),
     "distance": (50, lambda bars, length: _against_average(bars.close, length)),
@@ -111,7 +117,7 @@ def columns_of(built_in: Sequence[str], own: Sequence[str], context: Sequence[st
     for name in built_in:
         kind, length = _parse(name)
         if length:
-            columns.append(Column(name, history=length * (_FADING if kind in ("rsi", "macd") else 1)))
+            columns.append(Column(name, history=length * (_FADING if kind in ("range", "rsi", "macd") else 1)))
         elif name in _OF_THE_CLOCK:
             columns += [Column(f"{name} ({part})", is_shared=True) for part in _OF_THE_CLOCK[name][0]]
         else:
