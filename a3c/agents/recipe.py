@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from a3c.agents.survey import Survey
+from a3c.models.board_moves import find_board
 from a3c.training.auto.choosing import with_recipe
 from a3c.training.auto.discount import USUAL_HORIZON
 from a3c.training.auto.on_policy import affordable_steps
@@ -12,6 +13,7 @@ from a3c.vector.agents.roster import Roster
 from a3c.vector.spaces import has_grid, has_image
 
 _WIDTH, _GRID_FILTERS, _EPOCHS, _DISCRETE_LR = 128, 32, 4, 2e-3
+_MOVE_FILTERS, _MOST_WINDOW_INPUTS = 32, 30_000
 _UPDATES_A_RUN, _SMALLEST_BATCH, _LARGEST_BATCH, _MINIBATCH = 500, 512, 4096, 256
 _FEWEST_STEPS, _MOST_STEPS, _MOST_ENVS = 8, 128, 128
 _SHORTEST_HORIZON, _HORIZON_A_MOVE, _TRACES_A_HORIZON, _LEAST_LAMBDA = 10, 0.4, 5, 0.7
@@ -29,6 +31,7 @@ def decide_for_agents(situation: Situation, roster: Roster, survey: Survey) -> l
     moves, own = survey.moves_a_game / len(survey.spaces), list[Decision]()
     if not has_image(situation.probe.spaces.observation):
         own += [_choose_model(situation), *_choose_batch(situation, moves), *_choose_credit(situation, roster, moves)]
+        own += _choose_move_scores(situation, roster)
     if roster.is_competitive and not situation.is_continuous:
         own.append(_choose_entropy(moves, _ENTROPY_A_DUEL if _is_duel(situation, roster) else _ENTROPY_A_GAME))
     return with_recipe(situation, "ppo", "the other agents keep changing, so a replay buffer would go out of date", own)
@@ -41,6 +44,20 @@ def _choose_model(situation: Situation) -> Decision:
     model: dict[str, object] = {"model.hidden": [_WIDTH, _WIDTH], "model.activation": "relu"}
     steps = {"ppo.epochs": _EPOCHS} | ({} if situation.is_continuous else {"optim.lr": _DISCRETE_LR})
     return Decision(model | steps, "a game with several players has many positions to learn")
+
+
+def _choose_move_scores(situation: Situation, roster: Roster) -> Iterator[Decision]:
+    """An agent that walks on a grid may have as many actions as it has columns, but board games have masks."""
+    boards = [role.spaces.masked and find_board(role.spaces.observation, role.spaces.action) for role in roster.roles]
+    if (
+        situation.given.get("model.grid_filters") == 0
+        or situation.config.model.encoder
+        or situation.config.model.network
+    ):
+        return
+    if all(board and board.window_inputs <= _MOST_WINDOW_INPUTS for board in boards):
+        reason = "the actions name places on the board, so what is learned about one place holds for all"
+        yield Decision({"model.move_filters": _MOVE_FILTERS}, reason)
 
 
 def _choose_batch(situation: Situation, moves: float) -> Iterator[Decision]:

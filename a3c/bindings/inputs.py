@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, product
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 from torch import nn
 
-from a3c.bindings.layout import Layout, Rows, Unsupported, exactly, make_table, weight_and_bias
+from a3c.bindings.grids import as_strips, convolve, convolved_size
+from a3c.bindings.layout import Layout, Rows, Unsupported, exactly, make_table
 from a3c.bindings.lists import ListRows, pool, pooled_size
 from a3c.kernels import tables
 from a3c.models.encoders import Concatenated, Convolutions, Flat, GridConvolution, OneHot
@@ -53,6 +54,8 @@ class Inputs:
         """The running statistics of each part that has them, with that part's first column."""
         self.lists: dict[Keys, ListRows] = {}
         """Where `lay_out` has put the features of each list."""
+        self.grids: list[Array] = []
+        """The features of each grid that a convolution reads, in that grid's shape."""
         self._list_spaces = lists_in(space)
         self._parts: list[tuple[Array, GridConvolution | ListEncoder | None]] = []
         """The features of each part, with the layers that read them before the trunk does."""
@@ -88,7 +91,8 @@ class Inputs:
             return
         features = self._take_columns(math.prod(space.shape or ()), own, layout)
         if type(encoder) is GridConvolution:
-            self._parts.append((_as_strips(features.reshape(space.shape or ()), encoder), encoder))
+            self.grids.append(features.reshape(space.shape or ()))
+            self._parts.append((as_strips(self.grids[-1], encoder), encoder))
         else:
             exactly(encoder, Flat)
             self._parts.append((features, None))
@@ -120,6 +124,12 @@ class Inputs:
         self.features = np.concatenate([*table, *chain(*own)])
         return [partial(self._fill_gaps, *pair, sources, layout) for pair in zip(trunks, targets, strict=True)]
 
+    def add_features(self, features: Array, layout: Layout) -> Rows:
+        """Give further features the rows that follow those of `lay_out`."""
+        assert layout.rows == len(self.features)
+        self.features = np.concatenate([self.features, features])
+        return layout.reserve(len(features))
+
     def _kinds_of_layers(self) -> tuple[tuple[int, type], ...]:
         return tuple((place, type(layers)) for place, (_, layers) in enumerate(self._parts) if layers)
 
@@ -131,7 +141,7 @@ class Inputs:
             if isinstance(layers, ListEncoder):
                 pool(layers, next(lists), layout, target)
             elif layers:
-                _convolve(layers, source, layout, target)
+                convolve(layers, source, layout, target)
         return whole
 
     def flatten(self, observations: Tree, axes: int) -> Array:
@@ -142,29 +152,10 @@ class Inputs:
         return _as_rows(observations, self._spec.shape, axes)
 
 
-def _as_strips(features: Array, grid: GridConvolution) -> Array:
-    """Order a grid's features in strips of three rows, column by column, so that each 3x3 patch is one range."""
-    if features.shape != grid.shape:
-        raise Unsupported("the convolution does not fit the observation space")
-    cells = np.moveaxis(features, grid.axes, (0, 1)).reshape(*grid.sides, grid.planes)
-    return np.stack([cells[:-2], cells[1:-1], cells[2:]], 2).ravel()
-
-
 def _gap(layers: GridConvolution | ListEncoder) -> Array:
     """Return the entries of the features' table for the rows that these layers compute."""
-    if isinstance(layers, ListEncoder):
-        size = pooled_size(layers)
-    else:
-        size = math.prod(side - 2 for side in layers.sides) * len(weight_and_bias(layers.filters)[0])
+    size = pooled_size(layers) if isinstance(layers, ListEncoder) else convolved_size(layers)
     return make_table([{"column": tables.NO_COLUMN}] * size, tables.FEATURE)
-
-
-def _convolve(grid: GridConvolution, strips: Rows, layout: Layout, target: Rows) -> None:
-    """Add a dense layer for each position on the grid, all with the same weights."""
-    (weight, bias), (height, width) = weight_and_bias(grid.filters), grid.sides
-    for position, (y, x) in enumerate(product(range(height - 2), range(width - 2))):
-        patch = Rows(strips.first + (y * width + x) * 3 * grid.planes, 3 * 3 * grid.planes)
-        layout.linear(weight, bias, patch, Rows(target.first + position * len(weight), len(weight)), tables.RELU)
 
 
 def _as_rows(array: Array, shape: tuple[int, ...], axes: int) -> Array:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from torch import nn
 
+from a3c.bindings.grids import add_move_scores, board_strips
 from a3c.bindings.inputs import Inputs, standardized
 from a3c.bindings.layout import Layout, Rows, Unsupported, exactly, make_table, weight_and_bias
 from a3c.bindings.lists import head_with_pointers
 from a3c.kernels import tables
 from a3c.models.actor_critic import ActorCritic, Trunk
+from a3c.models.board_moves import MoveScores
 from a3c.models.distributions import Bernoulli, Categorical, Distribution, Gaussian, Mixed, MultiCategorical
 from a3c.models.item_lists import Pointers
 from a3c.models.network import PolicyNetwork
@@ -81,7 +83,9 @@ def describe_policy(policy: PolicyNetwork) -> Description:
     trunks = [exactly(trunk, Trunk) for trunk in policy.trunks]
     each = [Inputs(policy.spaces.observation, trunk.encoder, policy.normalizer, layout) for trunk in trunks]
     inputs = each[-1]  # the critic reads all that the policy does, and perhaps more
-    sources, head = inputs.lay_out(layout, each), layout.reserve(policy.distribution.head_size)
+    sources, moves = inputs.lay_out(layout, each), policy.move_scores and exactly(policy.move_scores, MoveScores)
+    strips = moves and inputs.add_features(board_strips(moves, inputs.grids), layout)
+    head = layout.reserve(policy.distribution.head_size)
     log_std = layout.reserve(policy.distribution.gaussian_axes)
     if (policy.log_std is None) == bool(log_std.size):
         raise Unsupported("log_std does not fit the action space")
@@ -93,6 +97,8 @@ def describe_policy(policy: PolicyNetwork) -> Description:
         layout.linear(*weight_and_bias(policy.policy_head), features, head)
     else:
         head_with_pointers(policy.policy_head, exactly(policy.pointers, Pointers), inputs.lists, layout, features, head)
+    if moves and strips:
+        add_move_scores(moves, strips, layout, head)
     if policy.log_std is not None:
         layout.constant(policy.log_std, log_std)
     acting = np.concatenate([body, layout.take_layers()])

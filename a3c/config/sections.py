@@ -96,6 +96,8 @@ class ModelConfig(Section):
     """Where the colours lie in an image with four axes; `auto` takes the shorter of the second and the last."""
     grid_filters: Int = Field(default=0, ge=0, le=1024)
     """The filters of the 3x3 convolution that reads small grids, such as boards. With 0, a grid is read as a vector."""
+    move_filters: Int = Field(default=0, ge=0, le=1024)
+    """The filters that score each move by the cells around it, where an action names a grid's cell or column."""
     item_hidden: list[LayerWidth] = Field(default_factory=lambda: [32, 32], min_length=1, max_length=32)
     """Widths of the relu layers that read each item of a list in the observation."""
     choose_from: Arguments = Field(default_factory=dict)
@@ -126,7 +128,7 @@ class ModelConfig(Section):
     earlier_values: ClassVar = {
         2: {"value_hidden": None, "network": None, "network_kwargs": {}, "normalize_epsilon": 1e-8},
         3: {"normalize_images": True, "precision": "float32", "grid_filters": 0, "normalize_sparse": False}
-        | {"item_hidden": [32, 32], "choose_from": {}, "max_items": None},
+        | {"move_filters": 0, "item_hidden": [32, 32], "choose_from": {}, "max_items": None},
     }
 
     @property
@@ -140,6 +142,7 @@ class ModelConfig(Section):
     def idle_keys(self) -> IdleKeys:
         layers = "hidden value_hidden item_hidden activation shared recurrent_size encoder encoder_kwargs"
         yield self.network, f"{layers} cnn stacked_frames grid_filters precision", "model.network is the whole network"
+        yield not self.convolves_grids, "move_filters", "no grid is convolved; see model.grid_filters"
         yield not self.network, "network_kwargs", "model.network is null"
         yield not self.encoder, "encoder_kwargs", "model.encoder is null"
         yield self.encoder, "cnn stacked_frames grid_filters precision", "model.encoder takes its place"

@@ -88,8 +88,8 @@ def forward(layer: Any, weights: Float32s, space: Workspace, count: int) -> None
     stride, activation, outputs = space.values.shape[1], layer.activation, layer.outputs
     source, target = at(space.values, layer.source * stride), at(space.values, layer.target * stride)
     matrix, biases, spare = at(weights, layer.weight), at(weights, layer.bias), at(space.spare, 0)
-    by_input, by_output = layer.input_stride, layer.output_stride
-    _apply_matrix(target, matrix, by_output, by_input, source, stride, outputs, count, layer.inputs, False, spare)
+    by_input, by_output, adding = layer.input_stride, layer.output_stride, layer.is_added != 0
+    _apply_matrix(target, matrix, by_output, by_input, source, stride, outputs, count, layer.inputs, adding, spare)
     for output in range(outputs):
         row, bias = at(target, output * stride), filled(biases[output])
         if activation == tables.TANH:  # in a loop of its own, its constants stay in registers

@@ -8,7 +8,7 @@ import math
 
 from a3c.kernels import dense, lists, recurrent, tables
 from a3c.kernels.compiling import Features, Float32Rows, Float32s, Ints, Layers, subroutine
-from a3c.kernels.simd import LANES, at, clipped, load, store, where
+from a3c.kernels.simd import LANES, at, clipped, filled, load, store, where
 from a3c.kernels.workspace import Workspace
 
 _CLIP = 10.0
@@ -22,6 +22,10 @@ def gather(features: Features, weights: Float32s, samples: Float32Rows, chosen: 
     for index in range(len(features)):
         feature, row = features[index], at(values, index * values.shape[1])
         if feature.column == tables.NO_COLUMN:
+            continue
+        if feature.column == tables.ZERO_COLUMN:
+            for column in range(0, count, LANES):
+                store(row, column, filled(0.0))
             continue
         source = at(samples, feature.column)
         for column in range(count):

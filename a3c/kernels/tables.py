@@ -20,6 +20,8 @@ FEATURE = np.dtype(
 """Feature n is computed into row n. The network's outputs lie in the rows after the features."""
 NO_COLUMN = -1
 """The `column` of a row among the features that a layer computes, as a grid's convolution does."""
+ZERO_COLUMN = -2
+"""The `column` of a feature that is always 0, as the padding around a board is."""
 
 DENSE, POOL, POINTER, LSTM, GRU = range(5)
 FIRST_RECURRENT = LSTM
@@ -38,6 +40,7 @@ LAYER = np.dtype(
         ("input_stride", np.int64),
         ("output_stride", np.int64),
         ("bias", np.int64),
+        ("is_added", np.int64),  # a dense layer without an activation may add to what another such layer wrote
         ("backward", np.int64),
         ("state_weight", np.int64),  # this and the next two are for recurrent layers
         ("state_bias", np.int64),

@@ -9,7 +9,9 @@ from gymnasium.spaces import Dict
 from torch import Tensor, nn
 
 from a3c.config.sections import ModelConfig
+from a3c.errors import InputError
 from a3c.experience import Rollout
+from a3c.models.board_moves import MoveScores, find_board
 from a3c.models.encoders import Convolutions, build_encoder
 from a3c.models.item_lists import Pointers
 from a3c.models.layers import has_hooks, initialized, mlp
@@ -111,6 +113,14 @@ def _without_critics_part(space: Space[Any]) -> Space[Any]:
     return Dict(list(space.items())[:-1]) if isinstance(space, Dict) and list(space)[-1] == CRITIC_KEY else space
 
 
+def _move_scores(observation: Space[Any], action: Space[Any], config: ModelConfig) -> MoveScores | None:
+    if not (config.move_filters and config.convolves_grids):
+        return None
+    if (board := find_board(observation, action)) is None:
+        raise InputError(f"model.move_filters: {action} has no action for each cell or column of a grid; set it to 0")
+    return MoveScores(board, config.move_filters)
+
+
 class ActorCritic(PolicyNetwork):
     """A policy head and a value head, on a shared trunk or on one each.
 
@@ -149,6 +159,7 @@ class ActorCritic(PolicyNetwork):
             outputs = head_size if self.pointers is None else sum(self.pointers.sizes)
             self.policy_head = initialized(nn.Linear(self.policy_trunk.size, outputs), gain=0.01)
             self.value_head = initialized(nn.Linear(self.trunks[-1].size, 1), gain=1.0)
+            self.move_scores = _move_scores(_without_critics_part(observation_space), self.spaces.action, config)
             self.state_size = sum(trunk.recurrent.state_size for trunk in self.trunks if trunk.recurrent)
         elif check_network(self.network, self.spaces, self.distribution, config) > head_size:
             log_stds = 0
@@ -157,6 +168,11 @@ class ActorCritic(PolicyNetwork):
     @property
     def trunks(self) -> list[Trunk]:
         return [trunk for trunk in (self.policy_trunk, self.value_trunk) if trunk is not None]
+
+    @property
+    def reads_inputs(self) -> bool:
+        """Whether the policy's head reads the observations too, to score a list's items or a board's moves."""
+        return self.network is None and not (self.pointers is None and self.move_scores is None)
 
     def forward(self, observations: Tree, state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Return the policy's outputs [N, K], the values [N] and the next state [N, S] for N observations."""
@@ -172,7 +188,7 @@ class ActorCritic(PolicyNetwork):
         return [trunk.encode(inputs) for trunk in self.trunks]
 
     def from_encoded(self, encoded: list[Encoded], state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """Run the rest of `forward`, on the result of `encode`. No action may pick from a list."""
+        """Run the rest of `forward`, on the result of `encode`. The head must not be one that `reads_inputs`."""
         return self._from_features(self._hidden(encoded), state, None)
 
     def _hidden(self, encoded: list[Encoded]) -> list[Tensor]:
@@ -278,9 +294,11 @@ class ActorCritic(PolicyNetwork):
         return features
 
     def _policy(self, features: Tensor, inputs: Tree) -> Tensor:
-        """Return the distribution's inputs. `inputs` are the normalised observations, whose items a pointer scores."""
+        """Return the distribution's inputs. `inputs` are the normalised observations; see `reads_inputs`."""
         outputs = self.policy_head(features)
-        return self._with_log_std(outputs if self.pointers is None else self.pointers(outputs, inputs))
+        for scoring in filter(None, (self.pointers, self.move_scores)):
+            outputs = scoring(outputs, inputs)
+        return self._with_log_std(outputs)
 
     def _with_log_std(self, outputs: Tensor) -> Tensor:
         return outputs if self.log_std is None else torch.cat([outputs, self.log_std.expand(outputs.shape[0], -1)], 1)

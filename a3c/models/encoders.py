@@ -129,23 +129,29 @@ def _for_convolving(pixels: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class GridConvolution(nn.Module):
-    """Reads a small grid with an unpadded 3x3 convolution and a relu, as in MinAtar (Young and Tian 2019).
+    """Reads a small grid with a convolution and a relu. The default window is MinAtar's (Young and Tian 2019).
 
     `axes` are those of the rows and columns in `shape`. Any other axes are planes.
     """
 
-    def __init__(self, shape: tuple[int, ...], axes: tuple[int, int], filters: int) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], axes: tuple[int, int], filters: int, window: int = 3, padding: int = 0
+    ) -> None:
         super().__init__()
         self.shape, self.axes, self.sides = shape, axes, [shape[axis] for axis in axes]
+        self.window, self.padding = window, padding
+        self.output_sides = [side + 2 * padding - window + 1 for side in self.sides]
         self.planes = math.prod(shape) // math.prod(self.sides)
         # The weights run by column, row and plane. In that order, the kernels can overlap neighbouring patches.
-        self.filters = initialized(nn.Linear(3 * 3 * self.planes, filters))
+        self.filters = initialized(nn.Linear(window**2 * self.planes, filters))
 
     def forward(self, grids: Tensor) -> Tensor:
         cells = grids.movedim([axis + 1 for axis in self.axes], [1, 2]).reshape(-1, *self.sides, self.planes)
-        weight = self.filters.weight.unflatten(1, (3, 3, self.planes)).permute(0, 3, 2, 1)
-        maps = functional.conv2d(cells.contiguous().permute(0, 3, 1, 2), weight, self.filters.bias).relu()
-        return maps.permute(0, 2, 3, 1).flatten(1)
+        weight = self.filters.weight.unflatten(1, (self.window, self.window, self.planes)).permute(0, 3, 2, 1)
+        maps = functional.conv2d(
+            cells.contiguous().permute(0, 3, 1, 2), weight, self.filters.bias, padding=self.padding
+        )
+        return maps.relu().permute(0, 2, 3, 1).flatten(1)
 
 
 def suits_nature_cnn(space: Space[Any]) -> bool:

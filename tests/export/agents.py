@@ -10,6 +10,7 @@ from a3c.vector import Spaces
 
 VECTOR = spaces.Box(-5, 5, (6,))
 RANGES = spaces.Box(np.float32([10, -3]), np.float32([20, -1]))
+MOVES = {"model.grid_filters": 4, "model.move_filters": 5}
 NORMALIZED = {"model.normalize_observations": True}
 
 
@@ -20,7 +21,7 @@ def saved_agent(folder, observation, action, overrides, masked=False):
     for name, tensor in network.state_dict().items():
         if name.endswith(("mean", "variance")):
             tensor.uniform_(0.5, 4)
-        elif "head" in name and "weight" in name:
+        elif ("head" in name or ".score." in name) and "weight" in name:
             tensor.normal_()
             tensor -= tensor.mean(1, keepdim=True)
         elif "bias" in name:

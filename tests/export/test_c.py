@@ -13,7 +13,7 @@ import a3c
 from a3c.cli import main
 from a3c.vector.actions import split_action
 from examples.job_shop import JOB, JobShop
-from tests.export.agents import NORMALIZED, RANGES, VECTOR, saved_agent
+from tests.export.agents import MOVES, NORMALIZED, RANGES, VECTOR, saved_agent
 from tests.export.c_policy import CPolicy, compiled
 from tests.structured.envs import NESTED, Grip, Largest, Match
 
@@ -33,6 +33,7 @@ def flat(space, value):
         pytest.param(VECTOR, spaces.MultiBinary([2, 3]), {"model.hidden": []}, id="linear"),
         pytest.param(PARTS, NESTED, NORMALIZED | {"model.activation": "relu"}, id="nested"),
         pytest.param(spaces.Box(-1, 1, (2, 6, 7)), RANGES, NORMALIZED | {"model.grid_filters": 4}, id="grid"),
+        pytest.param(spaces.Box(-9, 9, (2, 6, 7)), spaces.Discrete(7), NORMALIZED | MOVES, id="moves on a board"),
         pytest.param(VECTOR, RANGES, NORMALIZED | {"algo": "sac"}, id="sac"),
         pytest.param(VECTOR, Grip.action_space, {"algo": "sac"}, id="sac-parts"),
         pytest.param(PARTS, spaces.Discrete(5, start=-2), NORMALIZED | {"algo": "dqn"}, id="dqn"),

@@ -11,7 +11,7 @@ import a3c
 from a3c.cli import main
 from a3c.serving.export import export_policy
 from a3c.vector import Spaces
-from tests.export.agents import NORMALIZED, RANGES, VECTOR, saved_agent
+from tests.export.agents import MOVES, NORMALIZED, RANGES, VECTOR, saved_agent
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 pytest.importorskip("onnxscript", reason="needs the onnx extra")
@@ -42,6 +42,7 @@ def batch_of(space, count):
             id="colour-frames",
         ),
         pytest.param(spaces.Box(-1, 1, (2, 6, 7)), RANGES, NORMALIZED | {"model.grid_filters": 4}, id="grid"),
+        pytest.param(spaces.Box(-9, 9, (2, 6, 7)), spaces.Discrete(7), NORMALIZED | MOVES, id="moves on a board"),
         pytest.param(VECTOR, RANGES, NORMALIZED | {"algo": "sac"}, id="sac"),
         pytest.param(VECTOR, spaces.Discrete(5, start=-2), {"algo": "dqn"}, id="dqn"),
         pytest.param(spaces.Discrete(9, start=3), spaces.Box(0, 9, (2,), np.int32), {}, id="integers"),

@@ -145,5 +145,5 @@ def _may_keep_convolutions(model: ActorCritic, config: Config) -> bool:
     """Say whether `act_and_keep` is safe: it needs a built-in CNN, and an update on exactly one rollout."""
     is_built_in = not (config.model.encoder or model._has_own_forward()) and type(model) is ActorCritic
     return (
-        is_built_in and model.pointers is None and has_image(model.spaces.observation) and config.rollout.batch is None
+        is_built_in and not model.reads_inputs and has_image(model.spaces.observation) and config.rollout.batch is None
     )

@@ -63,7 +63,9 @@ class NetworkCode:
         kinds: dict[tuple[str, str, str], list[str]] = {}
         for row in rows:
             feature, fields = features[row], [self._places[row], features[row]["column"]]
-            if feature["column"] in fixed:
+            if feature["column"] == tables.ZERO_COLUMN:
+                kind = "padding", "", "0.0f"
+            elif feature["column"] in fixed:
                 kind, (on, off) = ("fixed", " float value;", "input->value"), self._on_and_off(feature)
                 fields.append(number(on if feature["category"] == fixed[feature["column"]] else off))
             elif feature["is_one_hot"]:
@@ -105,6 +107,8 @@ class NetworkCode:
         if kind == tables.DENSE:
             strides = layer["input_stride"], layer["output_stride"]
             matrix = self._matrix(layer["weight"], layer["bias"], inputs, outputs, *strides)
+            if layer["is_added"]:
+                return f"policy_add_dense({ends}, {matrix});"
             call = f"policy_dense({ends}, {matrix}, {_ACTIVATIONS[layer['activation']]});"
             if layer["least_items"]:
                 return f"if (values[{self._places[layer['lengths']]}] >= {number(layer['least_items'])}) {call}"

@@ -29,6 +29,12 @@ static void policy_dense(const float *in, long inputs, float *out, long outputs,
     for (long n = 0; n < outputs; n++, weights += inputs + 1)
         out[n] = activation(policy_sum(in, inputs, weights, weights[inputs]));
 }""",
+    "policy_add_dense": """
+static void policy_add_dense(const float *in, long inputs, float *out, long outputs, const float *weights)
+{
+    for (long n = 0; n < outputs; n++, weights += inputs + 1)
+        out[n] += policy_sum(in, inputs, weights, weights[inputs]);
+}""",
     "policy_gate": """
 static float policy_gate(const float *in, long inputs, const float *weights, long row)
 {
