@@ -19,13 +19,13 @@ from a3c.support.user_text import listed, printable
 from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.run_folder import GIVEN_DATA, RunFolder
 from a3c.trading.data.loading import Dataset, TooFewBars, as_input_error, load_dataset, require_cost_tickers, split_of
-from a3c.trading.data.side_files import read_side_table
 from a3c.trading.judging.assessment import Assessment
 from a3c.trading.judging.data_checks import Finding, refuse_unknown_trusted
 from a3c.trading.judging.own_baselines import LOOK_AHEAD
 from a3c.trading.judging.verdict import Selection
 from a3c.trading.own_code.bars import Bars
 from a3c.trading.own_code.function import OwnFunction
+from a3c.trading.own_code.tables import foresight_of, table_in
 from a3c.trading.own_code.weights import weights_in, weights_of
 from a3c.trading.record import new_record
 from a3c.trading.reporting.outputs import WEIGHTS_FILE, write_outputs
@@ -33,6 +33,7 @@ from a3c.trading.simulation.base import ACCOUNTS_ID, Backtest, Simulation
 from a3c.trading.simulation.given_weights import GivenWeights
 from a3c.trading.simulation.kinds import simulation_class, simulation_of
 from a3c.trading.task import TradingTask, require_trading
+from a3c.training.config_warnings import idle_reasons, warn_of_unread
 from a3c_envs.arrays import Floats
 from a3c_envs.prices.formats import Frames
 from a3c_envs.trading.split import iso_time
@@ -126,6 +127,11 @@ def _checked(config: Config | Mapping[str, Any] | None) -> Config:
     require_trading(config, f"a backtest needs a trading config, such as {_USUAL_CONFIG}")
     if config.trading.refit:
         raise InputError("trading.refit leaves no test dates to backtest")
+    changed, idle = (
+        differences(load_config(_USUAL_CONFIG), config),
+        idle_reasons({"trading.": config.trading.idle_keys()}),
+    )
+    warn_of_unread({key: idle[key] for key in changed if key in idle and key in config.given_keys()})
     return config
 
 
@@ -173,7 +179,7 @@ def _of_function(rule: Any, config: Config, dataset: Dataset, bars: Bars) -> _De
 def _of_table(given: Any, config: Config, dataset: Dataset, bars: Bars) -> _Decisions:
     name = Path(given).name if isinstance(given, str | os.PathLike) else "the table of weights"
     with as_input_error(ValueError, key=printable(name)):
-        weights = weights_in(_table_in(given, config), bars, config.trading)
+        weights = weights_in(table_in(given, bars, config.data), bars, config.trading)
     if not len(rows := np.flatnonzero(~np.isnan(weights[:-1]).all(1))):
         raise InputError(f"{printable(name)} has no weights from before the last bar, of {iso_time(bars.times[-1])}")
     start, first_traded = _test_start(config, dataset), bars.times[rows[0] + 1]
@@ -187,19 +193,15 @@ def _of_table(given: Any, config: Config, dataset: Dataset, bars: Bars) -> _Deci
     simulation = _test_from(start, config, dataset)
     if (simulation.period.decided_at > bars.times[rows[-1]]).sum() > np.diff(rows).max(initial=0):
         notes.append(f"The last weights are of {iso_time(bars.times[rows[-1]])}, and their shares are held to the end.")
-    return _Decisions(name, weights, simulation, [], notes)
-
-
-def _table_in(given: Any, config: Config) -> pd.DataFrame:
-    if isinstance(given, pd.Series):
-        given = given.unstack() if given.index.nlevels == 2 else given.to_frame()
-    if isinstance(given, str | os.PathLike):
-        given = Path(given).expanduser()
-    elif not isinstance(given, pd.DataFrame):
-        raise InputError(f"the rule must be a function, a DataFrame or a file, not {type(given).__name__}")
-    elif isinstance(given.index, pd.DatetimeIndex) and all(dtype.kind in "fiub" for dtype in given.dtypes):
-        return given
-    return read_side_table(given, config.data, "the weights").values
+    findings = []
+    if (foresight := foresight_of(weights, bars)) and not config.trading.trusted_result:
+        text = (
+            f"The weights have a correlation of {foresight:.2f} with the returns that follow them, which no forecast"
+            " reaches. Date each row by the last close that it was made from, or set trading.trusted_result=true."
+        )
+        findings = [Finding(LOOK_AHEAD, text, blocks="its weights seem to know later prices")]
+        logger.warning("warning: %s", text)
+    return _Decisions(name, weights, simulation, findings, notes)
 
 
 def _forecasting_baselines(

@@ -2,11 +2,11 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from a3c.algorithms.base import Algorithm
 from a3c.config import Config
-from a3c.config.base import Section
+from a3c.config.base import IdleKeys, Section
 from a3c.config.registry import ALGORITHM_SECTIONS, SECTIONS, TASKS
 from a3c.config.sections import as_call
 from a3c.config.stored import FORMAT_VERSION, stored_config
@@ -20,12 +20,16 @@ _ALGORITHMS_KEYS = ("algo_settings", "model", "optim", "loss", "reward", *ALGORI
 _TASKS_KEYS = ("task_settings", "env", "eval", *(SECTIONS.keys() - ALGORITHM_SECTIONS))
 
 
-def warn_of_config(config: Config, usual: Config, algorithm: Algorithm, task: Task) -> None:
+def warn_of_unread(reasons: Mapping[str, str]) -> None:
     by_reason = defaultdict(list)
-    for key, reason in unread_keys(config, usual, algorithm, task).items():
+    for key, reason in reasons.items():
         by_reason[reason].append(key)
     for reason, keys in by_reason.items():
         logger.warning("warning: %s %s no effect, because %s", ", ".join(keys), "have" if keys[1:] else "has", reason)
+
+
+def warn_of_config(config: Config, usual: Config, algorithm: Algorithm, task: Task) -> None:
+    warn_of_unread(unread_keys(config, usual, algorithm, task))
     for text in algorithm.config_warnings():
         logger.warning("warning: %s", text)
     for key, reference in user_code(config):
@@ -89,6 +93,11 @@ def _idle_keys(config: Config, algorithm: Algorithm, task: Task) -> dict[str, st
         (not plays, "eval.episodes eval.kwargs", "no episodes are played to choose best.pt"),
         (algorithm.worker_trainer() and config.workers.count, "threads", "the workers learn, each on one thread"),
     ]
+    return idle_reasons(rules)
+
+
+def idle_reasons(rules: Mapping[str, IdleKeys]) -> dict[str, str]:
+    """Return the first reason that applies to each key, from the rules for each prefix."""
     idle: dict[str, str] = {}
     for prefix, own in rules.items():
         for applies, names, reason in own:

@@ -264,3 +264,27 @@ def test_one_bar_at_a_time_for_250_days_gives_the_backtests_positions(tmp_path, 
         rows = a3c.predict(run, data=known, as_of=day).rows
         found |= {(day, row["ticker"]): row["target"] for row in rows if row["target"] != row["position"]}
     assert found == pytest.approx(trades.to_dict(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ticker,shares,currency\nSYN1,120,USD\ncash,1000,USD\ncash,90000,JPY\n",
+        "ticker,shares\nSYN1,120\ncash,$1000\ncash,€900\n",
+    ],
+)
+def test_cash_in_several_currencies_is_refused(tmp_path, text):
+    (path := tmp_path / "held.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(a3c.InputError, match="give them all in the currency of the prices"):
+        read_holdings(path, ["SYN1"])
+
+
+def test_the_cash_is_its_value_and_not_its_quantity(tmp_path):
+    (path := tmp_path / "held.csv").write_text("Symbol,Quantity,Price,Market Value\nSYN1,3,10,30\nCash,1,5000,5000\n")
+    assert read_holdings(path, ["SYN1"]) == Holdings({"SYN1": 3}, 5000)
+
+
+def test_a_time_of_day_cannot_say_whether_a_daily_bar_has_closed(run):
+    with pytest.raises(a3c.InputError, match="name the last close that is known: 1991-07-11 or 1991-07-10"):
+        a3c.predict(run, as_of="1991-07-11T09:00")
+    assert a3c.predict(run, as_of="1991-07-07T09:00").rows[0]["as_of"] == "1991-07-05"  # a Sunday has no bar

@@ -35,7 +35,7 @@ def interest_rates(
 
 
 def _read(path: Path, unit: str, data: DataConfig) -> InterestRates:
-    frame, has_signs = read_side_table(path, data, _KEY)
+    frame, has_signs, _ = read_side_table(path, data, _KEY)
     if frame.shape[1] != 1 or not len(series := frame.iloc[:, 0].dropna()):
         raise InputError(f"{_KEY}: {path} should hold dates and one column of rates, and has {frame.shape[1]} columns")
     values = series.to_numpy(np.float64)

@@ -1,6 +1,7 @@
 """Show the prices to a user's function as DataFrames of dates by tickers, and read the table that it returns."""
 
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,12 +12,15 @@ from a3c.support.user_text import listed, spreadsheet_text
 from a3c.trading.own_code.function import OwnFunction
 from a3c.trading.own_code.look_ahead import Checked, checked_for_look_ahead
 from a3c_envs.arrays import Floats
+from a3c_envs.clock import HOUR
 from a3c_envs.prices import PriceSeries
 from a3c_envs.prices.joining import ticker_key
+from a3c_envs.trading.context import bar_length
 from a3c_envs.trading.split import calendar, iso_times
 
 ALL_TICKERS = "a Series"
 """The name of the one column that a Series by date becomes."""
+_WHAT_IT_HOLDS = re.compile(r"WEIGHT|POSITION|SIGNAL|TARGET|EXPOSURE|VALUE|CLOSE|^W$")
 _FIELDS = ("open", "high", "low", "close", "raw_close", "volume")
 
 
@@ -71,11 +75,19 @@ class Bars:
             result = result.unstack() if result.index.nlevels == 2 else result.to_frame(ALL_TICKERS)
         if not isinstance(result, pd.DataFrame):
             raise ValueError(f"it should be a DataFrame of dates by tickers, and is a {type(result).__name__}")
-        if isinstance(result.index, pd.PeriodIndex):  # what is said of a month is known when the month ends
-            return result.set_axis(result.index.to_timestamp(how="end").floor("us"))
+        if isinstance(result.index, pd.PeriodIndex):
+            return result.set_axis(self.dates_of(result.index))
         if not isinstance(result.index, pd.DatetimeIndex):
             raise ValueError("its index should be the dates of the bars")
         return result
+
+    def dates_of(self, periods: pd.PeriodIndex) -> pd.DatetimeIndex:
+        """Return the time of each period's last bar, or a later one. What is said of a month is known when it ends."""
+        starts, ends = periods.to_timestamp(), periods.to_timestamp(how="end").floor("us")
+        lengths = (ends - starts).to_numpy()
+        if (lengths < 1.2 * bar_length(self.times)).all():  # the period's only bar may be dated by its start
+            return starts
+        return ends.normalize() if (lengths > 23 * HOUR).all() else ends
 
     def numbers_in(self, table: pd.DataFrame) -> Floats:
         """Return the table's numbers with a column for each ticker, in order. One that it does not name has NaN."""
@@ -85,7 +97,7 @@ class Bars:
             given = table.to_numpy(np.float64, na_value=np.nan)
         except (TypeError, ValueError):
             raise ValueError("it should hold only numbers") from None
-        if given.shape[1] == len(self.tickers) == 1:  # a lone ticker is often named only by its file
+        if given.shape[1] == len(self.tickers) == 1 and not _are_two_tickers(str(table.columns[0]), self.tickers[0]):
             return given
         spellings = ((index, name) for index, own in enumerate(self.tickers) for name in (spreadsheet_text(own), own))
         places = {ticker_key(name): index for index, name in spellings}
@@ -100,3 +112,12 @@ class Bars:
             if key in places:
                 values[:, places[key]] = column
         return values
+
+
+def _are_two_tickers(column: str, ticker: str) -> bool:
+    """A lone ticker is often named only by its file, and a lone column by what it holds. Real tickers are capitals."""
+    return (
+        column.isupper()
+        and ticker.isupper()
+        and not (_WHAT_IT_HOLDS.search(column) or column in ticker or ticker in column)
+    )

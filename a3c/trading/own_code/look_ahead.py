@@ -66,7 +66,10 @@ def checked_for_look_ahead(
             row, column = map(int, changed[-1])
             before, after = (_shown(each[row, column]) for each in (values, whole))
             fault = f"looks ahead: for {columns[column]} on {rows[row]} it gives {before} from the bars up to"
-            return Checked(whole, f"{fault} {rows[count - 1]}, and {after} once it sees the later ones")
+            fault += f" {rows[count - 1]}, and {after} once it sees the later ones"
+            if row == count - 1 and np.isnan(whole[row]).all():
+                fault += ". A history cannot show that its last bar ends a month or a week; use resample for that"
+            return Checked(whole, fault)
     if counts and len(failures) == len(counts):
         return Checked(
             whole, f"fails on every shortened history, so it cannot be tested for looking ahead ({failures[0]})"

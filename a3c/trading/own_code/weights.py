@@ -37,6 +37,11 @@ def weights_in(table: pd.DataFrame, bars: Bars, trading: TradingConfig) -> Float
             f"on {iso_time(stamps[row])} its longs and shorts add up to {gross[row]:.4g} times the equity, and at most"
             f" {limit:.3g} can be held. Weights are fractions of equity, so that 0.25 is a quarter"
         )
+    if trading.fill == "close" and not (is_intraday(bars.times) or are_dates(stamps[~np.isin(stamps, bars.times)])):
+        raise ValueError(
+            "its rows have times of day, but daily bars do not say when they close, and trading.fill=close needs to"
+            " know which close an order was in time for; date each row by that close"
+        )
     rows = _decision_rows(stamps, bars.times, trading.fill == "close")
     used = np.flatnonzero((rows < len(bars.times)) & ~np.isnan(given).all(1))
     latest = used[np.diff(rows[used], append=len(bars.times)) > 0]  # of the rows that meet at one close

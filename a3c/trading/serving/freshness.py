@@ -71,7 +71,19 @@ def as_it_was(dataset: Dataset, as_of: str | date) -> tuple[Dataset, np.datetime
         time = np.datetime64(iso_text(as_of), "us")
     except ValueError as error:
         raise InputError(f"--as-of: {as_of} {error}") from None
-    end = time + (DAY if time == time.astype("datetime64[D]") else np.timedelta64(1, "us"))
+    day, times = time.astype("datetime64[D]"), calendar(dataset.prices)
+    # Today's bar is in the file only if it is known by now.
+    if (
+        time != day
+        and time not in times
+        and not is_intraday(times)
+        and day in _days(times)
+        and day < time_now(dataset.prices) - DAY
+    ):
+        raise InputError(
+            f"--as-of: daily bars do not say when they close, so name the last close that is known: {day} or {day - 1}"
+        )
+    end = time + (DAY if time == day else np.timedelta64(1, "us"))
     if not (prices := [until(bars, end) for bars in dataset.prices if bars.times[0] < end]):
-        raise InputError(f"--as-of: the prices begin on {iso_time(calendar(dataset.prices)[0])}, after {as_of}")
+        raise InputError(f"--as-of: the prices begin on {iso_time(times[0])}, after {as_of}")
     return replace(dataset, prices=prices), time

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
+from unicodedata import category
 
 import numpy as np
 import pandas as pd
@@ -18,17 +19,16 @@ from a3c_envs.prices.formats import sheets_in
 from a3c_envs.prices.joining import ticker_key
 from a3c_envs.prices.names import plain, role_of, ticker_column
 from a3c_envs.prices.numbers import is_number, parse_numbers, proven_mark
+from a3c_envs.prices.sides import LETTERS, LONG, SHORT, SIDE_HEADER
 from a3c_envs.prices.table import Row, Sheet, Table, TypedSheet
 from a3c_envs.prices.time_shapes import is_date
 
 _SHARES = re.compile(r"(numberof|noof)?(shares|quantity|qty|qtyquantity|units|position|stuck|stucke|anzahl)(held)?")
-_SIDE = re.compile(r"(position)?side|direction|longshort|ls|buysell|bs")
-_SHORT = re.compile(r"(short|sell|sold|sld)(short|sale|sell|toopen|toclose|position)?")
-_LONG = re.compile(r"(long|buy|bought|bot)(long|tocover|toopen|toclose|position)?|cash|margin|")
 _NO_SIDE = re.compile(r"term|period|gain|rating|recommend|signal")
 """The headers of columns whose `Short` or `Sell` means something else."""
 _BOUGHT_ON = re.compile(r"acqui|purchase|bought|open|entry|trade|lot|kauf")
 _VALUE = re.compile(r"(market|current|mktvalmarket)?value(usd|eur|gbp)?")
+_CURRENCY = re.compile(r"currency(code|primary)?|ccy|curr?|wahrung|devise")
 _CASH = re.compile(r"cash(balance|(and)?cashinvestments|(and)?cashequivalents)?")
 _TOTAL = re.compile(r"((account|grand|portfolio|sub)?totals?|sum|summe|gesamt)")
 _EXAMPLE = "it should have the header ticker,shares, a row such as AAPL,10 for each holding, and one such as cash,2500"
@@ -94,8 +94,8 @@ def _holdings_in(
         name, has_amount = row.cell(names), is_number(row.cell(shares))
         if ticker_key(name) in known:
             owners[shares][index] = known[ticker_key(name)]
-        elif _CASH.fullmatch(plain(name)):  # A broker gives the cash a value and no quantity.
-            column = values if values is not None and is_missing(row.cell(shares)) else shares
+        elif _CASH.fullmatch(plain(name)):  # A broker gives the cash a value, and a quantity of 1 or none.
+            column = shares if values is None or (has_amount and is_missing(row.cell(values))) else values
             owners.setdefault(column, {})[index] = None
         else:
             if has_amount and not any(_TOTAL.fullmatch(plain(cell)) for cell in (name, row.cells[0])):
@@ -113,6 +113,7 @@ def _holdings_in(
     held = {index: (owner, table.row(index)) for by_row in owners.values() for index, owner in by_row.items()}
     others = [column for column in range(len(header.cells)) if column not in (names, shares, values)]
     _refuse_several_dates(held.values(), header, others)
+    _refuse_several_currencies([row for _, row in held.values()], header)
     short = _short_lines([row for owner, row in held.values() if owner is not None], header, others)
     for column, by_row in owners.items():
         found = _amounts(table, column, np.array(list(by_row), np.int64), header, separator) if by_row else np.empty(0)
@@ -138,18 +139,28 @@ def _refuse_several_dates(held: Collection[tuple[str | None, Row]], header: Row,
                 )
 
 
+def _refuse_several_currencies(rows: list[Row], header: Row) -> None:
+    """The prices state no currency, so nothing could be converted."""
+    codes = [
+        {row.cell(column).upper() for row in rows if not is_missing(row.cell(column))}
+        for column in _columns(header, _CURRENCY)
+    ]
+    signs = {sign for row in rows for cell in row.cells if is_number(cell) for sign in cell if category(sign) == "Sc"}
+    for found in (each for each in (*codes, signs) if len(each) > 1):
+        raise FileProblem(f"it has amounts in {listed(sorted(found))}; give them all in the currency of the prices")
+
+
 def _short_lines(rows: list[Row], header: Row, columns: list[int]) -> set[int]:
     """Return the lines of short positions. Some brokers write positive quantities, beside a column of any name."""
     lines = set()
     for column in (column for column in columns if not _NO_SIDE.search(plain(header.cell(column)))):
-        # Elsewhere, an S may stand for a stock.
-        letters = {"s": "short", "ss": "short", "l": "long", "b": "long"} if column in _columns(header, _SIDE) else {}
+        letters = LETTERS if column in _columns(header, SIDE_HEADER) else {}
         sides = [letters.get(word := plain(row.cell(column)), word) for row in rows]
-        if letters or any(map(_SHORT.fullmatch, sides)):
+        if letters or any(map(SHORT.fullmatch, sides)):
             for row, side in zip(rows, sides, strict=True):
-                if _SHORT.fullmatch(side):
+                if SHORT.fullmatch(side):
                     lines.add(row.line)
-                elif not _LONG.fullmatch(side):
+                elif not LONG.fullmatch(side):
                     raise FileProblem(f"{quoted(row.cell(column))} is not a side; write long or short", row.line)
     return lines
 

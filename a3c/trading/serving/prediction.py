@@ -158,6 +158,6 @@ def _fallback_notes(agents: Sequence[TrainedAgent]) -> list[str]:
 def _of_tickers(rows: Sequence[Row]) -> list[str]:
     tickers_by_warning = defaultdict(list)
     for row in rows:
-        for warning in row["warnings"]:
+        for warning in row["warnings"] + ["its bars have stopped, so it gets no target"] * row["stopped"]:
             tickers_by_warning[warning].append(row["ticker"])
     return [f"{listed(tickers)}: {printable(warning)}" for warning, tickers in tickers_by_warning.items()]

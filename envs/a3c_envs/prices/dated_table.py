@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from a3c_envs.arrays import Floats, Rows
-from a3c_envs.prices.cells import is_missing
+from a3c_envs.prices.cells import Cells, is_missing, rows_by_text
 from a3c_envs.prices.errors import FileProblem, NoPrices, listed, located, quoted
 from a3c_envs.prices.formats import sheets_in
 from a3c_envs.prices.header import Head, find_head
-from a3c_envs.prices.names import role_of, ticker_column
+from a3c_envs.prices.names import plain, role_of, ticker_column
 from a3c_envs.prices.numbers import decimal_mark, is_number, parse_numbers
 from a3c_envs.prices.options import ReadOptions
+from a3c_envs.prices.sides import LETTERS, LONG, SHORT, SIDE_HEADER
 from a3c_envs.prices.table import Sheet, Table, TypedSheet
-from a3c_envs.prices.time_shapes import is_clock, is_date
+from a3c_envs.prices.time_shapes import is_clock, is_date, spelling
 from a3c_envs.prices.times import parse_times
 
 _EXAMPLE = "it should have a header, a column of dates, and columns of numbers"
@@ -29,6 +30,8 @@ class DatedTable(NamedTuple):
     """The numbers by ascending time, with NaN for blanks. Times with an offset are in UTC, unless they are dates."""
     has_percent_signs: bool
     """Whether some cells are written like 5%, which is read as 0.05."""
+    is_by_month: bool
+    """Whether the dates name months, as 2025-02 does. Each is then given as its first day."""
 
 
 def read_dated_table(source: Path | pd.DataFrame, options: ReadOptions) -> DatedTable:
@@ -76,6 +79,8 @@ def _read(table: Table, head: Head, options: ReadOptions) -> DatedTable:
     is_zoned = not np.isnat(offsets).any() and (times != times.astype("datetime64[D]")).any()
     index = pd.DatetimeIndex(times - offsets, tz="UTC") if is_zoned else pd.DatetimeIndex(times)
     values = _numbers(table, head, numeric, rows, options)
+    for column in notes if len(numeric) == 1 else ():
+        _apply_sides(table.column(column, rows), head.name(column), values[:, 0])
     if ticker is None:
         frame = pd.DataFrame(values, index, [head.name(column) for column in numeric])
         _refuse_repeats(index, table.lines[rows])
@@ -86,7 +91,22 @@ def _read(table: Table, head: Head, options: ReadOptions) -> DatedTable:
     if repeated := list(frame.columns[frame.columns.duplicated()]):
         raise FileProblem(f"two columns are headed {listed(repeated)}; {_EXAMPLE}", head.line)
     has_signs = any("%" in group.shape for column in numeric for group in table.column(column, rows).groups)
-    return DatedTable(frame.sort_index(), has_signs)
+    spellings = [spelling(group.shape) for group in table.column(date, rows).groups]
+    is_by_month = all(each and each.days and not any(day.day for day in each.days.values()) for each in spellings)
+    return DatedTable(frame.sort_index(), has_signs, is_by_month)
+
+
+def _apply_sides(cells: Cells, header: str, values: Floats) -> None:
+    """Make the values negative, in place, where a column of text says that they are short."""
+    letters = LETTERS if SIDE_HEADER.fullmatch(plain(header)) else {}
+    for text, rows in rows_by_text(cells.texts).items():
+        word = letters.get(plain(text), plain(text))
+        if SHORT.fullmatch(word) and "short" in word:
+            values[rows] = -np.abs(values[rows])
+        elif (SHORT.fullmatch(word) or (letters and not LONG.fullmatch(word))) and (values[rows] > 0).any():
+            # A sale may as well leave a smaller long position.
+            problem = f"{quoted(text)} does not say whether this is long or short; write that, or give shorts a minus"
+            raise FileProblem(f"{problem} and remove the column", cells.line(int(rows[0])))
 
 
 def _is_meant_as_number(text: str) -> bool:
