@@ -30,7 +30,8 @@ def figures_of(matches: Sequence[Match], teams: Sequence[Sequence[str]]) -> dict
     }
     if len(teams) == 1:
         return figures
-    by_seat = {"+".join(team): _outcomes([match.games[side] for match in matches]) for side, team in enumerate(teams)}
+    seats = {"+".join(team): [game for game in games if game.side == side] for side, team in enumerate(teams)}
+    by_seat = {seat: _outcomes(own) for seat, own in seats.items() if own}
     return figures | _outcomes(games) | {"by_seat": by_seat}
 
 

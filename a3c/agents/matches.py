@@ -25,10 +25,12 @@ class Result(NamedTuple):
     own_returns: dict[str, float]
     """The return of each of the player's agents that took part."""
     other_returns: list[float]
-    """The mean return of each other team."""
+    """The mean return of each other team that took part."""
     moves: int
     """The number of moves that the player made."""
     is_cut_short: bool
+    side: int = 0
+    """The index of the player's team."""
 
     @property
     def reward(self) -> float:
@@ -37,14 +39,14 @@ class Result(NamedTuple):
     @property
     def outcome(self) -> int:
         """1 if the player's team earned more than every other, 0 if it tied with the best of them, and else -1."""
-        return _sign(self.reward - max(self.other_returns))
+        return _sign(self.reward - max(self.other_returns, default=self.reward))
 
 
 class Match(NamedTuple):
     opponent: int
     """The opponent's index among those of the series."""
     games: list[Result]
-    """The game that the player had from each team's side."""
+    """The game that the player had from the side of each team that took part."""
 
     @property
     def reward(self) -> float:
@@ -55,7 +57,7 @@ class Match(NamedTuple):
 
         An advantage of one side, or of the start, cancels out. With a `stake` of 0, any lead earns it all.
         """
-        lead = _mean([game.reward - _mean(game.other_returns) for game in self.games])
+        lead = _mean([game.reward - _mean(game.other_returns) for game in self.games if game.other_returns])
         return ((lead / stake if abs(lead) < stake else _sign(lead)) + 1) / 2
 
 
@@ -123,14 +125,19 @@ class Arena:
                 play_round(playing)
             results += [self._result(game, team) for (game, _), (*_, team) in zip(tables, batch, strict=True)]
         sides = len(self.teams)
-        return [Match(index, results[n * sides : (n + 1) * sides]) for n, (_, index) in enumerate(pairings)]
+        played = (results[first : first + sides] for first in range(0, len(results), sides))
+        return [
+            Match(index, [game for game in games if game.own_returns])
+            for (_, index), games in zip(pairings, played, strict=True)
+        ]
 
     def _result(self, game: Game, team: Sequence[str]) -> Result:
         def returns_of(agents: Sequence[str]) -> dict[str, float]:
             return {agent: game.returns[agent] for agent in agents if agent in game.returns}
 
-        others = [_mean(list(returns_of(other).values())) for other in self.teams if other is not team]
-        return Result(returns_of(team), others, sum(game.moves[agent] for agent in team), game.is_cut_short)
+        others = [_mean(list(own.values())) for other in self.teams if other is not team and (own := returns_of(other))]
+        moves = sum(game.moves[agent] for agent in team)
+        return Result(returns_of(team), others, moves, game.is_cut_short, self.teams.index(team))
 
     def _open(self, count: int) -> list[Game]:
         self._games += [open_game(self._maker, self._held) for _ in range(count - len(self._games))]
@@ -142,7 +149,6 @@ class Arena:
 
 
 def _mean(values: Sequence[float]) -> float:
-    """Return the mean, which is 0 for a team that never came into the game."""
     return sum(values) / len(values) if values else 0.0
 
 

@@ -192,6 +192,25 @@ def test_a_function_is_evaluated_with_a_state_for_each_seat():
     assert a3c.evaluate(lambda _, agent: int(agent == "b"), env=games.Split)["mean_reward"] == 1
 
 
+class OneSitsOut(games.Together):
+    """Each move costs 2, and the higher action takes 1 from the lower. `c` is listed, but never plays."""
+
+    possible_agents = ("a", "b", "c")
+
+    def joining(self):
+        return [] if self.time else ["a", "b"]
+
+    def outcome(self, actions):
+        lead = int(actions["a"]) - int(actions["b"])
+        return {"a": lead - 2, "b": -lead - 2}, ["a", "b"], []
+
+
+def test_a_team_that_sits_a_game_out_neither_wins_nor_loses():
+    result = a3c.evaluate(lambda _: 1, env=OneSitsOut, opponent=lambda _: 0, episodes=10)
+    assert [result[name] for name in ("games", "wins", "mean_reward")] == [20, 20, -1]
+    assert list(result["by_seat"]) == ["a", "b"]
+
+
 def test_stored_runs_play_as_they_did_and_go_on(tmp_path):
     nim = a3c.load_policy(FIXTURES / "nim", agent="first")
     assert [nim(games.nim_observation(stones)) for stones in (4, 5, 7, 8)] == [0, 1, 0, 1]
