@@ -19,13 +19,13 @@ from a3c.support.user_text import listed, printable
 from a3c.tracking.files import warning_of_unwritten_report
 from a3c.tracking.run_folder import GIVEN_DATA, RunFolder
 from a3c.trading.data.loading import Dataset, TooFewBars, as_input_error, load_dataset, require_cost_tickers, split_of
+from a3c.trading.data.weight_tables import foresight_of, table_in
 from a3c.trading.judging.assessment import Assessment
 from a3c.trading.judging.data_checks import Finding, refuse_unknown_trusted
 from a3c.trading.judging.own_baselines import LOOK_AHEAD
 from a3c.trading.judging.verdict import Selection
 from a3c.trading.own_code.bars import Bars
 from a3c.trading.own_code.function import OwnFunction
-from a3c.trading.own_code.tables import foresight_of, table_in
 from a3c.trading.own_code.weights import weights_in, weights_of
 from a3c.trading.record import new_record
 from a3c.trading.reporting.outputs import WEIGHTS_FILE, write_outputs

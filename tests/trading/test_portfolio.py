@@ -105,12 +105,13 @@ def batch_of(prices, count, limits, **rules):
         ({"short": True}, [0.4, -0.4], 0, [0.8 * 0.02, 0.8 * 0.02]),
         ({"short": True, "max_net": 1}, [0.4, -0.4], 0, [0.8 * 0.1, -0.8 * 0.06]),
         ({"max_weight": 1}, [0, 0], 0, [0.02, -0.02]),
+        ({"max_weight": 2}, [1, 0], 0, [2 * 0.8 * (0.1 - 0.092), 2 * 0.2 * (0.06 - 0.092)]),
         ({"max_weight": 1}, [0, -1], 0, [0.1, 0]),
         ({"max_weight": 1}, [0, -1], 10, [2 * (0.05 - 5 * 0.05**2), 0]),
     ],
-    ids=["neutral", "free", "fully invested", "partly in cash", "risk-averse"],
+    ids=["neutral", "free", "fully invested", "concentrated", "partly in cash", "risk-averse"],
 )
-def test_a_tickers_reward_is_its_own_profit_less_the_markets_where_that_is_fixed(limits, scores, aversion, expected):
+def test_a_tickers_reward_is_its_own_profit_less_the_others_where_the_net_is_fixed(limits, scores, aversion, expected):
     prices = [series([2, 2, 1], [2, 1, close], name) for name, close in (("A", 1.1), ("B", 1.06))]
     envs = batch_of(prices, 2, Limits(**limits), risk_aversion=aversion)
     order = envs.episodes.book.tickers[0].copy()

@@ -26,9 +26,12 @@ def _added_returns(book: Book, bar: Bar, allowed: Flags, is_net_fixed: Flags) ->
     counts, and the market's move, which is most of the noise, drops out. Elsewhere a ticker must beat the interest
     on the money that it takes.
     """
-    count, moves = allowed.sum(1, keepdims=True).clip(1), (bar.moves.gap, bar.moves.move)
-    gap, move = (((each - 1) * allowed).sum(1, keepdims=True) / count * is_net_fixed[:, None] for each in moves)
-    added = bar.settlement.profits - bar.earlier_weights * gap - bar.settlement.opened * move
+    added = bar.settlement.profits
+    for held, move in ((bar.earlier_weights, bar.moves.gap), (bar.settlement.opened, bar.moves.move)):
+        # `weights_for` takes the money from all tickers alike, or without shorts from each in proportion to its weight.
+        shares = 1.0 * allowed if book.limits.short else held
+        others = ((move - 1) * shares).sum(1, keepdims=True) / shares.sum(1, keepdims=True).clip(1e-12, None)
+        added = added - held * others * is_net_fixed[:, None]
     if book.has_interest:
         cash = (bar.settlement.at_open - bar.settlement.opened.sum(1))[:, None]
         interest = interest_on(cash, bar.moves, book.rules.costs(book.panel.costs.T))

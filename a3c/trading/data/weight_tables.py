@@ -26,9 +26,9 @@ def table_in(given: Any, bars: Bars, data: DataConfig) -> pd.DataFrame:
     elif not isinstance(given, pd.DataFrame):
         raise InputError(f"the rule must be a function, a DataFrame or a file, not {type(given).__name__}")
     else:
-        given = _with_dates_for_periods(given, bars)
-        if isinstance(given.index, pd.DatetimeIndex) and all(dtype.kind in "fiub" for dtype in given.dtypes):
-            return given
+        given = frame = _with_dates_for_periods(given, bars)
+        if isinstance(frame.index, pd.DatetimeIndex) and all(dtype.kind in "fiub" for dtype in frame.dtypes):
+            return frame
     table = read_side_table(given, data, "the weights")
     if table.is_by_month:
         return table.values.set_axis(bars.dates_of(pd.DatetimeIndex(table.values.index).to_period("M")))
