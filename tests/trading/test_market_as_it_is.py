@@ -246,6 +246,8 @@ def rates_from(folder, text, **trading):
         ("observation_date,DGS3MO\n1989-12-29,5.25\n1990-01-02,.\n1990-01-03,0\n1990-01-05,-0.5\n", "auto"),
         ("Zinsen\n\nDatum;Satz\n05.01.1990;-0,5 %\n03.01.1990;0 %\n29.12.1989;5,25 %\nQuelle: Bank\n", "auto"),
         ("date,rate,note\n1989-12-29,5.25,held\n1990-01-02,#N/A,\n1990-01-03,0,cut\n1990-01-05,-0.5,cut\n", "auto"),
+        ("date,rate,term\n1989-12-29,5.25,short\n1990-01-03,0,short\n1990-01-05,-0.5,short\n", "auto"),
+        ("date,rate,direction\n1989-12-29,5.25,up\n1990-01-03,0,down\n1990-01-05,-0.5,down\n", "auto"),
         ("1989-12-29,0.0525\n1990-01-03,0\n1990-01-05,-0.005\n", "fraction"),
     ],
 )

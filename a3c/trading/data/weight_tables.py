@@ -29,7 +29,7 @@ def table_in(given: Any, bars: Bars, data: DataConfig) -> pd.DataFrame:
         given = frame = _with_dates_for_periods(given, bars)
         if isinstance(frame.index, pd.DatetimeIndex) and all(dtype.kind in "fiub" for dtype in frame.dtypes):
             return frame
-    table = read_side_table(given, data, "the weights")
+    table = read_side_table(given, data, "the weights", has_sides=True)
     if table.is_by_month:
         return table.values.set_axis(bars.dates_of(pd.DatetimeIndex(table.values.index).to_period("M")))
     return table.values
@@ -54,7 +54,7 @@ def foresight_of(weights: Floats, bars: Bars) -> float | None:
     """
     if len(rows := np.flatnonzero(~np.isnan(weights).all(1))) < _FEWEST_ROWS:
         return None
-    logs = np.log(pd.DataFrame(bars.fields["close"]).ffill().to_numpy()[rows])
+    logs = bars.log_closes()[rows]
     held, moves = (each - each.mean(0) for each in map(np.nan_to_num, (weights[rows[:-1]], np.diff(logs, axis=0))))
     correlation = float((held * moves).sum() / (np.linalg.norm(held) * np.linalg.norm(moves) or 1))
     # The tickers move together, so only the rows count as samples for Fisher's z.

@@ -46,6 +46,11 @@ class Bars:
             digest.update(self.fields[name].tobytes())
         return digest.hexdigest()
 
+    def log_closes(self) -> Floats:
+        """Return the logarithm of each ticker's latest close, on every date."""
+        logs: Floats = np.log(pd.DataFrame(self.fields["close"]).ffill().to_numpy())
+        return logs
+
     def given_to(self, function: OwnFunction, read: Callable[[pd.DataFrame], Floats], shortest: int = 1) -> Checked:
         """Call the function, under the test for looking ahead.
 
@@ -64,8 +69,7 @@ class Bars:
             except ValueError as error:
                 raise function.error(f"returned a table that cannot be used: {error}") from None
 
-        logs = np.log(pd.DataFrame(self.fields["close"]).ffill().to_numpy())
-        next_moves = np.nan_to_num(np.abs(np.diff(logs, axis=0, append=np.nan))).max(1)
+        next_moves = np.nan_to_num(np.abs(np.diff(self.log_closes(), axis=0, append=np.nan))).max(1)
         return checked_for_look_ahead(compute, iso_times(self.times), self.tickers, shortest, next_moves)
 
     def _as_table(self, result: Any, dates: pd.DatetimeIndex) -> pd.DataFrame:

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from a3c_envs.arrays import Floats, Rows
-from a3c_envs.prices.cells import Cells, is_missing, rows_by_text
+from a3c_envs.prices.cells import is_missing
 from a3c_envs.prices.errors import FileProblem, NoPrices, listed, located, quoted
 from a3c_envs.prices.formats import sheets_in
 from a3c_envs.prices.header import Head, find_head
-from a3c_envs.prices.names import plain, role_of, ticker_column
+from a3c_envs.prices.names import role_of, ticker_column
 from a3c_envs.prices.numbers import decimal_mark, is_number, parse_numbers
 from a3c_envs.prices.options import ReadOptions
-from a3c_envs.prices.sides import LETTERS, LONG, SHORT, SIDE_HEADER
+from a3c_envs.prices.sides import apply_sides
 from a3c_envs.prices.table import Sheet, Table, TypedSheet
 from a3c_envs.prices.time_shapes import is_clock, is_date, spelling
 from a3c_envs.prices.times import parse_times
@@ -34,15 +34,18 @@ class DatedTable(NamedTuple):
     """Whether the dates name months, as 2025-02 does. Each is then given as its first day."""
 
 
-def read_dated_table(source: Path | pd.DataFrame, options: ReadOptions) -> DatedTable:
-    """Read a column for each name, or rows of a date, a ticker and a number. Raise `PriceError` if that fails."""
+def read_dated_table(source: Path | pd.DataFrame, options: ReadOptions, *, has_sides: bool = False) -> DatedTable:
+    """Read a column for each name, or rows of a date, a ticker and a number. Raise `PriceError` if that fails.
+
+    With `has_sides`, the numbers are positions, and a column of text may say which of them are short.
+    """
     with located(str(source) if isinstance(source, Path) else "the DataFrame"):
         sheets = sheets_in(source, options) if isinstance(source, Path) else {"": TypedSheet.of(source)}
         found = [(sheet, head) for sheet in sheets.values() if (head := _head_of(sheet, options))]
         if len(found) != 1:
             raise FileProblem(f"it holds {len(found) or 'no'} tables of dates and numbers; {_EXAMPLE}")
         sheet, head = found[0]
-        return _read(sheet.table(head.separator, head.sample[0], head.width), head, options)
+        return _read(sheet.table(head.separator, head.sample[0], head.width), head, options, has_sides)
 
 
 def _head_of(sheet: Sheet, options: ReadOptions) -> Head | None:
@@ -52,7 +55,7 @@ def _head_of(sheet: Sheet, options: ReadOptions) -> Head | None:
         return None
 
 
-def _read(table: Table, head: Head, options: ReadOptions) -> DatedTable:
+def _read(table: Table, head: Head, options: ReadOptions, has_sides: bool) -> DatedTable:
     columns = range(head.width)
     named = (column for column in columns if (name := role_of(head.name(column))) and name.role == "date")
     date = next((column for column in columns if head.mostly(column, is_date)), next(named, 0))
@@ -79,8 +82,8 @@ def _read(table: Table, head: Head, options: ReadOptions) -> DatedTable:
     is_zoned = not np.isnat(offsets).any() and (times != times.astype("datetime64[D]")).any()
     index = pd.DatetimeIndex(times - offsets, tz="UTC") if is_zoned else pd.DatetimeIndex(times)
     values = _numbers(table, head, numeric, rows, options)
-    for column in notes if len(numeric) == 1 else ():
-        _apply_sides(table.column(column, rows), head.name(column), values[:, 0])
+    for column in notes if has_sides and len(numeric) == 1 else ():
+        apply_sides(table.column(column, rows), head.name(column), values[:, 0])
     if ticker is None:
         frame = pd.DataFrame(values, index, [head.name(column) for column in numeric])
         _refuse_repeats(index, table.lines[rows])
@@ -94,19 +97,6 @@ def _read(table: Table, head: Head, options: ReadOptions) -> DatedTable:
     spellings = [spelling(group.shape) for group in table.column(date, rows).groups]
     is_by_month = all(each and each.days and not any(day.day for day in each.days.values()) for each in spellings)
     return DatedTable(frame.sort_index(), has_signs, is_by_month)
-
-
-def _apply_sides(cells: Cells, header: str, values: Floats) -> None:
-    """Make the values negative, in place, where a column of text says that they are short."""
-    letters = LETTERS if SIDE_HEADER.fullmatch(plain(header)) else {}
-    for text, rows in rows_by_text(cells.texts).items():
-        word = letters.get(plain(text), plain(text))
-        if SHORT.fullmatch(word) and "short" in word:
-            values[rows] = -np.abs(values[rows])
-        elif (SHORT.fullmatch(word) or (letters and not LONG.fullmatch(word))) and (values[rows] > 0).any():
-            # A sale may as well leave a smaller long position.
-            problem = f"{quoted(text)} does not say whether this is long or short; write that, or give shorts a minus"
-            raise FileProblem(f"{problem} and remove the column", cells.line(int(rows[0])))
 
 
 def _is_meant_as_number(text: str) -> bool:
