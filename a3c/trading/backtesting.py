@@ -127,12 +127,13 @@ def _checked(config: Config | Mapping[str, Any] | None) -> Config:
     require_trading(config, f"a backtest needs a trading config, such as {_USUAL_CONFIG}")
     if config.trading.refit:
         raise InputError("trading.refit leaves no test dates to backtest")
-    changed, idle = (
-        differences(load_config(_USUAL_CONFIG), config),
-        idle_reasons({"trading.": config.trading.idle_keys()}),
-    )
-    warn_of_unread({key: idle[key] for key in changed if key in idle and key in config.given_keys()})
+    idle = idle_reasons({"trading.": config.trading.idle_keys()})
+    warn_of_unread({key: idle[key] for key in _unusual_keys(config) if key in idle and key in config.given_keys()})
     return config
+
+
+def _unusual_keys(config: Config) -> list[str]:
+    return list(differences(load_config(_USUAL_CONFIG), config))
 
 
 def _judged(rule: GivenRule, config: Config) -> tuple[Assessment, dict[str, Any]]:
@@ -153,7 +154,7 @@ def _judged(rule: GivenRule, config: Config) -> tuple[Assessment, dict[str, Any]
     since = iso_time(period.times[0])
     result = assessment.result(period.tickers, since, selection=selection, subject="rule", found=findings)
     notes += remarks + assessment.agent.ruin_notes("rule")
-    if changed := [key for key in differences(load_config(_USUAL_CONFIG), config) if is_within(key, _OF_AGENTS)]:
+    if changed := [key for key in _unusual_keys(config) if is_within(key, _OF_AGENTS)]:
         notes.append(f"The weights are traded as they are given. Only the baselines obey {listed(changed)}.")
     return assessment, {"rule": name} | result | dataset.remarks(trading, set(period.tickers), notes)
 
@@ -209,9 +210,8 @@ def _forecasting_baselines(
 ) -> tuple[dict[str, Backtest], list[str]]:
     """Fit ridge regression, and the trees if they are asked for, as a run with this config would. Add any notes."""
     chosen: dict[str, Any] = {"trading.screen": False}
-    chosen |= (
-        {"env.id": ACCOUNTS_ID} if len(dataset.prices) == 1 else {}
-    )  # a lone ticker has no peers to be ranked among
+    if len(dataset.prices) == 1:  # a lone ticker has no peers to be ranked among
+        chosen["env.id"] = ACCOUNTS_ID
     chosen |= {} if "portfolio.short" in config.given_keys() else {"portfolio.short": goes_short}
     config = config.updated(chosen)
     try:

@@ -140,3 +140,7 @@ def noise(seed=0, bars=3000, **options):
 
 def found(summary):
     return {finding["check"]: finding for finding in summary["findings"]}
+
+
+def closes_of(frames):
+    return pd.DataFrame({ticker: frame["close"] for ticker, frame in frames.items()})
