@@ -16,6 +16,7 @@ def nim_mistakes(policy):
     return sum(policy(games.nim_observation(n)) != n % 3 - 1 for n in (1, 2, 4, 5, 7, 8, 10))
 
 
+@pytest.mark.lengthy
 def test_self_play_learns_nim_from_both_seats(settings):
     run = a3c.train(settings("Nim", 8192, env__kwargs={"starts": [7, 8, 9, 10]})).run_dir
     assert [nim_mistakes(a3c.load_policy(run, agent=agent)) for agent in ("first", None)] == [0, 0]
@@ -38,6 +39,7 @@ def test_a_shared_policy_knows_who_it_is(settings, caplog):
     assert "plays better when told its agent" in caplog.text
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("is_mute", "low", "high"), [(False, -0.2, 0), (True, -1, -0.5)])
 def test_agents_with_different_spaces_learn_to_signal(settings, is_mute, low, high):
     result = a3c.train(settings("Signal", 10_240, env__kwargs={"is_mute": is_mute}))

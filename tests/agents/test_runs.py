@@ -58,6 +58,7 @@ def pool_in(run_dir):
     return load_checkpoint(Path(run_dir, "checkpoints", "last.pt"))["pool"]
 
 
+@pytest.mark.lengthy
 def test_the_pool_is_bounded_and_the_rating_chooses_the_best_policy(settings):
     own = {"eval.every_steps": None, "eval.greedy": "auto", "agents.pool_size": 4, "agents.opponent": games.perfect_nim}
     result = a3c.train(settings("Nim", 5120, eval__time_share=0.5, **own))

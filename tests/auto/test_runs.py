@@ -60,6 +60,7 @@ def test_fixed_defaults_refuse_auto(train):
         train({"env.id": SLIDER, "defaults": "fixed"})
 
 
+@pytest.mark.lengthy
 def test_the_command_prints_and_stores_its_choices_with_their_reasons(tmp_path, capsys):
     assert main(["env.id=CartPole-v1", "total_minutes=0.02", "optim.lr=0.0123", f"run_dir={tmp_path}"]) == 0
     folder, printed = RunFolder(tmp_path), capsys.readouterr().err
@@ -78,6 +79,7 @@ def test_a_dry_run_gives_the_reasons(capsys):
     assert settings["algo"]["origin"].startswith("algo=auto: rewards are sparse")
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("env_id", [SLIDER, "tests.tiny_envs:Memory", "CartPole-v1"])
 def test_the_stored_config_repeats_the_run_with_no_study(train, tmp_path, env_id, caplog):
     first = train({"env.id": env_id, "total_steps": 400}).run_dir
@@ -87,6 +89,7 @@ def test_the_stored_config_repeats_the_run_with_no_study(train, tmp_path, env_id
     assert "no effect" not in caplog.text
 
 
+@pytest.mark.lengthy
 def test_memory_is_added_and_solves_a_task_that_needs_it(train):
     scores = {}
     for name, given in {"auto": {}, "control": {"model.recurrent": None, "ppo.clip": 0.2}}.items():
@@ -96,6 +99,7 @@ def test_memory_is_added_and_solves_a_task_that_needs_it(train):
     assert scores["control"] < 0.3
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("observation", "action"), [*((each, "discrete") for each in OBSERVATIONS), *(("dict", each) for each in ACTIONS)]
 )
@@ -149,6 +153,7 @@ def test_init_from_keeps_the_algorithm_and_the_model(train, tmp_path, studies):
     assert not [key for each in folder.read_choices()["decisions"] for key in each["values"] if "model." in key]
 
 
+@pytest.mark.lengthy
 def test_seeds_share_one_study_and_the_command_can_be_repeated(tmp_path):
     command = [f"env.id={SLIDER}", "total_minutes=0.005", "workers.count=0", f"run_dir={tmp_path}"]
     for _ in range(2):

@@ -60,6 +60,7 @@ def test_bad_input_exits_with_2(words, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.lengthy
 @pytest.mark.posix
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     screen, terminal = os.openpty()
@@ -69,6 +70,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     assert all(part in shown for part in ("━", "steps/s", "reward", "left"))
 
 
+@pytest.mark.lengthy
 def test_a_script_runs_once_under_spawn_with_an_env_registered_in_main(tmp_path):
     (tmp_path / "script.py").write_text("""import a3c, gymnasium as gym
 if __name__ == "__main__":
@@ -82,6 +84,7 @@ if __name__ == "__main__":
     assert run([sys.executable, "script.py"], tmp_path).stdout == "3.0\n"
 
 
+@pytest.mark.lengthy
 def test_json_output_is_clean_beside_a_chatty_env_from_the_current_folder(tmp_path):
     source = "import gymnasium\ndef make():\n    print('chatter', flush=True)\n    return gymnasium.make('CartPole-v1')"
     (tmp_path / "chatty.py").write_text(source)
@@ -90,6 +93,7 @@ def test_json_output_is_clean_beside_a_chatty_env_from_the_current_folder(tmp_pa
     assert result.stderr.count("chatter") >= 1 + 64
 
 
+@pytest.mark.lengthy
 def test_a_script_can_be_piped_in(tmp_path):
     script = "import a3c; print(a3c.train(a3c.load_config('a3c_cartpole', {'total_steps': 1})).status)"
     assert (
@@ -98,6 +102,7 @@ def test_a_script_can_be_piped_in(tmp_path):
     )
 
 
+@pytest.mark.lengthy
 def test_a_policy_reloaded_in_a_fresh_process_acts_identically(configure, tmp_path):
     settings = {"env.id": "Pendulum-v1", "model.recurrent": "lstm", "model.normalize_observations": True}
     folder = a3c.train(configure(settings)).run_dir
@@ -111,6 +116,7 @@ def test_a_policy_reloaded_in_a_fresh_process_acts_identically(configure, tmp_pa
     assert policy(observations[0]) == actions[0]  # and its statistics are frozen
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("name", "printed"), [("wire_by_hand", "Solved"), ("custom_env", "solved: greedy reward 0.93")]
 )

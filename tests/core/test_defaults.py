@@ -102,6 +102,7 @@ def test_a_default_that_cannot_apply_is_refused(untuned):
         untuned({"algo": Misspelled}, Constant)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "settings", [{"algo": "ppo"}, {"algo": "a3c"}, {"algo": "a2c"}, {"algo": "ppo", "workers.envs": 2}], ids=str
 )
@@ -130,6 +131,7 @@ class Slow(Constant):
         return super().step(action)
 
 
+@pytest.mark.lengthy
 def test_an_env_that_waits_gets_a_worker_for_each_copy(untuned):
     workers = untuned({"rollout.steps": 8}, partial(Slow, waits=True))[0].workers
     assert (workers.count, workers.envs) == (16, 1)
@@ -168,6 +170,7 @@ def in_units(make, observations, rewards):
     return gym.wrappers.TransformObservation(env, lambda seen: ((seen + 300) * observations).astype(np.float32), space)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("observations", "rewards"), [(1e6, 1e-7), (1e-6, 1e7)])
 @pytest.mark.parametrize(
     ("algo", "make", "steps", "chance", "good"),
@@ -191,6 +194,7 @@ def test_a_small_image_gets_a_network_that_fits_it(untuned, algo):
     assert (config.model.cnn, summary["status"]) == ("small", "finished")
 
 
+@pytest.mark.lengthy
 def test_a_resumed_run_keeps_what_it_chose(untuned, monkeypatch):
     config, summary = untuned({"env.id": "Acrobot-v1", "workers.count": 0})
     monkeypatch.setattr(a3c.PPO, "defaults", lambda spaces: {"optim.lr": 0.5, "rollout.steps": 3})

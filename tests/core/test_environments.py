@@ -73,6 +73,7 @@ def test_atari_games_do_not_depend_on_the_emulator_threads():
     assert (play(2) == alone).all()
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", ["a3c_pong", "hogwild_pong", "ppo_pong"])
 def test_pong_configs_run(configure, name):
     run = a3c.train(configure({"total_steps": 64, "workers.envs": 2, "workers.count": 1}, base=name))

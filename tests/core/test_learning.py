@@ -35,12 +35,14 @@ def test_every_observation_space_learns(configure, observation):
     assert identity(configure, {"optim.lr": 1e-3} if observation == "image" else {}, observation=observation) == 1
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("action", ACTIONS)
 def test_every_action_space_learns_but_not_blind(configure, action):
     assert identity(configure, {"algo": "ppo"}, action=action) > 0.85
     assert identity(configure, {"algo": "ppo", "total_steps": 1600}, action=action, blind=True) < 0.6
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("algo", "workers"), [("a3c", 2), ("hogwild", 2)])
 def test_shared_normalisation_reveals_a_tiny_signal(configure, algo, workers):
     settings = {"algo": algo, "workers.count": workers, "model.normalize_observations": True, "reward.normalize": True}

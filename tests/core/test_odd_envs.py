@@ -54,6 +54,7 @@ class Nested(Identity):
         self.show = lambda bit: ((), {"none": np.zeros(0), "note": "hi", "pair": (0, bit)}, np.zeros(2))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("compiled", [True, False])
 def test_nested_tuples_are_learned_from_and_an_unusable_key_is_named(configure, caplog, compiled):
     run = a3c.train(configure(QUICK | {"compiled": compiled, "workers.count": int(compiled)}), Nested)

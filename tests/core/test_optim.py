@@ -106,6 +106,7 @@ def test_a_non_finite_step_changes_nothing(loss, source):
     assert not any(tensor.any() for tensor in (weight, *optimizer.state[weight].values()))
 
 
+@pytest.mark.lengthy
 def test_training_avoids_the_slow_dynamo_import(tmp_path):
     code = """import a3c, sys
 a3c.train(a3c.load_config("a3c_cartpole", {"total_steps": 1, "workers.count": 0}))

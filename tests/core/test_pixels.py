@@ -174,6 +174,7 @@ class Spot(gym.Env):
 SPOT = {"model": NATURE | {"precision": "bfloat16", "normalize_observations": True}, "optim.lr": 5e-4}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("algo", "blind"), [("a3c", False), ("hogwild", False), ("ppo", False), ("hogwild", True)])
 def test_bfloat16_learns_from_pixels_but_not_blind(configure, algo, blind):
     settings = {"algo": algo, "total_steps": 3200, "workers.envs": 16, "rollout.steps": 2, "eval.time_share": 0}
@@ -198,6 +199,7 @@ def test_a_bfloat16_run_stores_and_serves_float32(configure):
     np.testing.assert_allclose(policy.values(images.numpy()), plain(policy.network)(images)[1].detach(), atol=1e-6)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("algo", ["a2c", "hogwild"])
 def test_acting_and_learning_agree_in_bfloat16_as_the_weights_change(configure, algo):
     """A worker rounds its weights once for each rollout. If it kept them longer, PPO's ratios would be wrong."""

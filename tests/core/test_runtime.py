@@ -48,6 +48,7 @@ def first_delivery(pool, policy):
     return [entry for entry in delivery.entries if isinstance(entry, a3c.Rollout)]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("algo", "start_method"),
     [("a3c", "forkserver"), ("a3c", "fork"), ("ppo", "fork"), ("hogwild", "spawn"), ("hogwild", "fork")],
@@ -86,6 +87,7 @@ def test_train_works_off_the_main_thread_and_stops_on_request(configure):
     assert results == ["stopped"]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("start_method", ["fork", "forkserver", "spawn"])
 def test_workers_trajectories_differ_even_with_numpys_global_generator(start_method):
     class GlobalNoise(Constant):
@@ -100,6 +102,7 @@ def test_workers_trajectories_differ_even_with_numpys_global_generator(start_met
     assert (one.versions == 7).all()
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("algo", "workers"), [("a2c", 0), ("a2c", 3), ("ppo", 2)])
 def test_lockstep_is_bit_identical_for_a_seed(configure, algo, workers):
     settings = {"algo": algo, "workers.count": workers, "total_steps": 3000, "model.normalize_observations": True}
@@ -238,6 +241,7 @@ class Noise(gym.Env):
         return seen, action * seen["speed"][0], seen["speed"][1] > 0.8, seen["speed"][1] < -0.8, {}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "model",
     [{"shared": True}, {"normalize_observations": True}, {"recurrent": "lstm"}, {"recurrent": "gru", "shared": True}],

@@ -30,6 +30,7 @@ def batch_of(space, count):
     return samples
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("observation", "action", "overrides"),
     [
@@ -61,6 +62,7 @@ def test_onnx_runtime_acts_as_the_policy_does(tmp_path, observation, action, ove
     assert all(action.contains(each.astype(action.dtype)) for each in actions)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("kind", "shared"), [("lstm", False), ("gru", True)])
 def test_recurrent_state_goes_in_and_out(tmp_path, kind, shared):
     agent = saved_agent(tmp_path, VECTOR, RANGES, NORMALIZED | {"model.recurrent": kind, "model.shared": shared})

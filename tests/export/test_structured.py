@@ -41,6 +41,7 @@ def test_the_masks_of_parts_are_read_from_the_observation(configure, tmp_path):
     assert jobs.tolist() == [1, 2, 3]
 
 
+@pytest.mark.lengthy
 def test_a_list_is_padded_and_picked_from(tmp_path):
     env, keys = JobShop(), NORMALIZED | {"model.choose_from.job": "jobs", "model.recurrent": "gru"}
     session, policy = exported(saved_agent(tmp_path, env.observation_space, env.action_space, keys), tmp_path)

@@ -55,6 +55,7 @@ exit_after(main)
 """
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("before", "is_fork"), [("", True), (WITH_A_THREAD, False)], ids=["fresh", "with a thread"])
 def test_only_a_fresh_process_is_forked_and_its_workers_inherit_nothing_of_the_users(tmp_path, before, is_fork):
     (tmp_path / "mine.py").write_text(REPORTING_ENV)

@@ -36,6 +36,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(tmp_path):
     assert not list((tmp_path / "run").rglob("*.partial"))
 
 
+@pytest.mark.lengthy
 @pytest.mark.linux
 def test_a_disk_too_small_for_the_report_costs_only_the_report(tmp_path):
     (disk := tmp_path / "disk").mkdir()
@@ -99,6 +100,7 @@ def test_a_read_only_disk_is_not_called_full(tmp_path):
     assert "disk space" not in result.stderr
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("added", [700_000, 1_300_000], ids=["part full", "wrapped"])
 @pytest.mark.linux
 def test_a_large_buffer_is_saved_in_little_memory_while_it_grows_and_loads_the_same(tmp_path, added):
@@ -150,6 +152,7 @@ def test_a_resumed_algorithm_keeps_no_tensor_that_is_mapped_from_the_checkpoint(
     assert mapped == [False]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_run_goes_on_while_a_large_buffer_is_written_and_hears_of_a_failure(configure, monkeypatch, fails):
     saved, went_on = [], threading.Event()
@@ -233,6 +236,7 @@ def test_an_excessive_file_is_refused_within_a_cap_on_memory(tmp_path, name):
     assert ("over the limit" if name.endswith(".yaml") else "raise data.max_megabytes") in result.stderr
 
 
+@pytest.mark.lengthy
 def test_a_runs_own_config_may_be_longer_than_a_users_file(configure):
     config = configure({"env.kwargs": {"table": [1 / 3] * 210_000}})
     with RunFolder.claim(config.run_dir, "run", new=True) as folder:

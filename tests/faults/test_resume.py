@@ -16,6 +16,7 @@ def last(folder):
     return load_checkpoint(folder / "checkpoints/last.pt")
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("algo", ["a3c", "ppo", "hogwild"])
 def test_resuming_restores_everything(configure, algo):
     folder = a3c.train(configure(NORMALISED | {"algo": algo, "total_steps": 4096})).run_dir
@@ -38,6 +39,7 @@ def test_resuming_restores_everything(configure, algo):
     assert rates == sorted(rates, reverse=True)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("damage", [lambda raw: raw[:5000], lambda raw: raw[:20_000] + b"oops" + raw[20_004:]])
 def test_a_damaged_checkpoint_falls_back_and_the_curve_has_no_overlap(configure, caplog, damage):
     folder = a3c.train(configure()).run_dir

@@ -16,6 +16,7 @@ def hanging(tmp_path, fault):
     return ["env.id=tests.tiny_envs:Faulty", f"env.kwargs.fault={fault}", f"env.kwargs.once={tmp_path / 'once'}"]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("send", "number", "words"),
     [
@@ -43,6 +44,7 @@ def test_a_signal_stops_the_run_cleanly(tmp_path, send, number, words):
     assert load_checkpoint(tmp_path / "checkpoints/last.pt")["env_steps"] == summary["env_steps"] > 0
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("start_method", ["spawn", "forkserver"])
 @pytest.mark.posix
 def test_ctrl_c_while_the_children_import_prints_no_traceback(tmp_path, start_method):
@@ -74,6 +76,7 @@ def test_a_second_ctrl_c_exits_at_once(tmp_path):
     assert not (tmp_path / "run/summary.json").exists()
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("algo", "start_method"), [("a3c", "forkserver"), ("hogwild", "fork"), ("a3c", "spawn")])
 def test_sigkill_leaves_no_child_and_no_shared_memory(tmp_path, algo, start_method):
     folder, words = tmp_path / "run", [f"algo={algo}", f"workers.start_method={start_method}", "workers.count=2"]
@@ -95,6 +98,7 @@ def test_sigkill_leaves_no_child_and_no_shared_memory(tmp_path, algo, start_meth
     assert a3c.evaluate(folder)["mean_reward"] == 5
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("start_method", ["spawn", "forkserver"])
 def test_a_script_without_the_main_guard_gets_one_short_message(tmp_path, start_method):
     settings = {"workers.count": 2, "workers.start_method": start_method}

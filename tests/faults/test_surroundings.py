@@ -54,12 +54,14 @@ def no_simulator_outlives_a_failed_test(tmp_path):
                 process.kill()
 
 
+@pytest.mark.lengthy
 def test_every_env_has_time_to_close(configure, tmp_path):
     settings = simulated(tmp_path, closing_seconds=0.4) | {"workers.count": 1, "workers.envs": 8}
     assert a3c.train(configure(settings)).status == "finished"
     assert len(list(tmp_path.glob("*.closed"))) == len(list(tmp_path.glob("*.simulator"))) >= 8
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("detached", [False, True])
 def test_simulators_end_with_a_killed_worker_and_with_a_killed_main_process(tmp_path, detached):
     words = as_words(simulated(tmp_path, detached=detached) | {"workers.count": 1, "workers.envs": 2})
@@ -74,6 +76,7 @@ def test_simulators_end_with_a_killed_worker_and_with_a_killed_main_process(tmp_
         wait_until(lambda: not alive(children) and not simulators(tmp_path), 30)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("settings", "forks", "count"),
     [
@@ -147,6 +150,7 @@ def test_a_run_needs_no_streams_at_all(tmp_path, monkeypatch):
     assert [summary_of(tmp_path / name)["status"] for name in "ab"] == ["finished"] * 2
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("kind", ["pipe", pytest.param("terminal", marks=pytest.mark.posix)])
 def test_a_run_finishes_when_its_output_has_gone(tmp_path, kind):
     ours, theirs = os.pipe() if kind == "pipe" else os.openpty()
@@ -161,6 +165,7 @@ def test_a_run_finishes_when_its_output_has_gone(tmp_path, kind):
     assert (summary["status"], summary["worker_restarts"]) == ("finished", 0)
 
 
+@pytest.mark.lengthy
 @pytest.mark.posix
 def test_a_hang_up_is_ignored_under_nohup(tmp_path):
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
@@ -205,6 +210,7 @@ def test_files_in_the_users_folder_hide_no_module_from_the_workers(tmp_path, sta
     assert not list(tmp_path.glob("imported_*"))
 
 
+@pytest.mark.lengthy
 @pytest.mark.linux
 def test_a_file_that_hides_a_module_from_the_fork_server_all_the_same_is_named(tmp_path):
     (tmp_path / "own").mkdir()

@@ -36,6 +36,7 @@ def assert_failed_whole(run_dir):
     assert "a3c-learner" not in [thread.name for thread in threading.enumerate()]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("algo", RUNNERS)
 @pytest.mark.parametrize("fault", ["kill", "raise", "hang"])
 def test_a_worker_is_named_and_replaced(configure, tmp_path, caplog, algo, fault):
@@ -179,6 +180,7 @@ def test_a_failed_run_exits_with_1(tmp_path, capsys):
     assert "error: a reward from the env is not finite" in capsys.readouterr().err
 
 
+@pytest.mark.lengthy
 def test_a_worker_that_waits_to_write_a_long_message_is_not_taken_for_hung():
     policy = a3c.ActorCritic(Constant.observation_space, Constant.action_space)
     with a3c.WorkerPool(a3c.Worker(policy, Constant, envs=500, steps=100), 1, timeout_seconds=1) as pool:

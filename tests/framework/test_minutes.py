@@ -202,6 +202,7 @@ def test_an_update_that_would_end_well_after_the_time_is_not_begun(ticking, conf
     assert not algorithm.context.stop.is_set()
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_slow_env_shows_its_steps_and_ends_within_its_first_rollout(workers, monkeypatch, capfd, caplog):
     """The rollout would take twenty minutes."""

@@ -133,6 +133,7 @@ def test_an_extra_term_runs_in_hogwilds_workers(configure):
     assert [path.name != f"updated by {os.getpid()}" for path in folder.glob("updated by *")] == [True]
 
 
+@pytest.mark.lengthy
 def test_the_custom_network_example_learns_and_exports(configure, tmp_path):
     run = a3c.train(configure({"algo": CalmPPO, "model.network": Net, "stop_reward": 150}, "ppo_cartpole"))
     assert (run.status, run.summary["compiled"]["reason"]) == ("solved", "Net has no kernel")
@@ -150,6 +151,7 @@ class Plain(nn.Module):
         return both[:, :-1], both[:, -1]
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("algo", "action", "outputs", "blind"),
     [

@@ -24,6 +24,7 @@ def test_after_other_env_arguments_the_old_score_no_longer_counts(configure, eva
     assert (folder / "checkpoints/earlier_best_1024.pt").exists()
 
 
+@pytest.mark.lengthy
 def test_after_other_costs_the_best_policy_is_scored_and_evaluated_by_them(configure):
     settings = {"total_steps": 20_000, "workers.count": 0, "trading.run_test": False, "trading.cost_bps": 0}
     first = a3c.train(configure(settings | {"trading.validation_interval": 4096}, "a3c_synthetic"))
@@ -34,6 +35,7 @@ def test_after_other_costs_the_best_policy_is_scored_and_evaluated_by_them(confi
         assert a3c.evaluate(source)["test"]["sharpe"] < free["sharpe"] - 1
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("steps_a_leg", [16, 240])
 @pytest.mark.parametrize("count", [0, 1])
 def test_frequent_resumes_do_not_favour_short_episodes(configure, steps_a_leg, count):

@@ -113,6 +113,7 @@ def test_a_failed_seed_spares_the_others_and_is_left_out_of_the_mean(tmp_path, h
     assert "over 3 of 3 seeds" in run(command, tmp_path).stdout
 
 
+@pytest.mark.lengthy
 def test_bad_input_ends_it_and_leaves_the_folder_free(tmp_path):
     done = run([*MAIN, *WORDS, "--seeds=4", "env.id=Nothing-v0"], tmp_path)
     assert (done.returncode, done.stderr.count("error:"), (tmp_path / "out").exists()) == (2, 1, False)

@@ -81,6 +81,7 @@ def test_best_pt_is_the_clone_if_training_only_does_harm(train):
     assert result.summary["best"]["env_steps"] == result.summary["imitation"]["env_steps"]
 
 
+@lengthy
 def test_a_teacher_with_memory_needs_a_recurrent_clone_and_the_run_says_so(train, caplog):
     settings = {"imitation.policy": Remembers().act, "imitation.updates": 30, "total_steps": 2000}
     assert train(settings | {"model.recurrent": "lstm"}, Memory).summary["imitation"]["clone"]["mean"] == 1
@@ -126,6 +127,7 @@ def test_a_teacher_with_masks_is_cloned(train):
     assert scores["clone"]["mean"] == scores["teacher"]["mean"]
 
 
+@lengthy
 def test_a_resumed_run_clones_only_if_cloning_was_interrupted(train):
     stop, calls = threading.Event(), []
 

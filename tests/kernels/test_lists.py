@@ -56,6 +56,7 @@ lists = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("recurrent", [None, "lstm"])
 @pytest.mark.parametrize("algo", ["a3c", "ppo"])
 @examples(7)

@@ -42,6 +42,7 @@ def installation(tmp_path):
     return package / "kernels", load
 
 
+@pytest.mark.lengthy
 def test_compiling_is_announced_happens_once_and_follows_a_change_in_another_file(installation):
     kernels, load = installation
     mean, hits, folder, message = load()
@@ -65,6 +66,7 @@ def test_a_damaged_cache_is_compiled_again(installation):
     assert [load()[:2] for _ in range(2)] == [(2, 0), (2, 1)]
 
 
+@pytest.mark.lengthy
 @pytest.mark.skipif(sys.platform != "linux", reason="the user's cache folder is named by XDG_CACHE_HOME")
 def test_a_read_only_installation(installation, tmp_path):
     kernels, load = installation
@@ -77,6 +79,7 @@ def test_a_read_only_installation(installation, tmp_path):
     assert not folder.exists()
 
 
+@pytest.mark.lengthy
 @pytest.mark.linux
 @pytest.mark.parametrize("room", [60, 110], ids=["for its folder", "for its files"])
 def test_a_folder_that_leaves_too_little_room_for_numbas_names_is_passed_over(installation, tmp_path, room):
@@ -109,6 +112,7 @@ def test_without_numba_the_reference_runs_and_says_why(tmp_path):
     assert run([*MAIN, "evaluate", "insisted", "--episodes=1"], tmp_path, env=environ).returncode == 0
 
 
+@pytest.mark.lengthy
 def test_a_run_loads_only_the_kernels_that_it_needs(tmp_path):
     code = """import a3c
 from a3c.kernels.compiling import COMPILED
@@ -118,6 +122,7 @@ for own in ({}, {"model.recurrent": "gru"}):
     assert run([sys.executable, "-c", code], tmp_path).stdout == "cartpole\ncartpole recurrent\n"
 
 
+@pytest.mark.lengthy
 def test_false_never_imports_numba(tmp_path):
     code = """import a3c, sys
 run = a3c.train(a3c.load_config("a3c_stock", {"total_steps": 1, "workers.count": 0, "compiled": False}))

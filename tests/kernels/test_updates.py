@@ -61,6 +61,7 @@ def test_actor_critic(algo, action, observation, masked, model, shared, optim, l
         assert_same_updates(*pair, rollouts(pair[0], make, *shape, count=3))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("recurrent", ["lstm", "gru"])
 @pytest.mark.parametrize("algo", ["a3c", "a2c", "hogwild", "ppo"])
 @examples(8)

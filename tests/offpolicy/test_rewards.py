@@ -156,6 +156,7 @@ def test_the_critics_and_a_learned_temperature_follow_a_new_scale(temperature_lr
     assert second.temperature() == pytest.approx(temperature_ratio * first.temperature())
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("name", "stored_scale"), [("format_1/sac", 1), ("format_1/sac", 5), ("format_2/sac", 5)])
 def test_a_buffer_of_scaled_rewards_goes_on_in_one_scale(tmp_path, monkeypatch, name, stored_scale):
     """Pendulum's reward follows from the state and the action, so the factor of each transition can be worked out."""

@@ -52,6 +52,7 @@ def test_a_clip_shows_its_own_segment_and_the_pool_is_bounded(tmp_path, length):
         np.testing.assert_allclose(greys, 127.5 * (1 + later_states), atol=3)
 
 
+@pytest.mark.lengthy
 def test_waiting_for_a_person_is_no_hang_and_filming_ends_with_the_budget(tmp_path, launch):
     settings = {"workers.count": 1, "workers.timeout_seconds": 2}
     url, future, _ = launch(a3c.train, config(tmp_path, **settings), Follow)
@@ -73,6 +74,7 @@ def test_waiting_for_a_person_is_no_hang_and_filming_ends_with_the_budget(tmp_pa
         state(url)
 
 
+@pytest.mark.lengthy
 def test_labels_survive_a_kill_and_a_stop(tmp_path, launch):
     script = "import a3c, json, sys; a3c.train(a3c.load_config(None, json.loads(sys.argv[1])))"
     settings = HUMAN | {"run_dir": str(tmp_path), "env.id": "tests.offpolicy.helpers:Follow"}

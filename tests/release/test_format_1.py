@@ -72,6 +72,7 @@ def test_resuming_loses_nothing(stored, name):
     assert_holds(after, state, 1e-7, ignore=("rng", "param_groups", "train_seconds", "time_spent"))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", RESUMABLE)
 def test_training_goes_on_from_where_it_was(stored, name):
     folder = stored(name)
@@ -208,6 +209,7 @@ def test_a_sweep_is_reported_and_compared(stored, capsys):
     assert (result["metric"], result["groups"][0]["mean"]) == (header[2], pytest.approx(float(best[2])))
 
 
+@pytest.mark.lengthy
 def test_a_sweep_goes_on_without_running_a_finished_trial_again(stored, monkeypatch):
     monkeypatch.chdir(folder := stored("sweep"))
     state = folder / "state"

@@ -119,6 +119,7 @@ def test_a_trading_run_gives_the_same_backtest_and_positions(stored, capsys, nam
     assert expected["backtest"]["period"]["first"] in (folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.lengthy
 def test_seeds_go_on_with_the_settings_that_they_began_with(stored):
     folder = stored("seeds")
     finished, before = contents(folder / "seed_0"), read_json(folder / "seeds.json")
@@ -131,6 +132,7 @@ def test_seeds_go_on_with_the_settings_that_they_began_with(stored):
     assert new == first.updated({"seed": 2})
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("name", "count"), [("sweep", 4), ("trading_sweep", 3)])
 def test_a_sweep_goes_on_with_the_settings_that_it_began_with(stored, monkeypatch, capsys, name, count):
     monkeypatch.chdir(folder := stored(name))

@@ -54,6 +54,7 @@ def assert_new_trial_is_like_the_first(folder):
     assert differences(expected, new.read_config()) == {"wandb.group": folder.name}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", ON_SHIPPED_CONFIGS)
 def test_repeating_the_command_goes_on_with_the_shipped_config_as_it_was(old_sweep, monkeypatch, caplog, name):
     folder = old_sweep(name)
@@ -66,6 +67,7 @@ def test_repeating_the_command_goes_on_with_the_shipped_config_as_it_was(old_swe
     assert found_folder() == folder  # now by the stored config
 
 
+@pytest.mark.lengthy
 def test_if_a_searched_key_was_retuned_from_an_unknown_value_the_folder_must_be_named(old_sweep, monkeypatch):
     folder = old_sweep("format_1/sweep")
     retune_its_config(monkeypatch, RETUNING | {"optim.lr": 0.125})
@@ -76,6 +78,7 @@ def test_if_a_searched_key_was_retuned_from_an_unknown_value_the_folder_must_be_
     assert_new_trial_is_like_the_first(folder)
 
 
+@pytest.mark.lengthy
 def test_the_algorithms_new_defaults_do_not_reach_it(old_sweep, monkeypatch):
     folder, ppo = old_sweep("format_2/sweep"), algorithm_class("ppo")
     usual = ppo.defaults
@@ -93,6 +96,7 @@ def test_it_is_recognised_whatever_the_order_of_todays_config_keys(old_sweep, mo
     assert found_folder() == folder
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("name", "file", "old", "new"),
     [

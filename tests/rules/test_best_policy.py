@@ -40,6 +40,7 @@ def test_weights_that_go_bad_are_not_credited_with_the_episodes_before_them(untu
     assert score_of(run.run_dir) == run.summary["best_score"] == 10
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("more", [{}, {"eval.every_steps": 512}], ids=str)
 def test_a_bad_fine_tuning_keeps_its_starting_weights(untuned, more):
     good = untuned().run_dir
@@ -48,6 +49,7 @@ def test_a_bad_fine_tuning_keeps_its_starting_weights(untuned, more):
     assert torch.equal(weights_in(run.run_dir / "checkpoints/best.pt"), weights_in(good / "checkpoints/best.pt"))
 
 
+@pytest.mark.lengthy
 def test_the_starting_weights_are_still_a_candidate_after_an_early_failure(untuned, tmp_path):
     class Fails(Spoil):
         def on_step(self, run):
@@ -87,6 +89,7 @@ def test_candidates_play_the_envs_as_the_callbacks_have_left_them(untuned):
     assert a3c.evaluate(run.run_dir, overrides={"env.kwargs.shift": 1})["mean_reward"] == 10
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("more", [{}, {"eval.every_steps": 1024}], ids=str)
 def test_the_better_way_of_acting_is_used_and_named_unless_the_user_chooses(untuned, more, capsys, caplog):
     folder = untuned(FROZEN | more, "Alternate").run_dir
@@ -125,6 +128,7 @@ def _races_only(monkeypatch):
     monkeypatch.setattr("a3c.training.run.diagnose", lambda *_: {})
 
 
+@pytest.mark.lengthy
 @pytest.mark.usefixtures("_races_only")
 def test_a_slow_env_plays_few_steps(untuned, tmp_path, monkeypatch):
     monkeypatch.setattr(by_racing, "_SECONDS_FOR_EPISODES", 0.0)
@@ -200,6 +204,7 @@ def test_a_read_error_is_not_taken_for_damage(untuned, monkeypatch, failures):
     assert torch.equal(weights_in(folder / "checkpoints/best.pt"), before)
 
 
+@pytest.mark.lengthy
 def test_a_damaged_best_policy_is_kept_aside(untuned):
     folder = untuned().run_dir
     for copy, name in enumerate(["damaged_best.pt", "damaged_best_2.pt"]):

@@ -36,6 +36,7 @@ def write_prices(tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("source", "measures"),
     [
@@ -93,6 +94,7 @@ def test_a_trial_on_prices_that_changed_in_mid_sweep_is_not_ranked(write_prices,
     assert [(trial["status"], trial["score"] is None) for trial in trials] == [("finished", False), ("failed", True)]
 
 
+@pytest.mark.lengthy
 def test_seeds_are_not_added_on_other_prices(write_prices, tmp_path, capsys):
     assert main([*WORDS, "--seeds=1", "run_dir=seeds"]) == 0
     before = contents(tmp_path / "seeds")
@@ -113,6 +115,7 @@ def test_a_resumed_run_accepts_prices_that_grew_and_refuses_those_that_shrank(wr
     assert a3c.resume(folder, {"total_steps": 512}).status == "finished"
 
 
+@pytest.mark.lengthy
 def test_compare_ranks_only_runs_of_one_task_with_the_same_prices_dates_and_costs(write_prices, untuned, capsys):
     def train(change):
         return a3c.train(a3c.load_config("a3c_stock", SMALL | change)).run_dir

@@ -35,6 +35,7 @@ IMAGES = {"env.id": "tests.tiny_envs:Identity", "env.kwargs.observation": "image
 PRICES = {"env.id": "a3c_envs:Trading-v0", "trading.synthetic.bars": 300, "trading.screen": False}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     "settings",
     [
@@ -65,6 +66,7 @@ def test_every_key_changes_only_itself_and_what_is_declared_to_follow_it(setting
     assert len(refused) < len(FIELDS) / 6, refused
 
 
+@pytest.mark.lengthy
 def test_setting_each_key_to_what_would_be_chosen_changes_nothing():
     settings = {"algo": "a3c", "env.id": "Pendulum-v1", "workers.count": 2}
     usual = dry_run(config_without_file(settings), False)[0]

@@ -174,6 +174,7 @@ def test_observations_with_a_large_offset_are_learned(untuned, kwargs, more):
     assert a3c.load_policy(folder).act(levels)[0].tolist() == [0, 1, 2]
 
 
+@pytest.mark.lengthy
 def test_an_exported_policy_subtracts_its_origin_and_finds_its_mask(untuned, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
 

@@ -52,6 +52,7 @@ def draw_change(config, rng):
     return {key: other_value(config, key, rng)}
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", range(6))
 def test_the_rules_hold_after_every_step(untuned, tmp_path, seed):
     rng, outcomes = random.Random(seed), set()

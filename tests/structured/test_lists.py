@@ -110,6 +110,7 @@ def test_padding_does_not_count_in_the_statistics():
     assert (normalizer.moments.mean.item(), normalizer.moments.variance.item()) == pytest.approx((4, 26 / 3))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("kwargs", "keys"),
     [({}, {"workers.count": 1}), ({"masked": True}, {"model.recurrent": "gru"}), ({"offset": 1.7e9}, {})],

@@ -104,6 +104,7 @@ def test_the_spaces_are_stored_whole():
     assert repr(Spaces.from_json(Spaces(Discrete(2), NESTED).to_json()).action) == repr(NESTED)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("masks", "keys"),
     [

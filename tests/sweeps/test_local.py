@@ -73,6 +73,7 @@ def test_sweep_survives_failures_and_leaves_a_leaderboard_a_table_and_a_config(c
     assert a3c.train(a3c.load_config(OUT / "best.yaml")).summary["mean_reward"] == 15
 
 
+@pytest.mark.lengthy
 def test_a_table_that_is_open_elsewhere_does_not_end_the_sweep(monkeypatch, caplog):
     """Windows refuses by itself. Other systems are made to."""
     write_sweep(pays(1, 2))
@@ -194,6 +195,7 @@ def test_a_trial_that_keeps_killing_the_sweep_is_given_up():
     assert statuses() == ["failed", "finished"]
 
 
+@pytest.mark.lengthy
 def test_hyperband_stops_a_poor_trial_and_spares_its_other_seeds():
     write_sweep(pays(2, 3, 1, 4), early_terminate={"type": "hyperband", "min_iter": 2})
     assert sweep("--seeds", "2", "env.kwargs.seconds=0.002", "total_steps=200") == 0
@@ -224,6 +226,7 @@ def test_reaching_the_target_ends_the_sweep():
     assert [row["trial"] for row in results()] == ["2", "1"]
 
 
+@pytest.mark.lengthy
 def test_a_metric_that_is_not_logged_is_named_and_ends_the_sweep_early(capsys):
     write_sweep(pays(1), method="random", metric={"name": "reward_100", "goal": "maximize"})
     assert sweep() == 1
@@ -292,6 +295,7 @@ def test_an_executor_may_run_pickled_jobs_side_by_side():
     assert "the node is gone" in local.trials[3].error
 
 
+@pytest.mark.lengthy
 def test_trials_with_workers_leave_no_process_thread_or_descriptor():
     def held():
         return len(multiprocessing.active_children()), threading.active_count(), open_handles()
@@ -304,6 +308,7 @@ def test_trials_with_workers_leave_no_process_thread_or_descriptor():
     wait_until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)), seconds=10)
 
 
+@pytest.mark.lengthy
 def test_wandb_is_not_imported_when_it_is_disabled():
     write_sweep(pays(1))
     script = "import sys, a3c.cli; assert a3c.cli.main(['sweep', 'sweep.yaml']) == 0; print('wandb' in sys.modules)"

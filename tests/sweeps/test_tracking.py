@@ -42,6 +42,7 @@ class OnLog:
         pass
 
 
+@pytest.mark.lengthy
 def test_online_run_sends_config_metrics_summary_and_checkpoint_then_resumes(server, configure):
     settings = {"mode": "online", "upload_checkpoint": True, "group": "g", "tags": ["t"], "name": "n"}
     result = a3c.train(configure({"wandb": settings, "optim.lr": 0.002, "workers.count": "auto"}))
@@ -106,6 +107,7 @@ def test_a_login_stored_for_the_old_host_serves_the_new_one(server, tmp_path):
         start_client(WandbConfig(mode="online"))
 
 
+@pytest.mark.lengthy
 def test_a_resumed_offline_run_is_whole_after_wandb_sync(server, configure, tmp_path):
     result = a3c.train(configure({"wandb.mode": "offline"}))
     time.sleep(1)  # the folders are named by the second

@@ -53,6 +53,7 @@ def test_an_outlier_is_no_evidence_for_an_input_that_happens_to_be_0_beside_it()
     assert find_evidence(Samples(inputs.__getitem__, dates, dates.astype("datetime64[D]"), returns)) == []
 
 
+@pytest.mark.lengthy
 @pytest.mark.timeout(300)
 def test_a_part_of_the_benchmark():
     quick = {"total_steps": 20_000, "trading.validation_interval": 10_000, "trading.random_policies": 20}

@@ -146,6 +146,7 @@ def test_the_kernel_equals_the_ledger_on_stale_bars():
     assert_same_play(policy, EnvSource(partial(TradingEnvs, rules=rules), market), 30, 20, 2, 2e-6)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("filling", ["gaps", *FILLINGS[:-1], "interpolated closes"])
 def test_a_portfolio_gains_nothing_from_prices_that_lag_the_market(tmp_path, filling):
     prices, has_lines = weekly_half(filling), "interpolated" in filling
@@ -160,6 +161,7 @@ def test_a_portfolio_gains_nothing_from_prices_that_lag_the_market(tmp_path, fil
     np.testing.assert_allclose(trades["price"], by_date["close" if filling == "gaps" else "open"][trades["date"]])
 
 
+@pytest.mark.lengthy
 def test_interpolated_prices_rule_out_the_edge_of_a_portfolio_that_reads_the_future_in_them(tmp_path):
     config = config_for(tmp_path, weekly_half("interpolated closes"), "a3c_portfolio", **{"trading.cost_bps": 0})
     config = config.updated({"portfolio.short": True, "portfolio.max_net": 1, "trading.test_fraction": 0.5})

@@ -181,6 +181,7 @@ def clean(seed):
     return generate_prices(seed=seed, **signal[seed % 4], **size[seed % 5])
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", [*range(20), "the sample"])
 def test_clean_data_raises_no_alarm_and_a_planted_signal_keeps_its_edge(tmp_path, seed):
     prices, sign = (read_prices(), 0) if seed == "the sample" else (clean(seed), [0, 1, -1, 0][seed % 4])

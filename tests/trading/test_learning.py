@@ -18,6 +18,7 @@ def test_noise_is_not_traded_though_the_trained_agent_would():
     assert summary["trained_agent"]["turnover"] > 10
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(("algo", "signal"), [("a3c", "ar-0.3"), ("ppo", "ar+0.3"), ("a3c", "noise")])
 def test_a_portfolio_learns_a_signal_between_tickers_and_none_in_noise(algo, signal):
     settings = SHORT_RUN | {"algo": algo, "portfolio.short": True, "trading.train_start": "2010-01-01"}

@@ -34,6 +34,7 @@ def doubt_in(result):
     return notes[0] if notes else None
 
 
+@pytest.mark.lengthy
 def test_an_edge_is_lost_through_any_ancestor_that_saw_the_test_dates(train, configure, tmp_path):
     learned = {"total_steps": 100_000, "trading.validation_interval": 20_000}
     honest = train({"init_from": train(learned).run_dir}).summary
@@ -74,6 +75,7 @@ def test_one_shared_bar_is_an_overlap(first, last, overlaps):
     assert bool(why_not_held_out([(f"2020-01-{first}", f"2020-01-{last}")], period, "run")) == overlaps
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("base", "settings", "action"),
     [

@@ -42,6 +42,7 @@ def test_a_bounce_between_bid_and_ask_earns_nothing(tmp_path, grid, sign):
     assert max(summary["test"]["sharpe"], summary["costs"][0]["test"]["sharpe"]) < 0.5
 
 
+@pytest.mark.lengthy
 def test_a_bounce_earns_a_portfolio_nothing_and_the_trades_show_what_it_paid(tmp_path):
     summary = summary_on(tmp_path, on_ticks(0.05, 1, tickers=4), Momentum(), "a3c_portfolio")
     assert summary["test"]["sharpe"] < 0.5
@@ -71,6 +72,7 @@ def test_no_edge_rests_on_opens_that_are_all_but_the_last_close(tmp_path, gap):
     assert (summary["verdict"]["outcome"], "already seen" in summary["verdict"]["sentence"]) == ("inconclusive", True)
 
 
+@pytest.mark.lengthy
 def test_many_tickers_do_not_make_any_result_plausible(tmp_path):
     prices = generate_prices(autocorrelation=0.25, bars=1500, tickers=60)
     summary = concluded(tmp_path, config_for(tmp_path, prices), Momentum())

@@ -292,6 +292,7 @@ def test_bad_settings_are_named(tmp_path, chosen, message):
         concluded(tmp_path, config_for(tmp_path, noise(bars=200), **chosen), Momentum())
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", ["a3c_stock", "a3c_portfolio"])
 def test_the_capacity_table_is_the_backtest_at_each_capital(tmp_path, name):
     prices = generate_prices(bars=800, tickers=3)

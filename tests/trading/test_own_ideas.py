@@ -28,6 +28,7 @@ OWN = {
 }
 
 
+@pytest.mark.lengthy
 def test_a_rule_and_its_table_get_one_verdict_and_a_report(backtest, frames):
     chosen = {"trading.test_fraction": 0.6, "trading.baselines": ideas.equal_weights}
     of_rule, of_table = (

@@ -265,6 +265,7 @@ def test_other_algorithms_train_it(tmp_path, overrides):
     assert summary["test"]["exposure"] > 0.1
 
 
+@pytest.mark.lengthy
 def test_a_walk_forward_carries_one_account_through_the_folds(tmp_path, capsys):
     config = portfolio_for(tmp_path, ragged(), run_dir=str(tmp_path / "run"), **{"trading.fallback": "hold"})
     folder, summary = walk_forward(config, folds=2, seeds=2)

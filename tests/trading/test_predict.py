@@ -145,6 +145,7 @@ def test_context_that_is_behind_is_warned_of(tmp_path, prices, bars):
     assert warnings == ["VIX, of data.context, ends on 1991-07-11"] * (bars < 400)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("command", "members"),
     [(["--seeds=3", "--parallel=1"], "seed_*"), (["walk-forward", "--folds=2", "--seeds=3"], "fold2_*")],

@@ -88,6 +88,7 @@ def test_the_cost_table_equals_runs_at_those_costs(tmp_path, prices):
     assert table[0]["test"]["total_return"] > table[1]["test"]["total_return"]
 
 
+@pytest.mark.lengthy
 def test_the_verdict_finds_a_planted_signal_and_rarely_a_random_walk(tmp_path):
     def outcome(autocorrelation, seed):
         synthetic = {"autocorrelation": autocorrelation, "seed": seed}

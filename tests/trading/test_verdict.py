@@ -74,6 +74,7 @@ def dying(last_bar, **options):
     return prices
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("name", ["a3c_stock", "a3c_portfolio"])
 def test_a_signal_that_dies_in_mid_test_is_no_edge_and_its_end_is_dated(tmp_path, name):
     prices = dying(3400, tickers=4)

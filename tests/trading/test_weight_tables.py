@@ -72,6 +72,7 @@ def test_a_months_winners_that_are_dated_by_its_first_day_are_named(backtest, fr
     assert [each["check"] for each in summary["findings"] if each["check"] == "look_ahead"] == checks
 
 
+@pytest.mark.lengthy
 def test_a_column_of_sides_is_obeyed_or_refused(backtest, frames):
     table = ideas.follow({"close": closes_of(frames)})[-60:].rename_axis(index="date", columns="ticker")
     rows = table.stack().to_frame("weight").reset_index()

@@ -44,6 +44,7 @@ def test_a_step_in_python_by_hand():
     assert env.step(1)[:4] == (1, -1.01, False, True)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("kind", [Chase, Walk, Glide, Paint, variant(action_space=MultiBinary(2))])
 def test_the_compiled_form_gives_the_trajectories_of_the_python_form(kind):
     steps = assert_forms_agree(kind, steps=70)
@@ -51,6 +52,7 @@ def test_the_compiled_form_gives_the_trajectories_of_the_python_form(kind):
     assert kind is Paint or any(step[2].any() for step in steps)
 
 
+@pytest.mark.lengthy
 def test_calls_change_parameters_states_and_constants(monkeypatch):
     class Dearer(Walk):
         def set_cost(self, cost):
@@ -79,6 +81,7 @@ def has_common_idioms(state, action, rng, parameters):
     return -(action[:1] ** 2), int(state[0] > 1)
 
 
+@pytest.mark.lengthy
 def test_common_idioms_compile(monkeypatch):
     monkeypatch.delattr(CompiledEnvs, "_repeat_in_python")  # which would hide a compiled step that raises
     assert_forms_agree(variant(advance=has_common_idioms, parameters={"flat": 1, "name": "text"}))
@@ -89,6 +92,7 @@ def divides(state, action, rng):
     return min(1 / np.floor(action[0]), 5.0) + rng.random(), False
 
 
+@pytest.mark.lengthy
 @pytest.mark.filterwarnings("ignore:divide by zero")
 def test_a_step_on_which_only_compiled_code_raises_is_taken_in_python():
     assert any((step[1] > 5).any() for step in assert_forms_agree(variant(advance=divides)))
@@ -135,6 +139,7 @@ def test_both_forms_train_the_same_weights(configure):
     assert set(runs[0].summary["episode"]) == {"is_success", "info_length"}
 
 
+@pytest.mark.lengthy
 def test_it_learns_in_a_worker_and_resumes_with_the_calls(configure):
     class Curriculum(a3c.Callback):
         def on_step(self, run):

@@ -43,6 +43,7 @@ def observes_too_much(state, out):
     out[int(state[0] > 1) + 1] = 1
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("changes", "function", "text", "message"),
     [
@@ -173,6 +174,7 @@ def leaves_the_space(state, out):
     out[0] = state[0] + 10 * (state[1] > 3)
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("env", "error", "message"),
     [
@@ -196,6 +198,7 @@ def halves_with_whole_numbers(state, action, rng):
     return 2 ** -int(action[0] < -0.9), False
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize(
     ("advance", "message"),
     [(forgets_a_reward, "UnboundLocalError"), (halves_with_whole_numbers, r"reward 0\.0 when compiled, and 0\.5 in")],

@@ -70,6 +70,7 @@ def compilations(tmp_path, monkeypatch):
     return done
 
 
+@pytest.mark.lengthy
 def test_the_cache_serves_the_same_code_and_never_other_code(compilations):
     edits = [
         ("", "", 6),
@@ -85,6 +86,7 @@ def test_the_cache_serves_the_same_code_and_never_other_code(compilations):
         compiler._LOADED.clear()
 
 
+@pytest.mark.lengthy
 def test_a_damaged_file_is_compiled_again(compilations, tmp_path):
     first_reward(defined(ENV))
     (file,) = tmp_path.iterdir()
@@ -93,6 +95,7 @@ def test_a_damaged_file_is_compiled_again(compilations, tmp_path):
     assert (first_reward(defined(ENV)), len(compilations)) == (6, 2)
 
 
+@pytest.mark.lengthy
 def test_code_that_the_digest_cannot_cover_is_not_cached(compilations, tmp_path):
     source = ENV.replace("def pay(scale=1)", "import numba\n@numba.vectorize\ndef pay(scale)").replace("y() ", "y(1) ")
     assert first_reward(defined(source.replace(" * Mine.RATE", ""))) == 2
@@ -104,6 +107,7 @@ def test_a_large_table_is_read_whole(compilations):
     assert first_reward(defined(ENV.replace("np.array([1.0, 2.0])", "np.arange(1e6) * 2"))) == 6
 
 
+@pytest.mark.lengthy
 def test_a_class_from_a_notebook_trains_in_a_worker(configure):
     assert a3c.train(configure({"workers.count": 1}), defined(ENV)).summary["mean_reward"] == 12
 

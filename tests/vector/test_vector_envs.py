@@ -185,6 +185,7 @@ def test_each_kind_gives_the_steps_of_a_plain_loop(kind, masks):
     np.testing.assert_equal(trajectory(envs), trajectory(opened(Dice, kwargs={"masks": masks})))
 
 
+@pytest.mark.lengthy
 @pytest.mark.parametrize("kind", ["wrapped next", "foreign next", "foreign disabled"])
 def test_a_run_equals_that_on_the_plain_env(configure, kind):
     factories = KINDS[kind][0], Dice
