@@ -50,7 +50,10 @@ def import_callable(reference: str, key: str) -> Callable[..., Any]:
         found: Callable[..., Any] = operator.attrgetter(name)(import_user_module(module, key))
     except AttributeError:
         if not is_portable(reference):
-            raise InputError(f"{key}: {reference} exists only in the script that defined it") from None
+            raise InputError(
+                f"{key}: {reference} exists only in the script that defined it. Define it again, or move it to a "
+                f"module and write module:{name.partition('#')[0]}"
+            ) from None
         raise InputError(f"{key}: module {module!r} has no {name!r}{_name_clash(module)}") from None
     if not callable(found):
         raise InputError(f"{key}: {reference!r} is not callable")

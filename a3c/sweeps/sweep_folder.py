@@ -34,7 +34,7 @@ def open_sweep(plan: Plan, folder: Path) -> tuple[SweepState, Plan]:
         state = read_state(folder)
         if (continued := _continued_plan(plan, state, folder, is_named=True)) is None:
             raise InputError(
-                f"run_dir: {folder} holds a sweep with another file, config, overrides or --seeds; "
+                f"run_dir: {folder} holds a sweep with another file, config, env, overrides or --seeds; "
                 "choose another folder"
             )
         trials, begun = state.trials, continued

@@ -64,7 +64,7 @@ def open_run(
 
     config, plan = planned(config, options.env, siblings, lambda: not is_stopped())
     device = learner_device(config)
-    name = "-".join(part.rpartition(":")[2] for part in (config.algo, config.env.id or "env"))
+    name = "-".join(part.rpartition(":")[2].partition("#")[0] for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if options.data is not None:
         inputs = task_of(config).inputs

@@ -1,6 +1,6 @@
 """What `train()` and `resume()` return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,15 @@ class TrainResult:
     """The run folder, which `load_policy`, `evaluate` and `resume` take."""
     summary: dict[str, Any]
     """The run's results, as written to `summary.json`."""
+    _folder: Path = field(init=False, repr=False, compare=False)
+    """`run_dir` as an absolute path, which still holds after a notebook has changed its folder."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_folder", self.run_dir.absolute())
+
+    def __fspath__(self) -> str:
+        """A result can stand for its run folder, as in `evaluate(result)`."""
+        return str(self._folder)
 
     @property
     def status(self) -> str:
@@ -33,16 +42,16 @@ class TrainResult:
         """The logged metrics, with a column for each tag and `env_steps` as the index. It is read on first use."""
         import pandas as pd
 
-        records = RunFolder(self.run_dir).read_history()
+        records = RunFolder(self._folder).read_history()
         return pd.DataFrame(records or {"env_steps": []}).groupby("env_steps").last().astype(float)
 
     @cached_property
     def policy(self) -> Policy:
         """The best policy, as `load_policy` gives it. It is loaded on first use."""
-        return a3c.load_policy(self.run_dir)
+        return a3c.load_policy(self._folder)
 
     def _repr_html_(self) -> str:
         from a3c.reporting.card import card_of
 
-        display = task_of(RunFolder(self.run_dir).read_config(needs=())).display
-        return card_of(display.page(self.run_dir, self.run_dir))
+        display = task_of(RunFolder(self._folder).read_config(needs=())).display
+        return card_of(display.page(self._folder, self._folder))

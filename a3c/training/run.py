@@ -26,7 +26,7 @@ from a3c.training.callbacks import Callback
 from a3c.training.continuing import resumed_config
 from a3c.training.diagnosis.diagnosing import diagnose
 from a3c.training.ending import ending_of, log_closing_episodes, summary_of, warn_of_endless_episodes
-from a3c.training.given_env import GivenEnv, id_and_factory, remember_env, remembered_env, with_env
+from a3c.training.given_env import GivenEnv, remember_env, with_env, with_env_to_resume
 from a3c.training.monitor import Monitor
 from a3c.training.opening import RunOptions, open_run
 from a3c.training.result import TrainResult
@@ -85,15 +85,15 @@ def resume(
             `algo`, `optim.name`, `run_dir` and `init_from` cannot change, and nor can a key that would change what the
             weights mean.
         env: The env, as for `train`. It is needed only if another program gave the run one that cannot be imported.
+            Another env than the run's takes its place from then on.
         stop: An event that ends the run cleanly when it is set, as for `train`.
         sinks: Further receivers of the metrics, as for `train`.
         callbacks: `Callback` objects, as for `train`. Pass again those that the run began with.
     """
-    (named, factory), folder = id_and_factory(env), RunFolder(run_dir)
-    config, has_begun = resumed_config(run_dir, {**(overrides or {}), **named}), not folder.is_false_start
-    factory = factory or remembered_env(folder.path, config)
+    folder = RunFolder(run_dir)
+    config, factory = with_env_to_resume(resumed_config(os.fspath(run_dir), overrides or {}), env)
     refuse_ignored_swept_values(config)
-    return run_training(config, RunOptions(factory, stop, sinks, callbacks), resuming=has_begun)
+    return run_training(config, RunOptions(factory, stop, sinks, callbacks), resuming=not folder.is_false_start)
 
 
 def run_training(config: Config, options: RunOptions, resuming: bool) -> TrainResult:

@@ -23,6 +23,11 @@ _NEW_GENERATOR: dict[type, Callable[[], Any]] = {
 _ADVICE = "Pass its class, or a function that makes it"
 
 
+def is_env(value: Any) -> bool:
+    """Return whether `value` is an env object, of Gymnasium's kind or of PettingZoo's, and not its class."""
+    return not isinstance(value, type) and hasattr(value, "step") and hasattr(value, "reset")
+
+
 class EnvCopies:
     """A factory of copies of `env`, as that is now. The user's own object is never stepped or closed."""
 
@@ -32,7 +37,7 @@ class EnvCopies:
         if isinstance(env, VectorEnv):
             raise InputError(f"env: {self._name} is a vector env. Pass a function of num_envs that makes it")
         try:
-            self._original = copy.deepcopy(env)
+            self.original = copy.deepcopy(env)
         except Exception as error:
             raise InputError(
                 f"env: a run needs copies, and this {self._name} cannot be copied ({error}). {_ADVICE}"
@@ -47,7 +52,7 @@ class EnvCopies:
     def __call__(self, render_mode: str | None = None, **kwargs: Any) -> Any:
         if names := list(without_time_limit(kwargs)):  # the run puts a time limit around any env
             raise InputError(f"env.kwargs.{names[0]} cannot reach a {self._name} that is already made. {_ADVICE}")
-        env = copy.deepcopy(self._original)
+        env = copy.deepcopy(self.original)
         for layer in layers_of(env):
             # `reset(seed=...)` reseeds only Gymnasium's generator. With any other, all copies would play alike.
             for name, value in vars(layer).items():

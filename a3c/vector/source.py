@@ -18,7 +18,7 @@ from a3c.config.sections import EnvConfig
 from a3c.errors import InputError
 from a3c.support.trees import Array, Tree
 from a3c.vector.actions import stack_actions
-from a3c.vector.batch import OLD_API, EnvBatch
+from a3c.vector.batch import NO_FRAMES, OLD_API, EnvBatch
 from a3c.vector.checks import fractional_parts
 from a3c.vector.goals.finding import find_goals
 from a3c.vector.list_envs import ListEnvs
@@ -79,6 +79,8 @@ class EnvSource:
         except (gym.error.DependencyNotInstalled, ImportError) as error:
             raise InputError(f"cannot make the env: {error}{advice_for_error(error)}") from error
         except (gym.error.Error, TypeError) as error:
+            if "unexpected keyword argument 'render_mode'" in str(error):
+                raise InputError(f"{NO_FRAMES}, but its class or factory has no parameter render_mode") from error
             raise InputError(f"cannot make the env from env.id and env.kwargs: {error}") from error
 
     def probe(self, warn: bool = False) -> ProbeResult:

@@ -66,7 +66,7 @@ def test_an_instance_that_cannot_serve_is_refused_or_reported(configure, caplog)
 def test_a_name_that_has_passed_to_another_definition_is_not_stored(configure, monkeypatch):
     monkeypatch.setattr("tests.sweeps.envs.Paying", lambda: Paying(pay=9))
     run_dir = a3c.train(configure(TINY), Paying).run_dir
-    assert RunFolder(run_dir).read_config().env.id is None
+    assert RunFolder(run_dir).read_config().env.id.startswith("__main__:Paying#")
     assert a3c.evaluate(run_dir, episodes=1)["mean_reward"] == 5
 
 
@@ -87,6 +87,23 @@ def test_a_result_has_the_history_the_policy_and_a_picture(configure):
     ]
     assert np.corrcoef(heights, logged)[0, 1] == pytest.approx(-1, abs=1e-3)
     assert "goal 24" in "".join(picture.itertext())
+
+
+def test_a_result_stands_for_its_folder_wherever_the_notebook_goes(configure, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = a3c.train(configure(TINY | {"run_dir": "here"}), Paying)
+    monkeypatch.chdir(tmp_path.parent)
+    assert result.history.index[-1] == result.summary["env_steps"]
+    assert "Finished after" in result._repr_html_()
+    assert a3c.evaluate(result, episodes=1)["mean_reward"] == 5
+    assert a3c.load_policy(result).greedy == result.policy.greedy
+    assert a3c.resume(result, {"total_steps": 256}).run_dir == tmp_path / "here"
+
+
+def test_a_video_of_an_env_with_no_render_mode_says_what_it_lacks(configure, tmp_path):
+    result = a3c.train(configure(TINY), lambda: Paying())
+    with pytest.raises(a3c.InputError, match="has no parameter render_mode"):
+        a3c.evaluate(result, video=tmp_path / "clip.gif")
 
 
 def test_a_run_that_was_stopped_at_once_has_a_result_too(configure):
