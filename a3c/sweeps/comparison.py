@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from statistics import fmean, variance
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +18,10 @@ from a3c.errors import InputError
 from a3c.reporting.charts import is_number
 from a3c.reporting.learning_curves import Records, curve
 from a3c.support.importing import is_portable
-from a3c.support.intervals import student_quantile
 from a3c.support.trees import Array
-from a3c.sweeps.results import stored_metric
+from a3c.sweeps.results import difference, stored_metric
 from a3c.sweeps.seeds import mean_with_interval
-from a3c.sweeps.state import STATE_FILE, is_tie, read_state
+from a3c.sweeps.state import STATE_FILE, read_state
 from a3c.tracking.run_folder import RunFolder, is_complete
 from a3c.tracking.wandb_values import final_values, flatten, missing_metric_message
 from a3c.training.fingerprints import differences_in
@@ -97,21 +96,6 @@ def _has(row: Any, *tags: str) -> bool:
     return all(is_number(row.get(tag)) for tag in tags)
 
 
-def difference(scores: Sequence[float], best: Sequence[float]) -> dict[str, Any] | None:
-    """Return the difference of the means with Welch's 95% interval. With few seeds, a bootstrap is too narrow."""
-    if not scores or not best:
-        return None
-    gap = 0.0 if is_tie(fmean(scores), fmean(best)) else fmean(scores) - fmean(best)
-    if min(len(scores), len(best)) < 2:
-        return {"mean": gap, "interval": None, "exceeds_noise": None}
-    parts = [(variance(each) / len(each), len(each) - 1) for each in (scores, best)]
-    margin = 0.0
-    if spread := sum(part for part, _ in parts):
-        freedom = 1 / sum((part / spread) ** 2 / own for part, own in parts)
-        margin = student_quantile(max(freedom, 1)) * math.sqrt(spread)
-    return {"mean": gap, "interval": [gap - margin, gap + margin], "exceeds_noise": abs(gap) > margin}
-
-
 class Comparison:
     """The runs in `folders`, grouped by their settings.
 
@@ -162,7 +146,8 @@ class Comparison:
         return tags.pop() if len(tags) == 1 else "episode/reward_100", 1
 
     def warnings(self) -> Iterator[str]:
-        if self.groups[1:] and not all(is_portable(run.config.env.id or "__main__") for run in self._runs()):
+        runs = list(self._runs())
+        if runs[1:] and not self.unlike and not all(is_portable(run.config.env.id or "__main__") for run in runs):
             yield "Some runs were given their env by a script or a notebook, so check that it was the same env."
         if left_out := sum(not is_complete(run.summary) for run in self._runs()):
             yield f"{left_out} of the runs did not come to their end. They are in the curves, but not in the scores."

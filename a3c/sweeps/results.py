@@ -3,18 +3,20 @@
 import csv
 import json
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean, stdev, variance
 from typing import Any
 
 from a3c.config import Config
 from a3c.config.yaml_text import dump_yaml
 from a3c.errors import InputError
 from a3c.reporting.writing import Table
+from a3c.support.intervals import student_quantile
 from a3c.support.user_text import brief, listed, spreadsheet_text
 from a3c.sweeps.plan import Plan
-from a3c.sweeps.state import SweepState, Trial, leaders, ranked, run_folders
+from a3c.sweeps.state import SweepState, Trial, is_tie, leaders, ranked, run_folders
 from a3c.tracking.files import FileInUseError, csv_text, write_atomically
 from a3c.tracking.run_folder import RunFolder
 from a3c.tracking.wandb_values import flatten
@@ -36,8 +38,28 @@ def outcome_in_words(trials: Sequence[Trial], sign: int) -> str:
         return "No trial has a score."
     numbers, score = listed([str(trial.number) for trial in best]), brief(best[0].score)
     if len(best) == 1:
-        return f"Trial {numbers} of {len(trials)} is the best, with {score}."
+        sentence = f"Trial {numbers} of {len(trials)} is the best, with {score}."
+        finished = (trial for trial in trials if trial is not best[0] and trial.status == best[0].status)
+        gaps = ((trial, difference(trial.seed_scores, best[0].seed_scores)) for trial in finished)
+        close = [str(trial.number) for trial, gap in gaps if gap and gap["exceeds_noise"] is False]
+        rivals = f"trial{'s' if close[1:] else ''} {listed(close)}" if 0 < len(close) <= 3 else f"{len(close)} others"
+        return f"{sentence} Its lead over {rivals} is within the seeds' noise." if close else sentence
     return f"No trial is the best: trials {numbers} of {len(trials)} tie, with {score}."
+
+
+def difference(scores: Sequence[float], best: Sequence[float]) -> dict[str, Any] | None:
+    """Return the difference of the means with Welch's 95% interval. With few seeds, a bootstrap is too narrow."""
+    if not scores or not best:
+        return None
+    gap = 0.0 if is_tie(fmean(scores), fmean(best)) else fmean(scores) - fmean(best)
+    if min(len(scores), len(best)) < 2:
+        return {"mean": gap, "interval": None, "exceeds_noise": None}
+    parts = [(variance(each) / len(each), len(each) - 1) for each in (scores, best)]
+    margin = 0.0
+    if spread := sum(part for part, _ in parts):
+        freedom = 1 / sum((part / spread) ** 2 / own for part, own in parts)
+        margin = student_quantile(max(freedom, 1)) * math.sqrt(spread)
+    return {"mean": gap, "interval": [gap - margin, gap + margin], "exceeds_noise": abs(gap) > margin}
 
 
 def seed_spread(trial: Trial) -> float | None:

@@ -9,7 +9,9 @@ import pytest
 
 import a3c
 from a3c.cli import main
-from a3c.sweeps.comparison import Comparison, difference, mean_curve
+from a3c.sweeps.comparison import Comparison, mean_curve
+from a3c.sweeps.results import difference, outcome_in_words
+from a3c.sweeps.state import Trial
 from a3c.tracking.run_folder import RunFolder
 
 
@@ -130,3 +132,15 @@ def test_a_mean_curve_holds_a_run_that_ended_sooner(tmp_path):
         mean = mean_curve((run.records for run in group.runs), "episode/reward_100", across)
         assert (mean.x[[0, -1]].tolist(), mean.mean[[0, -1]].tolist()) == (ends, [1, 8])
         assert mean.interval[:, -1].tolist() == [6, 10]
+
+
+@pytest.mark.parametrize(
+    ("second", "doubt"),
+    [([8, 9, 10], " Its lead over trial 2 is within the seeds' noise."), ([1, 2, 3], ""), ([9], "")],
+)
+def test_a_sweeps_winner_is_doubted_where_the_seeds_leave_it_open(second, doubt):
+    trials = [
+        Trial(number=number, point={}, values={}, status="finished", seed_scores=scores, score=np.mean(scores))
+        for number, scores in enumerate([[9, 10, 11], second], 1)
+    ]
+    assert outcome_in_words(trials, 1) == f"Trial 1 of 2 is the best, with 10.{doubt}"

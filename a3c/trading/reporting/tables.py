@@ -187,7 +187,7 @@ def luck_table(result: Result) -> Table:
         row("Mean yearly return, less buy-and-hold's", "return_difference", "+z.1%"),
     ]
     share, most = f"{verdict['random_p_value']:.0%}", f"at most {1 - verdict['confidence']:.0%}"
-    rows.append(["Share of random policies as good", share, passed("random"), "same turnover and exposure", most])
+    rows.append(["Share of random policies as good", share, passed("random"), "its trades, at random times", most])
     if deflated := verdict["deflated_sharpe"]:
         detail, least = f"picked from {deflated['trials']} trials", f"{verdict['confidence']:.0%} or more"
         rows.append(["Deflated Sharpe ratio", f"{deflated['probability']:.1%}", passed("sweep"), detail, least])
