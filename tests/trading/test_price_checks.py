@@ -8,6 +8,7 @@ import pytest
 
 from a3c.cli import main
 from a3c.errors import InputError
+from a3c.trading.data.adjustments import refuse_mixed_adjustments
 from a3c.trading.data.loading import grouped
 from a3c.trading.judging import data_checks, made_up
 from a3c.trading.simulation.base import Rule
@@ -95,6 +96,19 @@ def test_adjusted_closes_with_unadjusted_opens_stop_the_run(tmp_path, unadjusted
     assert main(["data", config.data.path]) == 2
     summary = concluded(tmp_path, config.updated({"data.columns.open": None}), Constant(1))
     assert summary["test"]["total_return"] == pytest.approx(bars.close[-1] / bars.close[850] / 1.0005 - 1)
+
+
+@pytest.mark.parametrize("filling", ["ffill", "interpolate"])
+def test_the_filled_rows_of_a_long_suspension_are_not_taken_for_unadjusted_opens(filling):
+    (bars,) = noise(bars=1000)
+    prices = pd.DataFrame({name: getattr(bars, name) for name in PRICE_FIELDS})
+    prices.loc[[300, 460], "open"] = 1.02 * prices["close"]
+    prices.loc[301:459] = np.nan
+    prices = getattr(prices, filling)()
+    bars = replace(bars, **{name: prices[name].to_numpy() for name in prices})
+    refuse_mixed_adjustments([bars])
+    with pytest.raises(InputError, match="the closes seem adjusted"):
+        refuse_mixed_adjustments([replace(bars, open=1.05 * bars.open)])
 
 
 def test_jumps_in_the_validation_and_test_dates_are_dated(tmp_path):

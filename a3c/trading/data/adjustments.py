@@ -7,6 +7,7 @@ import numpy as np
 from a3c.errors import InputError
 from a3c.support.user_text import listed, printable
 from a3c_envs.prices import PriceSeries
+from a3c_envs.trading.fills import is_stale
 from a3c_envs.trading.split import iso_time
 
 _BLOCK = 50
@@ -30,7 +31,9 @@ def _offset_of_opens(bars: PriceSeries) -> tuple[float, str] | None:
 
     An offset lasts through a block of bars if nine gaps in ten go one way, and the bars themselves undo them.
     """
-    gaps, moves = np.log(bars.open[1:] / bars.close[:-1]), np.log(bars.close / bars.open)[1:]
+    # Rows that were repeated or interpolated through a suspension have such an offset too, but no order fills at them.
+    rows = 1 + np.flatnonzero(~is_stale(bars)[1:])
+    gaps, moves = np.log(bars.open[rows] / bars.close[rows - 1]), np.log(bars.close / bars.open)[rows]
     size = min(_BLOCK, len(gaps))
     if size < 20:
         return None
@@ -42,4 +45,4 @@ def _offset_of_opens(bars: PriceSeries) -> tuple[float, str] | None:
     if lasting.sum() < max(min(2, len(offsets)), len(offsets) / 50):
         return None
     block = int(np.abs(offsets * lasting).argmax())
-    return float(np.expm1(offsets[block])), iso_time(bars.times[1 + block * size])
+    return float(np.expm1(offsets[block])), iso_time(bars.times[rows[block * size]])
