@@ -22,6 +22,7 @@ import psutil
 from a3c.tracking.checkpoints import load_checkpoint
 from a3c.tracking.run_folder import RunFolder
 from benchmarks.measuring import ROOT, family, megabytes
+from benchmarks.simulated_env import OWNER
 
 WORKERS = 2
 ENVS = 4
@@ -31,6 +32,7 @@ ENDLESS = (
 )
 HANG_SECONDS = 120
 MARK = "A3C_SOAK"
+WORKER = "a3c-worker"
 
 
 def wait_for(condition: Callable[[], object], failure: str, seconds: float = HANG_SECONDS) -> float:
@@ -73,16 +75,24 @@ def living(processes: list[psutil.Process]) -> list[psutil.Process]:
 
 
 def workers_of(pid: int) -> list[psutil.Process]:
-    """Return the run's worker processes, which are the fork server's children."""
-    return living([worker for child in psutil.Process(pid).children() for worker in child.children()])
+    """Return the run's worker processes. The fork server has one more child once the run has begun to evaluate."""
+    owned = set(simulators(WORKER))
+    return living([process for process in family(pid) if _owns(process, owned)])
 
 
-def simulators() -> list[psutil.Process]:
-    """Return the simulator processes that this soak test started, even if they have been orphaned."""
+def _owns(process: psutil.Process, owned: set[psutil.Process]) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return not owned.isdisjoint(process.children())
+    return False
+
+
+def simulators(owner: str = "") -> list[psutil.Process]:
+    """Return this soak test's simulator processes whose owner's name begins so, even if they have been orphaned."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            is_ours = process.name() == "sleep" and process.environ().get(MARK) == str(os.getpid())
+            environ = process.environ() if process.name() == "sleep" else {}
+            is_ours = environ.get(MARK) == str(os.getpid()) and environ[OWNER].startswith(owner)
             found += [process] if is_ours else []
     return living(found)
 
@@ -95,7 +105,7 @@ def kill_workers(folder: RunFolder, kills: int, minutes: float, words: list[str]
         for kill in range(kills):
             time.sleep(max(0.0, began + (kill + rng.random()) * minutes * 60 / kills - time.monotonic()))
             wait_for(lambda: len(workers_of(process.pid)) == WORKERS, "a worker was not replaced")
-            wait_for(lambda: len(simulators()) == WORKERS * ENVS, "a killed worker's simulators are left")
+            wait_for(lambda: len(simulators(WORKER)) == WORKERS * ENVS, "a killed worker's simulators are left")
             processes = living(family(process.pid))
             # Unique memory, since a share of the libraries' pages would vary with what else runs.
             private = sum(member.memory_full_info().uss for member in processes) / 2**20
