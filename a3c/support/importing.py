@@ -52,7 +52,7 @@ def import_callable(reference: str, key: str) -> Callable[..., Any]:
         if not is_portable(reference):
             raise InputError(
                 f"{key}: {reference} exists only in the script that defined it. Define it again, or move it to a "
-                f"module and write module:{name.partition('#')[0]}"
+                f"module and write module:{bare_name(reference)}"
             ) from None
         raise InputError(f"{key}: module {module!r} has no {name!r}{_name_clash(module)}") from None
     if not callable(found):
@@ -87,6 +87,11 @@ def reference_to(target: Callable[..., Any]) -> str:
     reference = next(known, f"__main__:{name}#{len(_UNIMPORTABLE) + 1}")
     _UNIMPORTABLE[reference] = target
     return reference
+
+
+def bare_name(reference: str) -> str:
+    """Return the name in `reference`, without its module, or the `#` tag that tells nameless objects apart."""
+    return reference.rpartition(":")[2].partition("#")[0]
 
 
 def is_portable(reference: str) -> bool:

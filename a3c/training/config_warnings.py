@@ -11,7 +11,7 @@ from a3c.config.registry import ALGORITHM_SECTIONS, SECTIONS, TASKS
 from a3c.config.sections import as_call
 from a3c.config.stored import FORMAT_VERSION, stored_config
 from a3c.config.validation import differences, is_within
-from a3c.support.importing import is_portable
+from a3c.support.importing import bare_name, is_portable
 from a3c.training.task import Task
 from a3c.vector.spaces import has_grid, has_image, lists_in
 
@@ -38,7 +38,7 @@ def warn_of_config(config: Config, usual: Config, algorithm: Algorithm, task: Ta
                 "warning: %s: %s exists only in this script, so no other program can %s this run; "
                 "define it in a module that can be imported",
                 key,
-                reference.partition(":")[2].partition("#")[0],
+                bare_name(reference),
                 "resume" if key == "callbacks" else "load",
             )
 

@@ -18,6 +18,7 @@ from a3c.runtime.local.launching import start_fork_server
 from a3c.runtime.local.pool import WorkerPool
 from a3c.runtime.transport import InlineTransport, Transport
 from a3c.runtime.worker import Worker
+from a3c.support.importing import bare_name
 from a3c.support.notebook import progress_stream
 from a3c.support.streams import forgiving
 from a3c.support.user_text import printable
@@ -64,7 +65,7 @@ def open_run(
 
     config, plan = planned(config, options.env, siblings, lambda: not is_stopped())
     device = learner_device(config)
-    name = "-".join(part.rpartition(":")[2].partition("#")[0] for part in (config.algo, config.env.id or "env"))
+    name = "-".join(bare_name(part) for part in (config.algo, config.env.id or "env"))
     folder = cleanup.enter_context(RunFolder.claim(config.run_dir, re.sub(r"[^\w.-]+", "_", name), new=not resuming))
     if options.data is not None:
         inputs = task_of(config).inputs

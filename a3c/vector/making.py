@@ -15,7 +15,7 @@ from gymnasium.wrappers import TimeLimit
 
 from a3c.config.sections import EnvConfig, as_call
 from a3c.errors import InputError
-from a3c.support.importing import import_callable, import_user_module, is_portable
+from a3c.support.importing import bare_name, import_callable, import_user_module, is_portable
 from a3c.vector.batch import EnvBatch, LoopedEnvs
 from a3c.vector.compiled.batch import batch_of
 from a3c.vector.compiled.env import CompiledEnv
@@ -57,7 +57,7 @@ def find_env(env_id: str | None) -> EnvSpec | EnvFactory:
     module_name, _, name = env_id.rpartition(":")
     if not is_portable(env_id) and "#" in name:
         raise InputError(
-            f"env.id: {name.partition('#')[0]} was passed from Python as an object or a function with no name, and "
+            f"env.id: {bare_name(env_id)} was passed from Python as an object or a function with no name, and "
             "only that process remembers it. Pass it again as env=, or name one with env.id=module:Class"
         )
     if module_name.partition(".")[0] == "pettingzoo" and not find_spec("pettingzoo"):
