@@ -139,7 +139,9 @@ def test_a_resumed_run_clones_only_if_cloning_was_interrupted(train):
 
     class StopsEarly(a3c.Callback):
         def on_step(self, run):
-            stop.set()
+            if not stop.is_set():
+                stop.set()
+                run._learner.stop.wait(30)  # the run polls the event, and the anchor would let go in further updates
 
     result = train({"imitation.policy": teacher, "total_steps": 8000}, Lock, stop=stop)
     assert (result.status, "imitation" in result.summary) == ("stopped", False)
