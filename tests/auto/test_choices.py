@@ -122,6 +122,35 @@ def test_atari_gets_small_frames_unless_the_time_the_user_or_the_first_weights_s
     assert "env.kwargs.img_width" not in chosen(DISCRETE, FRAMES, 7e-4)
 
 
+def test_a_long_atari_run_reads_plain_frames_unless_the_model_could_not_share_their_patches():
+    def is_plain(minutes=60, has_lives=True, earlier=None, **given):
+        given = {"total_minutes": minutes} | given
+        values = chosen(DISCRETE, FRAMES, 4e-4, given, has_lives=has_lives, earlier=earlier)
+        return values.get("model.normalize_observations") is False and "env.kwargs.img_width" not in values
+
+    assert is_plain() and is_plain(**{"model.cnn": "nature"})
+    assert not is_plain(minutes=5) and not is_plain(has_lives=False)
+    assert not is_plain(**{"model.cnn": "small"}) and not is_plain(**{"env.kwargs.img_width": 42})
+    values = chosen(DISCRETE, FRAMES, 4e-4, {"total_minutes": 60, "model.normalize_observations": True}, has_lives=True)
+    assert "ppo.asynchronous" not in values
+
+
+@pytest.mark.parametrize(
+    ("given", "cores", "overlaps", "threads"),
+    [
+        ({}, 2, True, 1),
+        ({}, 64, True, 8),
+        ({}, 1, False, 1),
+        ({"workers.count": 0}, 2, False, 2),
+        ({"ppo.asynchronous": False}, 2, False, 2),
+        ({"total_minutes": None, "total_steps": 10**7}, 2, False, 2),  # a budget of steps stays reproducible
+    ],
+)
+def test_a_long_atari_run_learns_while_it_collects_if_it_has_the_cores(given, cores, overlaps, threads):
+    values = chosen(DISCRETE, FRAMES, 4e-4, {"total_minutes": 120} | given, cores, has_lives=True)
+    assert (values.get("ppo.asynchronous", False), values["threads"]) == (overlaps, threads)
+
+
 def test_every_situation_gives_a_valid_config_that_leaves_each_given_key_alone():
     budgets = [{"total_minutes": 0.01}, {"total_minutes": 1e4}, {"total_minutes": None, "total_steps": 10}]
     for action, seen, cost, budget, cores, memory in itertools.product(
