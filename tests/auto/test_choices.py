@@ -128,9 +128,12 @@ def test_a_long_atari_run_reads_plain_frames_unless_the_model_could_not_share_th
         values = chosen(DISCRETE, FRAMES, 4e-4, given, has_lives=has_lives, earlier=earlier)
         return values.get("model.normalize_observations") is False and "env.kwargs.img_width" not in values
 
-    assert is_plain() and is_plain(**{"model.cnn": "nature"})
-    assert not is_plain(minutes=5) and not is_plain(has_lives=False)
-    assert not is_plain(**{"model.cnn": "small"}) and not is_plain(**{"env.kwargs.img_width": 42})
+    assert is_plain()
+    assert is_plain(**{"model.cnn": "nature"})
+    assert not is_plain(minutes=20)
+    assert not is_plain(has_lives=False)
+    assert not is_plain(**{"model.cnn": "small"})
+    assert not is_plain(**{"env.kwargs.img_width": 42})
     values = chosen(DISCRETE, FRAMES, 4e-4, {"total_minutes": 60, "model.normalize_observations": True}, has_lives=True)
     assert "ppo.asynchronous" not in values
 

@@ -10,8 +10,8 @@ _FLOP_A_PIXEL = 660  # the forward pass of the Nature CNN
 _GAIN_OF_SHARED_PATCHES = 4  # measured on Breakout in float32; with bfloat16 it is about 8
 _STEPS_FOR_FULL_SIZE = 10_000_000
 """With fewer steps than this, a narrower layer and shorter returns are expected to get further."""
-_STEPS_FOR_PLAIN_FRAMES = 1_500_000
-"""With this many steps, an arcade game is learned from its frames as they are, and with fewer from small ones."""
+_STEPS_FOR_PLAIN_FRAMES = 3_000_000
+"""A shorter run of an arcade game removes the background, with which Pong takes long to score at all."""
 _STEPS_FOR_MORE_ENVS = 2_000_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 4
 _FRAME_KEYS, _SMALL_SIDE = ("img_height", "img_width"), 42
