@@ -123,9 +123,9 @@ def test_atari_gets_small_frames_unless_the_time_the_user_or_the_first_weights_s
 
 
 def test_a_long_atari_run_reads_plain_frames_unless_the_model_could_not_share_their_patches():
-    def is_plain(minutes=60, has_lives=True, earlier=None, **given):
+    def is_plain(minutes=60, has_lives=True, **given):
         given = {"total_minutes": minutes} | given
-        values = chosen(DISCRETE, FRAMES, 4e-4, given, has_lives=has_lives, earlier=earlier)
+        values = chosen(DISCRETE, FRAMES, 4e-4, given, has_lives=has_lives)
         return values.get("model.normalize_observations") is False and "env.kwargs.img_width" not in values
 
     assert is_plain()

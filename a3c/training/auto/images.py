@@ -7,7 +7,7 @@ from a3c.training.auto.on_policy import taking_turns
 from a3c.training.auto.recipe import Decision, Situation, about, duration, power_of_two
 
 _FLOP_A_PIXEL = 660  # the forward pass of the Nature CNN
-_GAIN_OF_SHARED_PATCHES = 4  # measured on Breakout in float32; with bfloat16 it is about 8
+_GAIN_OF_SHARED_PATCHES = 4  # a rough fit to Breakout's speed in float32; bfloat16 gains more
 _STEPS_FOR_FULL_SIZE = 10_000_000
 """With fewer steps than this, a narrower layer and shorter returns are expected to get further."""
 _STEPS_FOR_PLAIN_FRAMES = 3_000_000
@@ -15,7 +15,7 @@ _STEPS_FOR_PLAIN_FRAMES = 3_000_000
 _STEPS_FOR_MORE_ENVS = 2_000_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 4
 _FRAME_KEYS, _SMALL_SIDE = ("img_height", "img_width"), 42
-_KEYS_OF_ANOTHER_ENCODER = {"model.cnn", "model.encoder", "model.network"}
+_ENCODER_KEYS = {"model.cnn", "model.encoder", "model.network"}
 
 
 def for_images(situation: Situation) -> Iterator[Decision]:
@@ -87,4 +87,4 @@ def _for_frames_without_background(situation: Situation, forward: float) -> Iter
 
 def _can_shrink_frames(situation: Situation) -> bool:
     is_fixed = situation.earlier or _has_own_frame_size(situation)
-    return not (is_fixed or situation.given.keys() & _KEYS_OF_ANOTHER_ENCODER)
+    return not (is_fixed or situation.given.keys() & _ENCODER_KEYS)
