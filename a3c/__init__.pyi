@@ -2,7 +2,7 @@ from .algorithms.base import Algorithm as Algorithm
 from .algorithms.base import RunContext as RunContext
 from .algorithms.off_policy.backend import ReplayBatch as ReplayBatch
 from .algorithms.off_policy.base import OffPolicy as OffPolicy
-from .algorithms.off_policy.base import OffPolicySettings as OffPolicySettings
+from .algorithms.off_policy.settings import OffPolicySettings as OffPolicySettings
 from .algorithms.on_policy.a2c import A2C as A2C
 from .algorithms.on_policy.a3c import A3C as A3C
 from .algorithms.on_policy.hogwild import Hogwild as Hogwild

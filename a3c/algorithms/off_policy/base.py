@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from gymnasium import spaces as gym_spaces
-from pydantic import Field
 from torch import Tensor, nn
 
 from a3c.algorithms.base import ANY_UNITS, Algorithm, Metrics, RunContext
@@ -18,9 +17,10 @@ from a3c.algorithms.off_policy.hindsight.relabelling import Hindsight
 from a3c.algorithms.off_policy.n_step import NStepReturns
 from a3c.algorithms.off_policy.replay import ReplayBuffer
 from a3c.algorithms.off_policy.replay_rewards import ReplayRewards
-from a3c.algorithms.off_policy.sparse_rewards import EXACTLY, NEARLY, count_finds, pays_only_for_actions
+from a3c.algorithms.off_policy.settings import OffPolicySettings
+from a3c.algorithms.off_policy.warm_up import longer_search, should_search_on, warm_up_noise_steps
 from a3c.config import Config
-from a3c.config.base import Float, Fraction, IdleKeys, Int, Settings
+from a3c.config.base import IdleKeys, Settings
 from a3c.config.sections import OptimConfig
 from a3c.errors import InputError
 from a3c.experience import Rollout
@@ -33,36 +33,7 @@ from a3c.tracking.budget import Budget
 from a3c.vector import Spaces
 from a3c.vector.actions import is_continuous
 
-_SEARCH_NOISE_STEPS = 100
-_ENOUGH_FINDS = 10
 _BATCHES_A_DRAW = 32  # NumPy takes little longer to sum the returns of many batches than of one
-_SEARCH_SHARE_OF_RUN = 0.3
-_SEARCH_GROWTH = 1.2
-
-
-class OffPolicySettings(Settings):
-    """The keys that every off-policy algorithm has. Subclass it as `Settings` within the algorithm to add others."""
-
-    buffer_size: Int = Field(default=1_000_000, ge=1, le=10**10)
-    """Transitions that the replay buffer holds."""
-    batch: Int = Field(default=256, ge=1, le=65_536)
-    """Transitions drawn for each gradient update."""
-    random_steps: Int = Field(default=1000, ge=0)
-    """Env steps of uniformly random actions before learning starts, rounded up to a whole rollout."""
-    search_steps: Int = Field(default=0, ge=0)
-    """Further random steps, at most, while the rewards say nothing about the states. They end at 30% of the run."""
-    noise_steps: Int = Field(default=1, ge=1, le=10_000)
-    """The most steps for which exploration noise is held, after the random steps."""
-    n_steps: Int = Field(default=1, ge=1, le=1000)
-    """Rewards that a target sums before it bootstraps. There are fewer at the end of an episode or of a rollout."""
-    hindsight: Fraction = 0.8
-    """In an env with goals, the share of each batch that gets a goal which its episode achieved later; 0 is none."""
-    updates_per_step: Float = Field(default=1.0, gt=0, le=1000)
-    """Gradient updates for each env step after the random ones. It may be a fraction."""
-    asynchronous: bool = False
-    """Let workers collect during the updates. That is faster with slow envs, but not reproducible."""
-    spare_updates_per_step: Float = Field(default=0.0, ge=0, le=1000)
-    """With `asynchronous`, at most this many further updates for each env step, while the learner would else wait."""
 
 
 class OffPolicy(Algorithm):
@@ -288,23 +259,15 @@ class OffPolicy(Algorithm):
     def metrics(self) -> Metrics:
         return {"train/gradient_updates": self.gradient_updates, **self._latest}
 
-    def _has_sparse_rewards(self, tolerance: float) -> bool:
-        return self.may_see_rewards and pays_only_for_actions(self.replay, tolerance)
-
     def _prolong_warm_up(self, progress: float) -> None:
-        """Go on acting randomly if there is nothing to learn from yet. Without updates, those steps cost little."""
-        settings, count = self.replay_settings, self.replay.count
-        is_allowed = count < settings.random_steps + settings.search_steps and progress < _SEARCH_SHARE_OF_RUN
-        if self.hindsight and self.hindsight.has_signal:
-            return
-        # A dense reward may be small beside the control cost, as in Reacher, and can still be learned from at once.
-        if is_allowed and self._has_sparse_rewards(EXACTLY) and count_finds(self.replay) < _ENOUGH_FINDS:
-            self._searched_steps = min(int(_SEARCH_GROWTH * count) - settings.random_steps, settings.search_steps)
+        goals_teach = self.hindsight and self.hindsight.has_signal
+        if self.may_see_rewards and not goals_teach and should_search_on(self.replay, self.replay_settings, progress):
+            self._searched_steps = longer_search(self.replay, self.replay_settings)
 
     def _set_exploration(self) -> None:
         is_warming_up, noise_steps = self.replay.count < self.warm_up_steps, self.replay_settings.noise_steps
-        if is_warming_up:  # long holds find a distant reward, but they halved the return on HalfCheetah
-            noise_steps = _SEARCH_NOISE_STEPS if self._has_sparse_rewards(NEARLY) else 1
+        if is_warming_up:
+            noise_steps = warm_up_noise_steps(self.replay) if self.may_see_rewards else 1
         self.policy.acts_randomly.fill_(is_warming_up)
         self.policy.noise_steps.fill_(noise_steps)
         if isinstance(self.policy, ExploringNetwork):

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from a3c.algorithms.base import Metrics, RunContext
 from a3c.algorithms.off_policy.backend import Backend, ReplayBatch
-from a3c.algorithms.off_policy.base import OffPolicy, OffPolicySettings
+from a3c.algorithms.off_policy.base import OffPolicy
 from a3c.algorithms.off_policy.n_step import Returns
 from a3c.algorithms.off_policy.replay import RingBuffer
+from a3c.algorithms.off_policy.settings import OffPolicySettings
 from a3c.config import Config
 from a3c.config.base import Float, Fraction, Int, Settings
 from a3c.experience import Rollout

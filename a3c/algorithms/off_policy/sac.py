@@ -11,7 +11,8 @@ from torch import Tensor
 
 from a3c.algorithms.base import Metrics, RunContext
 from a3c.algorithms.off_policy.backend import ReplayBatch
-from a3c.algorithms.off_policy.base import OffPolicy, OffPolicySettings
+from a3c.algorithms.off_policy.base import OffPolicy
+from a3c.algorithms.off_policy.settings import OffPolicySettings
 from a3c.config import Config
 from a3c.config.base import Float, Int, Positive, Settings
 from a3c.models.squashed import SquashedActor
