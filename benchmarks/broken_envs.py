@@ -32,6 +32,17 @@ def numb(id: str) -> Env:
     return TransformAction(env, lambda _: fixed, env.action_space)
 
 
+class Unplugged(gym.Wrapper[Any, Any, Any, Any]):
+    """Charges for the action, but applies none."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(gym.make(id))
+
+    def step(self, action: Any) -> Any:
+        observation, reward, *rest = self.env.step(np.zeros_like(action))
+        return observation, float(reward) - 0.1 * float(action @ action), *rest
+
+
 class Stale(gym.Wrapper[Any, Any, Any, Any]):
     """Shows the first observation for the whole episode."""
 

@@ -15,7 +15,7 @@ import gymnasium as gym
 
 import a3c
 from a3c.config import parse_overrides
-from benchmarks.broken_envs import Env, Market, Misseeded, Recall, Stale, blind, numb, showing, unrewarded
+from benchmarks.broken_envs import Env, Market, Misseeded, Recall, Stale, Unplugged, blind, numb, showing, unrewarded
 
 
 class Case(NamedTuple):
@@ -33,6 +33,7 @@ BROKEN = {
     "Pendulum, first observation kept": Case(partial(Stale, "Pendulum-v1"), "constant_observations"),
     "CartPole, actions ignored": Case(partial(numb, "CartPole-v1"), "idle_actions"),
     "Pendulum, actions and seeds ignored": Case(lambda: Misseeded(numb("Pendulum-v1"), "never"), "idle_actions"),
+    "Pendulum, actions only charged for": Case(partial(Unplugged, "Pendulum-v1"), "idle_actions"),
     "A market whose reward ignores the position": Case(Market, "idle_actions"),
     "CartPole, one seed": Case(partial(Misseeded, "CartPole-v1"), "same_starts"),
     "Taxi, one seed": Case(partial(Misseeded, "Taxi-v4"), "same_starts"),

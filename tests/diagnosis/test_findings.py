@@ -53,6 +53,45 @@ class Bandit(Identity):
         return self.show(0), {}
 
 
+class Drifting(gym.Env):
+    """A point that drifts from `start`, whatever the action. It is paid for its place, and `pay` says what else."""
+
+    observation_space, action_space = gym.spaces.Box(-99, 99, (1,)), gym.spaces.Box(-1, 1, (2,))
+
+    def __init__(self, pay):
+        self.pay = pay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.steps = self.np_random.normal(size=1).astype(np.float32), 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place, self.steps = (self.place + self.np_random.normal(0, 0.1)).astype(np.float32), self.steps + 1
+        return self.place, float(self.pay(self.place, action) - abs(self.place[0])), False, self.steps == 20, {}
+
+
+class Steered(Drifting):
+    """A point that starts at pi, and that the action moves."""
+
+    def __init__(self):
+        self.start = np.pi
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.steps = np.float32([self.start]), 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place, self.steps = self.place + action[:1], self.steps + 1
+        return self.place, -float(abs(self.place[0])), False, self.steps == 20, {}
+
+
+class SteeredFromOneDraw(Steered):
+    def reset(self, *, seed=None, options=None):
+        self.start = np.random.RandomState(42).uniform(-5, 5)
+        return super().reset()
+
+
 def unseeded(make):
     return lambda: Misseeded(make(), "never")
 
@@ -72,6 +111,14 @@ BROKEN = {
     "numb": (partial(numb, "CartPole-v1"), UNLEARNED, "idle_actions", "same observations and rewards"),
     "numb from one start": (partial(numb, "FrozenLake-v1"), UNLEARNED, "idle_actions", "same observations"),
     "paid whatever it does": (Market, UNLEARNED, "idle_actions", "no effect on the reward"),
+    **{
+        f"numb, with a cost of {name}": (partial(Drifting, pay), LEARNED, "idle_actions", "but their cost")
+        for name, pay in {
+            "squares": lambda _, action: -0.001 * action @ action,
+            "sizes": lambda _, action: -np.abs(action) @ [1, 3],
+            "the norm": lambda _, action: -np.linalg.norm(action),
+        }.items()
+    },
     "numb and unseeded": (unseeded(partial(numb, "CartPole-v1")), UNLEARNED, "idle_actions", "seem to have no"),
     "one seed": (partial(Misseeded, "Taxi-v4"), LEARNED, "same_starts", "with the same number"),
     "one seed for NumPy": (partial(StartingAt, seeding_numpy), LEARNED, "same_starts", "with the same number"),
@@ -80,6 +127,7 @@ BROKEN = {
         partial(StartingAt, lambda: np.random.default_rng(0).uniform(-0.05, 0.05, 4)),
         *(LEARNED, "same_starts", "looks random"),
     ),
+    "one seed for one number": (SteeredFromOneDraw, LEARNED, "same_starts", "looks random"),
     "one start, and no learning": (partial(StartingAt, lambda: [0.0] * 4), UNLEARNED, "same_starts", "should vary"),
 }
 HEALTHY = {
@@ -88,7 +136,11 @@ HEALTHY = {
     "one start on slippery ice": ("FrozenLake-v1", UNLEARNED),
     "one start on firm ice": (partial(gym.make, "FrozenLake-v1", is_slippery=False), LEARNED),
     "one start at round numbers": (partial(StartingAt, lambda: [1 / 3, 0.02, -1 / 70, 0.015]), LEARNED),
+    "one start at pi": (Steered, LEARNED),
     "a bandit": (Bandit, LEARNED),
+    "a point to follow": (partial(Drifting, lambda place, action: -((action[0] - place[0]) ** 2)), LEARNED),
+    "a best action other than none": (partial(Drifting, lambda _, action: -((action[0] - 0.3) ** 2)), LEARNED),
+    "a wage for large actions": (partial(Drifting, lambda _, action: action @ action), LEARNED),
     "actions that change only the reward": (Identity, UNLEARNED),
     "those, unseeded": (unseeded(Identity), UNLEARNED),
     "continuous actions, unseeded": (unseeded(partial(gym.make, "Pendulum-v1")), UNLEARNED),

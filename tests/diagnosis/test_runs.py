@@ -73,6 +73,27 @@ def test_a_good_policy_is_not_hidden_by_the_noise_of_its_training(configure):
     assert compared["random"]["mean"] == pytest.approx(-5 / 3, abs=0.25)
 
 
+class CloseArms(gym.Env):
+    """A bandit whose better arm leads by a quarter of the noise, which a hundred episodes cannot show."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.25 * action + self.np_random.normal(), True, False, {}
+
+
+@pytest.mark.lengthy
+def test_a_small_lead_is_shown_by_many_short_episodes(configure):
+    summary = a3c.train(configure({"total_steps": 16_384, "eval.greedy": True}), CloseArms).summary
+    compared = summary["against_random"]
+    assert (compared["verdict"], summary["diagnoses"]) == ("better", {})
+    assert compared["agent"]["episodes"] == compared["random"]["episodes"] > 1000
+
+
 def test_where_no_episode_ends_the_steps_are_compared(configure):
     class Endless(Aiming):
         def step(self, action):

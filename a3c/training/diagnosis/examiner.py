@@ -106,8 +106,8 @@ class _Exam:
         replayer = Replayer(self._env, sample, _Meter(self._should_continue, Allowance(4 * USUAL_STEPS, seconds)))
         return ExamResult(comparison, find_faults(replayer, comparison, request.run))
 
-    def _has_enough(self, episodes: int, meter: _Meter) -> bool:
-        return episodes >= (_USUAL_EPISODES if meter.is_within(self._request.usual) else ENOUGH_EPISODES)
+    def _has_enough(self, episodes: int, meter: _Meter, usual: int = _USUAL_EPISODES) -> bool:
+        return episodes >= (usual if meter.is_within(self._request.usual) else ENOUGH_EPISODES)
 
     def _sample(self, meter: _Meter) -> RandomPlay:
         usual = self._request.usual
@@ -119,10 +119,10 @@ class _Exam:
 
         return play_randomly(self._env, Seeds(), is_enough, meter)
 
-    def _returns(self, policy: Agent, meter: _Meter, played: int = 0) -> list[float]:
+    def _returns(self, policy: Agent, meter: _Meter, played: int = 0, usual: int = _USUAL_EPISODES) -> list[float]:
         """Play whole episodes, until there are enough with those already `played`."""
         returns: list[float] = []
-        while not self._has_enough(played + len(returns), meter) and meter():
+        while not self._has_enough(played + len(returns), meter, usual) and meter():
             seed_global_rngs(seed := _FURTHER_SEED + len(returns))
             returns += [each.reward for each in play(policy, self._env, seed, meter) if not each.is_cut_short]
         return returns
@@ -139,7 +139,9 @@ class _Exam:
         random = Estimate.of_returns(random_returns)
         in_training = Comparison(random, Estimate.of_returns(trained_returns) if trained_returns else None)
         # The training episodes lag behind the weights and carry the noise of exploring, so they may hide a good policy.
-        if in_training.verdict == "better" or not (returns := self._returns(player, meter)):
+        # Where episodes are short, they are also too few to show a small lead, so the agent gets as many as chance had.
+        usual = max(len(random_returns), _USUAL_EPISODES)
+        if in_training.verdict == "better" or not (returns := self._returns(player, meter, usual=usual)):
             return in_training
         afresh = Comparison(random, Estimate.of_returns(returns), "evaluation")
         return max((in_training, afresh) if trained_returns else (afresh,), key=lambda each: _RANKS[each.verdict])

@@ -10,11 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from a3c.training.diagnosis.comparing import Comparison, are_equal
-from a3c.training.diagnosis.effects import shows_no_effect
+from a3c.training.diagnosis.effects import differs_by_a_cost, shows_no_effect
 from a3c.training.diagnosis.memory import memory_evidence
 from a3c.training.diagnosis.random_play import RandomPlay
-from a3c.training.diagnosis.replaying import OTHER_ACTIONS, SAME_SEEDS, Replayer, same_in_all, same_outcomes
+from a3c.training.diagnosis.replaying import (
+    OTHER_ACTIONS,
+    SAME_SEEDS,
+    Replayer,
+    same_in_all,
+    same_outcomes,
+    same_states,
+)
 from a3c.training.diagnosis.starts import SameStart, same_start
+from a3c.vector.actions import is_continuous
 
 _FEWEST_RETURNS = 3
 _CORRELATION_MARGIN = 4.0  # standard errors
@@ -26,7 +34,8 @@ _STARTS = {
     SameStart.WITHOUT_A_SEED: f"Only a reset that is given a seed starts anywhere else. {_SEEDING_ADVICE}",
     SameStart.RESEEDED: f"Each reset seeds a random generator with the same number. {_SEEDING_ADVICE}",
     SameStart.LOOKS_DRAWN: (
-        f"The first observation looks random, but no seed changes it or anything after it. {_SEEDING_ADVICE}"
+        f"The first observation looks random, but no seed changes it or anything after it. {_SEEDING_ADVICE} "
+        "If the task really has that one start, nothing is wrong."
     ),
     SameStart.BY_DESIGN: (
         "No seed changes anything, so the agent meets only what its own exploring reaches from that one start. "
@@ -60,6 +69,8 @@ def find_faults(replayer: Replayer, comparison: Comparison, run: RunFacts) -> li
     # With neither observations nor outcomes that vary, an action has nowhere to show its effect.
     may_be_idle = not has_learned and not (blind and _has_one_outcome(sample))
     idle = _idle_actions(replayer) if may_be_idle else None
+    if not (blind or idle):
+        idle = _merely_costly_actions(replayer)
     memory = _lack_of_memory(sample) if run.may_lack_memory and not (blind or idle) else None
     if comparison.verdict == "level" and not (blind or idle or memory):
         idle = _seemingly_idle_actions(replayer)
@@ -104,13 +115,12 @@ def _constant_observations(sample: RandomPlay, has_learned: bool) -> Finding | N
         fault = f"The observations never change within an episode. None did in {sample.steps:,} random steps"
     else:
         return None
-    if has_learned and _is_like_a_bandit(sample):
-        return None
-    return Finding(
-        "constant_observations",
-        f"{fault}, so the agent acts blind. Check that step() builds its observation from the new state, and that no "
-        "wrapper or integer dtype flattens it.",
-    )
+    advice = "Check that step() builds its observation from the new state, and that no wrapper or dtype flattens it"
+    if _is_like_a_bandit(sample):
+        if has_learned:
+            return None
+        advice += ". If the env is a bandit, with nothing to show, then no arm was found to be clearly the best"
+    return Finding("constant_observations", f"{fault}, so the agent acts blind. {advice}.")
 
 
 def _is_like_a_bandit(sample: RandomPlay) -> bool:
@@ -131,8 +141,25 @@ def _idle_actions(replayer: Replayer) -> Finding | None:
     if same_in_all(sample, replay):
         text = f". {evidence} observations and rewards. Check that step() applies its action, at a scale that matters."
     else:
-        text = f" on the reward. {evidence} rewards. Check that step() computes the reward from the new state."
+        text = (
+            f" on the reward. {evidence} rewards. Check that step() computes the reward from the new state. If only a "
+            "goal pays for the actions, random play does not get there: reward progress, or start nearer to it."
+        )
     return Finding("idle_actions", f"The actions have no effect{text}")
+
+
+def _merely_costly_actions(replayer: Replayer) -> Finding | None:
+    """An agent that learns to keep still saves the cost and beats a random policy, so this holds for any verdict."""
+    if not is_continuous(replayer.env.action_space) or not (replay := replayer.repeated(OTHER_ACTIONS, same_states)):
+        return None
+    if not differs_by_a_cost(replayer.sample, replay):
+        return None
+    return Finding(
+        "idle_actions",
+        f"The actions have no effect but their cost. From the same seed, two different series of {replay.steps:,} "
+        "random actions gave the same observations, and rewards that differ only by a cost of the action's size. The "
+        "agent can only learn to do nothing. Check that step() applies its action, at a scale that matters.",
+    )
 
 
 def _seemingly_idle_actions(replayer: Replayer) -> Finding | None:

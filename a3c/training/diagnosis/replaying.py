@@ -20,8 +20,13 @@ def same_outcomes(sample: RandomPlay, replay: RandomPlay) -> bool:
     return np.array_equal(sample.rewards[:steps], replay.rewards) and np.array_equal(sample.ended[:steps], replay.ended)
 
 
+def same_states(sample: RandomPlay, replay: RandomPlay) -> bool:
+    is_seen_alike = np.array_equal(sample.checksums[: replay.steps + 1], replay.checksums)
+    return is_seen_alike and np.array_equal(sample.ended[: replay.steps], replay.ended)
+
+
 def same_in_all(sample: RandomPlay, replay: RandomPlay) -> bool:
-    return same_outcomes(sample, replay) and np.array_equal(sample.checksums[: replay.steps + 1], replay.checksums)
+    return same_outcomes(sample, replay) and same_states(sample, replay)
 
 
 class Replayer:

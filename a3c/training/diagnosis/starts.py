@@ -23,6 +23,9 @@ _FEWEST_STARTS, _SEEDS = 3, 8
 _FEWEST_KINDS, _ODDS = 4, 500
 """Seeds must give this many different starts, and make it this unlikely that the others were alike by chance."""
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_GENERATOR_MAKERS = {"default_rng", "RandomState", "Random"}
+_FEWEST_ODD_NUMBERS = 3
+"""One number that is not round may be a constant such as pi, and two its cosine and sine."""
 _ROUND_DIGITS, _ROUND_DENOMINATOR, _FLOAT32_ERROR = 4, 256, 2e-7
 
 
@@ -58,22 +61,32 @@ def same_start(replayer: Replayer, may_be_by_design: bool) -> SameStart | None:
         return SameStart.WITHOUT_A_SEED if is_no_chance else None
     if set.intersection(*states):
         return SameStart.RESEEDED
-    looks_drawn = sample.observations is not None and _looks_drawn(sample.observations[0])
+    odd_numbers = 0 if sample.observations is None else _count_odd_numbers(sample.observations[0])
+    looks_drawn = odd_numbers >= _FEWEST_ODD_NUMBERS or (odd_numbers > 0 and _reset_makes_a_generator(env))
     if (looks_drawn or may_be_by_design) and replayer.repeated(OTHER_ENV_SEED, same_in_all):
         return SameStart.LOOKS_DRAWN if looks_drawn else SameStart.BY_DESIGN
     return None
 
 
+def _innermost_env(batch: EnvBatch) -> Any:
+    env = batch.envs[0] if isinstance(batch, LoopedEnvs) else batch.env if isinstance(batch, NativeEnvs) else None
+    return getattr(env, "unwrapped", env)
+
+
 def _generators_of(batch: EnvBatch) -> dict[str, Any]:
     """Return the random generators among the attributes of the innermost env, by their names."""
-    env = batch.envs[0] if isinstance(batch, LoopedEnvs) else batch.env if isinstance(batch, NativeEnvs) else None
-    attributes = getattr(getattr(env, "unwrapped", env), "__dict__", {})
+    attributes = getattr(_innermost_env(batch), "__dict__", {})
     return {name: value for name, value in attributes.items() if type(value) in _GENERATORS}
 
 
-def _looks_drawn(observation: Array) -> bool:
-    """One odd number may be a constant such as pi, and two its cosine and sine, so it takes three different ones."""
-    return sum(not _is_round(value) for value in set(np.abs(observation).tolist())) >= 3
+def _reset_makes_a_generator(batch: EnvBatch) -> bool:
+    """A generator that is made in `reset()` and not kept leaves no trace but its name in the code."""
+    code = getattr(getattr(_innermost_env(batch), "reset", None), "__code__", None)
+    return code is not None and not _GENERATOR_MAKERS.isdisjoint(code.co_names)
+
+
+def _count_odd_numbers(observation: Array) -> int:
+    return sum(not _is_round(value) for value in set(np.abs(observation).tolist()))
 
 
 def _is_round(value: float) -> bool:
