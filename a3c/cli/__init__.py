@@ -34,6 +34,9 @@ _TRAINING_COMMANDS = ("train", "walk-forward", "sweep")
 
 def command() -> NoReturn:
     """Be the whole program, as `a3c` and `main.py` are. `main` is for a caller that carries on afterwards."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # By default, torch's threads spin for milliseconds, which starves each other when other programs are busy too.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     exit_after(main)
 
 

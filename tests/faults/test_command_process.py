@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.processes import MAIN, run
+from tests.processes import ENVIRON, MAIN, run
 
 pytestmark = pytest.mark.linux
 
@@ -86,3 +86,13 @@ def test_a_file_that_was_left_open_gets_the_usual_exit(tmp_path):
 def test_an_earlier_atexit_function_is_still_called(tmp_path):
     script = f"import atexit; atexit.register(print, 'earlier')\n{ENDING.format(more='')}"
     assert "earlier" in run([sys.executable, "-c", script], tmp_path).stdout
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize(
+    ("own", "spins"), [({}, 3000), ({"GOMP_SPINCOUNT": "77"}, 77), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+)
+def test_the_threads_of_torch_spin_briefly_unless_the_user_says_otherwise(tmp_path, own, spins):
+    others = {key: value for key, value in ENVIRON.items() if key not in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY")}
+    done = run([*MAIN, "env.id=CartPole-v1", "--dry-run"], tmp_path, env=others | own | {"OMP_DISPLAY_ENV": "verbose"})
+    assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
