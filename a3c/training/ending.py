@@ -31,7 +31,9 @@ def warn_of_endless_episodes(learner: Learner, task: Task) -> None:
     elif reason := learner.algorithm.why_untrained():
         logger.warning("warning: nothing was learned, because %s", reason)
     elif not learner.tracker.episodes and task.episode_source:
-        logger.warning("warning: no episode ended, so the run has no score. %s", TIME_LIMIT_ADVICE)
+        fault = f"no episode ended in {learner.counters.env_steps:,} steps, so the run has no score"
+        advice = f"Raise {learner.budget.key}, or lower workers.envs so that each env gets more steps"
+        logger.warning("warning: %s. %s. %s", fault, advice, TIME_LIMIT_ADVICE)
 
 
 def log_closing_episodes(monitor: Monitor, steps_at_start: int, episodes_at_start: int) -> None:
