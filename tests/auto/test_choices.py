@@ -92,6 +92,14 @@ def test_the_discount_reaches_as_far_as_the_rewards_need(traits, gamma):
     assert chosen(DISCRETE, **traits)["loss.gamma"] == pytest.approx(gamma)
 
 
+def test_a_robot_that_can_fall_looks_further_ahead():
+    falling = chosen(ends_early=True)
+    assert (falling["algo"], falling["loss.gamma"]) == ("ppo", pytest.approx(0.995))
+    assert "loss.gae_lambda" not in falling
+    for other in (chosen(given={"total_minutes": 1000}), chosen(DISCRETE, ends_early=True)):
+        assert (other["algo"], other["loss.gamma"]) == ("ppo", pytest.approx(0.99))
+
+
 def test_memory_is_added_only_on_evidence_and_can_be_refused():
     assert chosen(memory="evidence")["model.recurrent"] == "lstm"
     assert "model.recurrent" not in chosen()

@@ -19,13 +19,17 @@ class Horizon(NamedTuple):
         return Decision({"loss.gamma": 1 - 1 / self.steps, **followers}, self.reason)
 
 
+AGAINST_FALLS = Horizon(2 * USUAL_HORIZON, "episodes can end early, and a shorter horizon would trade a fall for speed")
+"""With the usual horizon, a robot that has learned to stay up goes on to run ever faster and to fall ever sooner."""
+
+
 def choose_horizon(study: Study) -> Horizon:
     if study.takes_rewards_back:
         reason = "rewards are taken back hundreds of steps later, so a short horizon would chase gains that do not last"
         return Horizon(LONGEST_HORIZON, reason)
     if study.is_sparse:
         steps = next((each for each in _HORIZONS_OF_EPISODES if each >= study.episode_steps), _HORIZONS_OF_EPISODES[-1])
-        reason = f"rewards are sparse, and must count from the start of an episode of {study.episode_steps:,} steps"
+        reason = f"rewards are sparse, and must count throughout an episode of {study.episode_steps:,} steps or more"
         return Horizon(steps, reason)
     if study.pays_at_the_end:
         return Horizon(2 * USUAL_HORIZON, "the largest reward comes last, and must count well before the end")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from a3c.training.auto.discount import LONGEST_HORIZON, USUAL_HORIZON, choose_horizon
+from a3c.training.auto.discount import AGAINST_FALLS, LONGEST_HORIZON, USUAL_HORIZON, choose_horizon
 from a3c.training.auto.recipe import Decision, Situation, about, duration, power_of_two
 from a3c.vector.spaces import has_grid
 
@@ -25,7 +25,10 @@ def for_vectors(situation: Situation) -> Iterator[Decision]:
         model = {"model.recurrent": "lstm", "model.recurrent_size": _RECURRENT_WIDTH, "model.hidden": [_WIDTH]}
         yield Decision(model, f"the env needs memory: {situation.study.memory}")
     horizon = choose_horizon(situation.study)
-    yield horizon.decision({"loss.gae_lambda": 0.98} if horizon.steps > USUAL_HORIZON else {})
+    if horizon.steps > USUAL_HORIZON:
+        yield horizon.decision({"loss.gae_lambda": 0.98})
+    else:
+        yield (AGAINST_FALLS if situation.is_continuous and situation.study.ends_early else horizon).decision()
     yield _choose_entropy(situation)
     if has_grid(situation.probe.spaces.observation):  # PPO's own defaults for grids already reuse little
         epochs = _FEWEST_EPOCHS
