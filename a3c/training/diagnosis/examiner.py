@@ -81,8 +81,11 @@ class _Meter:
     def is_within(self, allowance: Allowance) -> bool:
         return self.steps < allowance.steps and self.seconds < allowance.seconds
 
+    def allows_a_step(self) -> bool:
+        return self.is_within(self.allowance) and self._should_continue()
+
     def __call__(self) -> bool:
-        is_allowed = self.is_within(self.allowance) and self._should_continue()
+        is_allowed = self.allows_a_step()
         self.steps += is_allowed
         return is_allowed
 
@@ -122,7 +125,7 @@ class _Exam:
     def _returns(self, policy: Agent, meter: _Meter, played: int = 0, usual: int = _USUAL_EPISODES) -> list[float]:
         """Play whole episodes, until there are enough with those already `played`."""
         returns: list[float] = []
-        while not self._has_enough(played + len(returns), meter, usual) and meter():
+        while not self._has_enough(played + len(returns), meter, usual) and meter.allows_a_step():
             seed_global_rngs(seed := _FURTHER_SEED + len(returns))
             returns += [each.reward for each in play(policy, self._env, seed, meter) if not each.is_cut_short]
         return returns
